@@ -1,0 +1,1 @@
+drypod_layer(core SOURCES element_type.cc payload.cc)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+namespace drypod {
+
+// A process of the job. Host 0 runs the coordinator.
+using HostId = int32_t;
+
+// A device of the pod, numbered as JAX's `Device.id`.
+using ChipId = int32_t;
+
+using DispatchId = uint64_t;
+using ExecutableId = uint32_t;
+
+}  // namespace drypod

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+namespace drypod {
+
+// A run of bytes that is cheap to pass on: copies share the same memory.
+class Payload {
+ public:
+  Payload() = default;
+
+  // Returns `size` uninitialised bytes, which live as long as any copy does.
+  static Payload allocate(size_t size);
+  static Payload copy_of(std::span<const std::byte> bytes);
+  // Refers to memory that the caller keeps alive for as long as any copy is in use.
+  static Payload borrow(std::span<std::byte> bytes);
+
+  std::byte* data() const { return bytes_.data(); }
+  size_t size() const { return bytes_.size(); }
+  bool empty() const { return bytes_.empty(); }
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::shared_ptr<void> owner_;
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace drypod

@@ -1,0 +1,1 @@
+target_sources(drypod_devices PRIVATE kernels.h matmul.h)

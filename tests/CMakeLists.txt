@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+
+# drypod_test(NAME USES target... SOURCES file...) declares a GoogleTest program and its CTest.
+function(drypod_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "USES;SOURCES")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_subdirectory(transport)
+add_subdirectory(devices/simd)
