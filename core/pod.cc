@@ -1,0 +1,122 @@
+#include "core/pod.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <utility>
+#include <vector>
+
+#include "core/error.h"
+
+namespace drypod {
+namespace {
+
+[[noreturn]] void refuse(std::string_view name, std::string_view reason) {
+  throw InputError(fmt::format("bad pod '{}': {}\n\n{}", name, reason, describe_pods()));
+}
+
+// Reads "8" or "2x2x2". Returns nothing unless all of the text is positive numbers.
+Dims parse_sizes(std::string_view text) {
+  Dims sizes;
+  while (sizes.size() < 3) {
+    const size_t length = std::min(text.find('x'), text.size());
+    uint16_t size = 0;
+    const auto [stop, error] = std::from_chars(text.begin(), text.begin() + length, size);
+    if (error != std::errc() || stop != text.begin() + length || size == 0) return {};
+    sizes.push_back(size);
+    if (length == text.size()) return sizes;
+    text.remove_prefix(length + 1);
+  }
+  return {};
+}
+
+// The box nearest to a cube, with sides in rising order and sides of one last, as slices have.
+Dims compact_topology(int64_t chips, int rank) {
+  std::vector<int64_t> primes;
+  for (int64_t p = 2; chips > 1; ++p) {
+    for (; chips % p == 0; chips /= p) primes.push_back(p);
+  }
+  std::vector<int64_t> sides(rank, 1);
+  for (; !primes.empty(); primes.pop_back()) *std::ranges::min_element(sides) *= primes.back();
+  std::ranges::sort(sides, {}, [](int64_t side) { return std::pair(side == 1, side); });
+  Dims topology;
+  for (const int64_t side : sides) topology.push_back(side);
+  return topology;
+}
+
+}  // namespace
+
+Pod::Pod(ChipSpec spec, const Dims& topology) : spec_(std::move(spec)), topology_(topology) {}
+
+Pod Pod::parse(std::string_view name) {
+  std::string lower(name);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  const size_t split = lower.find_first_of(":-");
+  const std::string kind = lower.substr(0, split);
+
+  const std::vector<ChipSpec> chips = known_chips();
+  const auto spec = std::ranges::find_if(chips, [&](const ChipSpec& chip) {
+    return chip.name == kind || std::ranges::count(chip.aliases, kind) > 0;
+  });
+  if (spec == chips.end()) refuse(name, fmt::format("there is no chip named '{}'", kind));
+  if (split == std::string::npos) refuse(name, fmt::format("give a size, as in {}:4", kind));
+
+  Dims sizes = parse_sizes(std::string_view(lower).substr(split + 1));
+  if (sizes.empty()) refuse(name, "the size must be a number of chips or a topology");
+  if (lower[split] == '-') {
+    if (sizes.size() > 1 || sizes[0] % spec->cloud_units_per_chip != 0) {
+      refuse(name, fmt::format("a Cloud name ends in one number, a multiple of {}",
+                               spec->cloud_units_per_chip));
+    }
+    sizes[0] /= spec->cloud_units_per_chip;
+  }
+  if (sizes.product() > spec->largest_pod_chips) {
+    refuse(name, fmt::format("a {} pod has at most {} chips", spec->name, spec->largest_pod_chips));
+  }
+  if (sizes.size() == 1) return {*spec, compact_topology(sizes[0], spec->topology_rank)};
+  if (sizes.size() > spec->topology_rank && sizes.back() == 1) sizes.pop_back();
+  if (sizes.size() > spec->topology_rank) {
+    refuse(name, fmt::format("a {} topology has {} axes", spec->name, spec->topology_rank));
+  }
+  if (sizes.size() < spec->topology_rank) sizes.push_back(1);
+  return {*spec, sizes};
+}
+
+std::string Pod::name() const {
+  return fmt::format("{}:{}", spec_.name, fmt::join(topology_, "x"));
+}
+
+int Pod::devices() const { return static_cast<int>(topology_.product()) * spec_.devices_per_chip; }
+
+std::array<int, 3> Pod::coords(ChipId device) const {
+  std::array<int, 3> place{};
+  int64_t chip = device / spec_.devices_per_chip;
+  for (int axis = 0; axis < topology_.size(); ++axis) {
+    place.at(axis) = static_cast<int>(chip % topology_[axis]);
+    chip /= topology_[axis];
+  }
+  return place;
+}
+
+HostId Pod::host_of(ChipId device, int hosts) const {
+  return static_cast<HostId>(int64_t{device} * hosts / devices());
+}
+
+std::string describe_pods() {
+  static constexpr std::string_view kRow = "{:<6}{:<15}{:<14}{:<11}{:<11}{}\n";
+  std::string text = fmt::format(kRow, "chip", "devices/chip", "cores/device", "VMEM/core",
+                                 "max chips", "eight chips");
+  for (const ChipSpec& chip : known_chips()) {
+    const std::string names = fmt::format("{0}:8, {0}:{1}, {0}-{2}", chip.name,
+                                          fmt::join(compact_topology(8, chip.topology_rank), "x"),
+                                          8 * chip.cloud_units_per_chip);
+    text += fmt::format(kRow, chip.name, chip.devices_per_chip, chip.cores_per_device,
+                        fmt::format("{} MiB", chip.vmem_bytes_per_core >> 20),
+                        chip.largest_pod_chips, names);
+  }
+  return text + "\nName a pod as CHIP:COUNT, as CHIP:TOPOLOGY, or by its Cloud name.";
+}
+
+}  // namespace drypod

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "core/finding.h"
+#include "core/kernel_spec.h"
+#include "core/proto/finding.pb.h"
+#include "core/proto/kernel.pb.h"
+
+// Between core's types and their messages. Each `from_proto` throws InputError on a bad value.
+namespace drypod {
+
+void to_proto(const Site& site, proto::Site& out);
+Site from_proto(const proto::Site& site);
+
+void to_proto(const Finding& finding, proto::Finding& out);
+Finding from_proto(const proto::Finding& finding);
+
+void to_proto(const KernelSpec& kernel, proto::Kernel& out);
+KernelSpec from_proto(const proto::Kernel& kernel);
+
+Dims dims_from_proto(const google::protobuf::RepeatedField<int64_t>& values);
+
+// Indented JSON under the schema's own names, with zeros and empty lists written out.
+std::string to_json(const google::protobuf::Message& message);
+
+}  // namespace drypod
