@@ -1,2 +1,28 @@
-drypod_layer(transport USES core SOURCES transport.h)
-set_target_properties(drypod_transport PROPERTIES LINKER_LANGUAGE CXX)
+find_package(Boost 1.81 CONFIG REQUIRED)
+
+drypod_layer(transport USES core SOURCES
+  common/frame.cc
+  local/local_transport.cc
+  mpi/launch.cc
+  tcp/address.cc
+  tcp/factory.cc
+  tcp/frame_reader.cc
+  tcp/frame_writer.cc
+  tcp/greeting.cc
+  tcp/handshake.cc
+  tcp/link.cc
+  tcp/lobby.cc
+  tcp/socket.cc
+  tcp/tcp_transport.cc)
+target_link_libraries(drypod_transport PRIVATE Boost::headers)
+
+if(DRYPOD_WITH_MPI)
+  find_package(MPI REQUIRED COMPONENTS C)
+  target_sources(drypod_transport PRIVATE
+    mpi/link.cc mpi/mpi_transport.cc mpi/transfer.cc mpi/world.cc)
+  # Only the C interface is used; the C++ bindings would need another library.
+  target_compile_definitions(drypod_transport PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(drypod_transport PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+else()
+  target_sources(drypod_transport PRIVATE mpi/unavailable.cc)
+endif()

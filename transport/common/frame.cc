@@ -1,0 +1,49 @@
+#include "transport/common/frame.h"
+
+#include <fmt/core.h>
+
+#include <new>
+
+#include "transport/common/little_endian.h"
+
+namespace drypod::transport {
+
+FramePrefix FramePrefix::decode(std::span<const std::byte, kBytes> bytes) {
+  const std::byte* cursor = bytes.data();
+  const FramePrefix prefix{.kind = FrameKind{get<uint32_t>(cursor)},
+                           .header_bytes = get<uint64_t>(cursor),
+                           .payload_bytes = get<uint64_t>(cursor)};
+  if (prefix.kind != FrameKind::kMessage && prefix.kind != FrameKind::kGoodbye &&
+      prefix.kind != FrameKind::kAbandon) {
+    throw FrameError("it sent bytes that are not a frame");
+  }
+  if (prefix.header_bytes > kMaxHeaderBytes) {
+    throw FrameError(fmt::format("it sent a header of {} bytes, and the limit is {}",
+                                 prefix.header_bytes, kMaxHeaderBytes));
+  }
+  if (prefix.payload_bytes > kMaxPayloadBytes) {
+    throw FrameError(fmt::format("it sent a payload of {} bytes, and the limit is {}",
+                                 prefix.payload_bytes, kMaxPayloadBytes));
+  }
+  return prefix;
+}
+
+FramePrefix::Bytes FramePrefix::encode() const {
+  Bytes bytes;
+  std::byte* cursor = bytes.data();
+  put(cursor, static_cast<uint32_t>(kind));
+  put(cursor, header_bytes);
+  put(cursor, payload_bytes);
+  return bytes;
+}
+
+Message FramePrefix::allocate() const {
+  try {
+    return {std::string(header_bytes, '\0'), Payload::allocate(payload_bytes)};
+  } catch (const std::bad_alloc&) {
+    throw FrameError(fmt::format("it sent a message of {} bytes, which does not fit in memory",
+                                 header_bytes + payload_bytes));
+  }
+}
+
+}  // namespace drypod::transport

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "transport/transport.h"
+
+namespace drypod::transport {
+
+// This process's place in a job of `mpirun` or `srun`. They read the environment, do not start MPI,
+// and work in a build without it. Outside such a job there is no rank, and the size is 1.
+std::optional<int> launched_mpi_rank();
+int launched_mpi_size();
+
+// Returns this rank's end of a job whose hosts are the ranks. Every rank must call it. It may set
+// environment variables, so no other thread should be reading them.
+//
+// It initialises MPI, and then `close` finalises it. If MPI is running already, it is left running,
+// and the caller must keep other MPI calls from overlapping those of the transport.
+//
+// `close` blocks, without limit, until every other rank has closed or destroyed its end. If one did
+// not close, MPI is not finalised, and the launcher ends the job when the first rank exits.
+//
+// Throws InputError outside such a job or in a build without MPI, and ClusterError if the MPI
+// library is unfit.
+std::unique_ptr<Transport> make_mpi();
+
+}  // namespace drypod::transport

@@ -1,0 +1,51 @@
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "transport/mpi/factory.h"
+
+namespace drypod::transport {
+namespace {
+
+struct Place {
+  int rank;
+  int size;
+};
+
+std::optional<int> number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr) return std::nullopt;
+  const char* end = text + std::strlen(text);
+  int number = 0;
+  const auto [stop, error] = std::from_chars(text, end, number);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return number;
+}
+
+std::optional<Place> place_in(const char* rank_variable, const char* size_variable) {
+  const std::optional<int> rank = number_in(rank_variable);
+  const std::optional<int> size = number_in(size_variable);
+  if (!rank || !size || *rank < 0 || *rank >= *size) return std::nullopt;
+  return Place{*rank, *size};
+}
+
+std::optional<Place> launched_place() {
+  // Inside a Slurm job, `mpirun` starts its daemons with `srun`, so its own variables come first.
+  if (const auto place = place_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return place;
+  // A batch script has SLURM_PROCID and SLURM_NTASKS too, but only `srun` sets the size of a step.
+  return place_in("SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+}
+
+}  // namespace
+
+std::optional<int> launched_mpi_rank() {
+  const std::optional<Place> place = launched_place();
+  return place ? std::optional(place->rank) : std::nullopt;
+}
+
+int launched_mpi_size() {
+  const std::optional<Place> place = launched_place();
+  return place ? place->size : 1;
+}
+
+}  // namespace drypod::transport

@@ -1,0 +1,114 @@
+#include "transport/mpi/link.h"
+
+#include <utility>
+
+#include "transport/common/traffic_counter.h"
+
+namespace drypod::transport::mpi {
+namespace {
+
+// MPI buffers small messages without limit and calls them sent, which would hide congestion. So it
+// is given only a window of frames, which finish in order, and every so often one is confirmed.
+constexpr size_t kWindowFrames = 128;
+constexpr uint64_t kConfirmEvery = 32;
+
+}  // namespace
+
+void Link::enqueue(FrameKind kind, Message message) {
+  auto transfer = std::make_unique<Transfer>(kind, std::move(message));
+  const std::scoped_lock lock(queue_mutex_);
+  // A peer that has closed wants nothing more, except the goodbye that lets its `close` return.
+  if (failed() || (state_ == State::kPeerClosed && kind == FrameKind::kMessage)) return;
+  backlog_.add(size_of(transfer->message()));
+  queued_.push_back(std::move(transfer));
+  has_queued_ = true;
+}
+
+bool Link::start_sends() {
+  const size_t before = sending_.size();
+  while (has_queued_ && sending_.size() < kWindowFrames) {
+    {
+      const std::scoped_lock lock(queue_mutex_);
+      sending_.push_back(std::move(queued_.front()));
+      queued_.pop_front();
+      has_queued_ = !queued_.empty();
+    }
+    sending_.back()->send(communicator_, peer_, ++frames_started_ % kConfirmEvery == 0);
+  }
+  return sending_.size() > before;
+}
+
+void Link::on_envelope(std::span<const std::byte> envelope, std::vector<Event>& events) {
+  if (failed()) return;
+  try {
+    std::unique_ptr<Transfer> transfer = Transfer::receive(communicator_, peer_, envelope);
+    if (transfer->kind() != FrameKind::kAbandon) {
+      receiving_.push_back(std::move(transfer));
+      return;
+    }
+    // It cannot wait in line: the frames before it may never finish.
+    told_peer_ = true;
+    fail("it left without closing", events);
+  } catch (const FrameError& error) {
+    fail(error.what(), events);
+  }
+}
+
+bool Link::advance(std::vector<Event>& events) {
+  const bool received = finish_receives(events);
+  const bool sent = finish_sends(events);
+  const bool started = start_sends();
+  return received || sent || started;
+}
+
+void Link::abandon() { drop_all(); }
+
+bool Link::finish_sends(std::vector<Event>& events) {
+  const size_t before = sending_.size();
+  while (!sending_.empty() && sending_.front()->done()) {
+    if (backlog_.remove(size_of(sending_.front()->message()))) {
+      events.push_back({Event::Kind::kDrained, peer_});
+    }
+    sending_.pop_front();
+  }
+  return sending_.size() < before;
+}
+
+bool Link::finish_receives(std::vector<Event>& events) {
+  const size_t before = receiving_.size();
+  while (!receiving_.empty() && receiving_.front()->done()) {
+    if (receiving_.front()->kind() == FrameKind::kGoodbye) {
+      state_ = State::kPeerClosed;
+    } else {
+      events.push_back({Event::Kind::kMessage, peer_, std::move(receiving_.front()->message())});
+    }
+    receiving_.pop_front();
+  }
+  return receiving_.size() < before;
+}
+
+void Link::fail(std::string reason, std::vector<Event>& events) {
+  finish_receives(events);
+  if (drop_all()) events.push_back({Event::Kind::kDrained, peer_});
+  events.push_back({.kind = Event::Kind::kFailure, .peer = peer_, .reason = std::move(reason)});
+}
+
+bool Link::drop_all() {
+  {
+    const std::scoped_lock lock(queue_mutex_);
+    state_ = State::kFailed;
+    queued_.clear();
+    has_queued_ = false;
+  }
+  if (!std::exchange(told_peer_, true)) {
+    sending_.push_back(std::make_unique<Transfer>(FrameKind::kAbandon, Message()));
+    sending_.back()->send(communicator_, peer_, /*confirm=*/false);
+  }
+  for (Transfers* transfers : {&sending_, &receiving_}) {
+    for (auto& transfer : *transfers) Transfer::abandon(std::move(transfer));
+    transfers->clear();
+  }
+  return backlog_.remove(backlog_.bytes());
+}
+
+}  // namespace drypod::transport::mpi

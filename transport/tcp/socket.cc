@@ -1,0 +1,137 @@
+#include "transport/tcp/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <thread>
+
+namespace drypod::transport::tcp {
+namespace {
+
+constexpr std::chrono::milliseconds kCheckInterval{50};
+constexpr std::chrono::milliseconds kRetryInterval{10};
+constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+[[noreturn]] void fail(int error) { throw std::system_error(error, std::generic_category()); }
+
+bool should_retry() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+bool Patience::may_go_on() {
+  const Deadline now = Clock::now();
+  if (check_ && now >= next_check_) {
+    next_check_ = now + kCheckInterval;
+    check_();
+  }
+  return now < deadline_;
+}
+
+bool Patience::await(std::span<pollfd> descriptors) {
+  while (may_go_on()) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+    const auto slice = std::clamp(left, std::chrono::milliseconds::zero(), kCheckInterval);
+    const int ready =
+        ::poll(descriptors.data(), descriptors.size(), static_cast<int>(slice.count()));
+    if (ready > 0) return true;
+    if (ready < 0 && !should_retry()) fail(errno);
+  }
+  return false;
+}
+
+bool Patience::pause() {
+  std::this_thread::sleep_for(kRetryInterval);
+  return may_go_on();
+}
+
+Socket& Socket::operator=(Socket&& other) noexcept {
+  const Socket old(std::exchange(descriptor_, other.release()));
+  return *this;
+}
+
+Socket::~Socket() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+Socket Socket::open(const Address& address) {
+  Socket socket(::socket(address.family(), SOCK_STREAM | kSocketFlags, 0));
+  if (!socket) fail(errno);
+  socket.enable(IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
+  return socket;
+}
+
+Socket Socket::bind(const Address& address) {
+  Socket socket = open(address);
+  socket.enable(SOL_SOCKET, SO_REUSEADDR);
+  if (::bind(socket.descriptor_, address.data(), address.size()) != 0) fail(errno);
+  return socket;
+}
+
+Socket Socket::connect(const Address& address, Patience& patience) {
+  Socket socket = open(address);
+  if (::connect(socket.descriptor_, address.data(), address.size()) != 0) {
+    if (errno != EINPROGRESS) fail(errno);
+    socket.await(POLLOUT, patience);
+    int error = 0;
+    socklen_t size = sizeof error;
+    if (getsockopt(socket.descriptor_, SOL_SOCKET, SO_ERROR, &error, &size) != 0) fail(errno);
+    if (error != 0) fail(error);
+  }
+  // If nobody holds the port, the kernel may pick it for this end and connect it to itself.
+  if (socket.local_address().to_string() == address.to_string()) fail(ECONNREFUSED);
+  return socket;
+}
+
+void Socket::listen() const {
+  if (::listen(descriptor_, SOMAXCONN) != 0) fail(errno);
+}
+
+Socket Socket::accept() const {
+  Socket socket(accept4(descriptor_, nullptr, nullptr, kSocketFlags));
+  if (!socket && !should_retry() && errno != ECONNABORTED) fail(errno);
+  return socket;
+}
+
+size_t Socket::read_some(std::span<std::byte> bytes) const {
+  const ssize_t count = recv(descriptor_, bytes.data(), bytes.size(), 0);
+  if (count == 0) fail(ECONNRESET);
+  if (count < 0 && !should_retry()) fail(errno);
+  return std::max<ssize_t>(count, 0);
+}
+
+void Socket::read(std::span<std::byte> bytes, Patience& patience) const {
+  while (!bytes.empty()) {
+    const size_t count = read_some(bytes);
+    if (count == 0) await(POLLIN, patience);
+    bytes = bytes.subspan(count);
+  }
+}
+
+void Socket::write(std::span<const std::byte> bytes, Patience& patience) const {
+  while (!bytes.empty()) {
+    const ssize_t count = send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count >= 0) {
+      bytes = bytes.subspan(count);
+    } else if (should_retry()) {
+      await(POLLOUT, patience);
+    } else {
+      fail(errno);
+    }
+  }
+}
+
+void Socket::enable(int level, int option) const {
+  const int on = 1;
+  if (setsockopt(descriptor_, level, option, &on, sizeof on) != 0) fail(errno);
+}
+
+void Socket::await(short events, Patience& patience) const {
+  pollfd entry{.fd = descriptor_, .events = events};
+  if (!patience.await({&entry, 1})) fail(ETIMEDOUT);
+}
+
+}  // namespace drypod::transport::tcp
