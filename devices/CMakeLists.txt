@@ -1,4 +1,5 @@
 drypod_layer(devices USES core)
-set_target_properties(drypod_devices PROPERTIES LINKER_LANGUAGE CXX)
 
+add_subdirectory(checks)
+add_subdirectory(memory)
 add_subdirectory(simd)

@@ -9,5 +9,8 @@ function(drypod_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+add_subdirectory(core)
 add_subdirectory(transport)
+add_subdirectory(devices/checks)
+add_subdirectory(devices/memory)
 add_subdirectory(devices/simd)

@@ -1,0 +1,121 @@
+#include "devices/checks/checker.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "devices/checks/deadlock.h"
+#include "devices/checks/races.h"
+
+namespace drypod::checks {
+namespace {
+
+// How many communicating kernels apart two users of one barrier semaphore are still compared.
+constexpr size_t kMostRecent = 8;
+
+void merge_all(std::vector<Finding>& to, std::vector<Finding> from) {
+  for (Finding& finding : from) merge_into(to, std::move(finding));
+}
+
+// XLA may synchronise between kernels where we cannot see it.
+void blame_other_kernel(Finding& race) {
+  race.severity = Severity::kWarning;
+  race.hint =
+      "a signal from another kernel can satisfy a wait of this one; use another collective_id, or "
+      "follow the barrier with a second one on a scratch semaphore";
+}
+
+bool carries(const DispatchLog& dispatch, Lifetime lifetime) {
+  return std::ranges::any_of(dispatch.cores, [&](const CoreLog& log) {
+    return std::ranges::any_of(log.carried, [&](const CoreLog::Carried& carried) {
+      return dispatch.symbols(log.core.chip).semaphore_array(carried.semaphore).lifetime ==
+             lifetime;
+    });
+  });
+}
+
+bool ran_to_end(const Outcome& outcome) { return !outcome.halted && outcome.blocked.empty(); }
+
+}  // namespace
+
+std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
+  std::vector<Finding> findings;
+  merge_all(findings, std::move(outcome.findings));
+  if (ran_to_end(outcome)) {
+    merge_all(findings, std::move(outcome.findings_at_exit));
+  } else if (!outcome.halted) {
+    findings.push_back(describe_deadlock(outcome.blocked));
+  }
+
+  dispatch.cores = std::move(outcome.logs);
+  std::ranges::sort(dispatch.cores, {}, &CoreLog::core);
+  const auto is_silent = [](const CoreLog& log) {
+    return log.events.empty() && log.accesses.empty();
+  };
+  if (std::ranges::all_of(dispatch.cores, is_silent)) return findings;
+  std::vector<Finding> races = find_races(std::array{&std::as_const(dispatch)});
+  if (carries(dispatch, Lifetime::kExecution) || carries(dispatch, Lifetime::kHandle)) {
+    for (Finding& race : races) {
+      const auto is_elsewhere = [&](const Site& site) { return site.chip != race.sites[0].chip; };
+      if (std::ranges::any_of(race.sites, is_elsewhere)) blame_other_kernel(race);
+    }
+  }
+  merge_all(findings, std::move(races));
+  return findings;
+}
+
+std::vector<Finding> Checker::judge(int64_t execution, DispatchLog dispatch, Outcome outcome) {
+  std::vector<Finding> findings;
+  if (execution != execution_) findings = end_execution();
+  execution_ = execution;
+
+  const std::vector<Finding> own = judge_alone(dispatch, outcome);
+  merge_all(findings, own);
+  if (!ran_to_end(outcome)) {
+    recent_.clear();
+    barrier_leaks_.clear();
+    return findings;
+  }
+  if (dispatch.collective_id) {
+    barrier_leaks_[*dispatch.collective_id] = std::move(outcome.barrier_leaks);
+  }
+  // No signal can overtake a barrier of the whole mesh. Order that passes through a semaphore
+  // handle is not followed, so comparing across one could raise a false alarm.
+  if (dispatch.starts_with_barrier || carries(dispatch, Lifetime::kHandle)) recent_.clear();
+  if (recent_.size() == kMostRecent) recent_.pop_front();
+  recent_.push_back({std::move(dispatch), own});
+  merge_all(findings, find_races_across_kernels());
+  return findings;
+}
+
+std::vector<Finding> Checker::end_execution() {
+  std::vector<Finding> findings;
+  for (auto& [id, leaks] : barrier_leaks_) merge_all(findings, std::move(leaks));
+  barrier_leaks_.clear();
+  recent_.clear();
+  return findings;
+}
+
+// Looks again at the last kernel that used the newest one's barrier semaphore.
+std::vector<Finding> Checker::find_races_across_kernels() {
+  const std::optional<int> id = recent_.back().log.collective_id;
+  const auto previous = std::find_if(recent_.rbegin() + 1, recent_.rend(),
+                                     [&](const Recent& r) { return r.log.collective_id == id; });
+  if (!id || previous == recent_.rend()) return {};
+
+  std::vector<const DispatchLog*> window;
+  for (auto entry = previous.base() - 1; entry != recent_.end(); ++entry) {
+    window.push_back(&entry->log);
+  }
+  std::vector<Finding> races = find_races(window);
+  std::erase_if(races, [&](const Finding& race) {
+    return std::ranges::any_of(previous->races, [&](Finding known) {
+      known.severity = race.severity;
+      return is_repeat(known, race);
+    });
+  });
+  for (Finding& race : races) blame_other_kernel(race);
+  return races;
+}
+
+}  // namespace drypod::checks

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "core/finding.h"
+#include "devices/checks/outcome.h"
+#include "devices/checks/replay.h"
+
+namespace drypod::checks {
+
+// Turns the outcomes of communicating dispatches into findings, remembering what a later
+// dispatch of the same execution can still change. Not thread-safe.
+class Checker {
+ public:
+  // Dispatches come in the order in which they ran. `dispatch.cores` is taken from the outcome.
+  std::vector<Finding> judge(int64_t execution, DispatchLog dispatch, Outcome outcome);
+
+  // Ends the current execution, and returns what is wrong with the way it ended.
+  std::vector<Finding> end_execution();
+
+ private:
+  struct Recent {
+    DispatchLog log;
+    std::vector<Finding> races;
+  };
+
+  std::vector<Finding> find_races_across_kernels();
+
+  int64_t execution_ = 0;
+  std::deque<Recent> recent_;
+  std::map<int, std::vector<Finding>> barrier_leaks_;  // by collective id
+};
+
+// The findings of a dispatch by itself. Moves the outcome's logs to `dispatch.cores`.
+std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome);
+
+}  // namespace drypod::checks

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "core/finding.h"
+#include "devices/checks/outcome.h"
+
+namespace drypod::checks {
+
+// Lists the blocked cores, and the cycle in which they wait for one another if there is one.
+Finding describe_deadlock(std::vector<BlockedCore> blocked);
+
+}  // namespace drypod::checks

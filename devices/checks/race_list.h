@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "core/finding.h"
+#include "devices/checks/debug_info.h"
+#include "devices/checks/event_log.h"
+
+namespace drypod::checks {
+
+// Gathers races, counts repeats of one pair of sites, and puts them into words.
+class RaceList {
+ public:
+  enum class Proof : uint8_t { kNone, kOnlyIfInOrder };
+
+  void add(const Access& earlier, const Access& later, Proof proof);
+  // `issuer` reaches for another chip, which may not have entered the kernel.
+  void add_early(CoreId issuer, const Event& event);
+
+  std::vector<Finding> findings(const Symbols& symbols) const;
+
+ private:
+  struct Pair {
+    Access earlier;
+    Access later;
+    int64_t count;
+  };
+  struct Early {
+    CoreId issuer;
+    Event event;
+    int64_t count;
+  };
+
+  std::map<std::tuple<uint32_t, uint32_t, int32_t, Proof>, Pair> pairs_;
+  std::map<uint32_t, Early> early_;
+};
+
+}  // namespace drypod::checks

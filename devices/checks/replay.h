@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "devices/checks/debug_info.h"
+#include "devices/checks/event_log.h"
+#include "devices/checks/ordering.h"
+
+namespace drypod::checks {
+
+// The merged logs of one dispatch.
+struct DispatchLog {
+  std::vector<CoreLog> cores;  // sorted; each chip's core 0 is there
+  Symbols symbols;
+  std::optional<int> collective_id;  // names its barrier semaphore
+  bool starts_with_barrier = false;
+};
+
+// Consecutive dispatches of one execution as timelines, one a core.
+class Replay {
+ public:
+  // Returns nothing if the logs are beyond analysis: some semaphore was lowered by a signal.
+  static std::optional<Replay> of(std::span<const DispatchLog* const> dispatches);
+
+  Ordering& ordering() { return ordering_; }
+  uint32_t timeline(CoreId core) const { return timelines_.at(core); }
+
+  // Where a core is in an epoch of the first dispatch.
+  Ordering::Point at(CoreId core, uint32_t epoch) const;
+  // Where a chip is about to enter the first dispatch.
+  Ordering::Point entry(ChipId chip) const { return {timeline({chip, 0}), 0}; }
+
+ private:
+  Replay(Ordering ordering, std::map<CoreId, uint32_t> timelines, std::vector<uint32_t> starts);
+
+  Ordering ordering_;
+  std::map<CoreId, uint32_t> timelines_;
+  std::vector<uint32_t> starts_;  // by timeline: its position in epoch 0 of the first dispatch
+};
+
+}  // namespace drypod::checks

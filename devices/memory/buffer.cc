@@ -1,0 +1,173 @@
+#include "devices/memory/buffer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <ranges>
+
+namespace drypod::memory {
+namespace {
+
+constexpr size_t kMostStains = 16;
+
+// Calls `visit(offset, first, count)` for each run of the plane's elements that is adjacent both
+// in memory and in the reference's mask: at byte `offset`, and from the mask's `first` entry.
+template <typename Visit>
+void for_each_row(const Ref& ref, const Plane& plane, const Visit& visit) {
+  Dims mask_strides = dense_strides(ref.shape, 1);
+  int64_t mask_start = 0;
+  if (plane.dim >= 0) {
+    mask_start = plane.first * mask_strides[plane.dim];
+    mask_strides[plane.dim] *= plane.step;
+  }
+  Dims rows = plane.shape;
+  int64_t count = 1;
+  while (!rows.empty() && plane.strides[rows.size() - 1] == count * plane.bytes() &&
+         mask_strides[rows.size() - 1] == count) {
+    count *= rows.back();
+    rows.pop_back();
+  }
+  if (count == 0) return;
+  for_each_index(rows, [&](const Dims& index) {
+    visit(plane.first_byte() + dot(index, plane.strides), mask_start + dot(index, mask_strides),
+          count);
+  });
+}
+
+void mark_padding(const Ref& ref, const Origin& reader, Taint& taint) {
+  if (!taint.any()) taint.origin = reader;
+  std::vector<uint8_t> padding(ref.shape.product(), 1);
+  std::byte defined{0};
+  copy(ref.valid, 1, View::dense(reinterpret_cast<std::byte*>(padding.data()), ref.shape, 1),
+       {&defined, Dims::filled(ref.shape.size(), 0)});
+  taint.mask.resize(padding.size());
+  for (size_t i = 0; i < padding.size(); ++i) taint.mask[i] |= padding[i];
+}
+
+}  // namespace
+
+Buffer::Buffer(std::byte* data, int64_t size, bool defined)
+    : data_(data), size_(size), all_defined_(defined), written_(size), undefined_(size) {
+  written_.reset(defined);
+}
+
+void Buffer::rebind(std::byte* data, bool defined) {
+  if (data != data_) data_ = data;  // another core may be reading a pointer that stays the same
+  if (defined && is_all_defined()) return;
+  const std::scoped_lock lock(mutex_);
+  written_.reset(defined);
+  undefined_.reset(false);
+  stains_.clear();
+  update_summary();
+}
+
+void Buffer::prepare_read(const Ref& ref, const Origin& reader, Taint* taint) {
+  if (taint != nullptr) taint->mask.clear();
+  if (!is_all_defined()) {
+    const std::scoped_lock lock(mutex_);
+    for (int i = 0; i < plane_count(ref); ++i) {
+      const Plane plane = plane_of(ref, i);
+      const Region region = plane.region();
+      if (written_.has_any(region, false)) {
+        zero_unwritten(region, taint != nullptr ? &reader : nullptr);
+      }
+      if (taint != nullptr && undefined_.has_any(region, true)) mark_undefined(ref, plane, *taint);
+    }
+    update_summary();
+  }
+  if (taint != nullptr && ref.valid != ref.shape) mark_padding(ref, reader, *taint);
+}
+
+void Buffer::prepare_write(const Ref& ref, const Taint* taint) {
+  const bool tainted = taint != nullptr && taint->any();
+  if (!tainted && is_all_defined()) return;
+  const std::scoped_lock lock(mutex_);
+  for (int i = 0; i < plane_count(ref); ++i) {
+    const Region region = plane_of(ref, i).region();
+    written_.assign(region, true);
+    undefined_.assign(region, false);
+  }
+  for (int i = 0; tainted && i < plane_count(ref); ++i) {
+    store_undefined(ref, plane_of(ref, i), *taint);
+  }
+  update_summary();
+}
+
+std::optional<Buffer::Undefined> Buffer::seal() {
+  if (is_all_defined() || size_ == 0) return std::nullopt;
+  const std::scoped_lock lock(mutex_);
+  Undefined found{.first = size_, .end = 0};
+  const auto widen = [&](int64_t first, int64_t end) {
+    found.first = std::min(found.first, first);
+    found.end = std::max(found.end, end);
+  };
+  if (undefined_.empty()) {
+    written_.for_each_stretch(0, size_, false, widen);
+  } else {
+    undefined_.for_each_stretch(0, size_, true, widen);
+    found.origin = origin_at(found.first, found.end);
+  }
+  zero_unwritten({.offset = 0, .run = size_}, nullptr);
+  return found;
+}
+
+void Buffer::zero_unwritten(const Region& region, const Origin* reader) {
+  region.for_each_run([&](int64_t offset) {
+    written_.for_each_stretch(offset, offset + region.run, false, [&](int64_t first, int64_t end) {
+      std::memset(data_ + first, 0, end - first);
+      if (reader != nullptr) undefined_.assign({.offset = first, .run = end - first}, true);
+    });
+  });
+  written_.assign(region, true);
+  if (reader != nullptr) remember(region, *reader);
+}
+
+void Buffer::mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const {
+  const int bytes = plane.bytes();
+  for_each_row(ref, plane, [&](int64_t offset, int64_t mask_first, int64_t count) {
+    undefined_.for_each_stretch(
+        offset, offset + count * bytes, true, [&](int64_t first, int64_t end) {
+          if (!taint.any()) {
+            taint.mask.resize(ref.shape.product());
+            taint.origin = origin_at(first, end);
+          }
+          const auto row = taint.mask.begin() + mask_first;
+          std::fill(row + (first - offset) / bytes, row + (end - offset + bytes - 1) / bytes, 1);
+        });
+  });
+}
+
+void Buffer::store_undefined(const Ref& ref, const Plane& plane, const Taint& taint) {
+  const int bytes = plane.bytes();
+  for_each_row(ref, plane, [&](int64_t offset, int64_t mask_first, int64_t count) {
+    const uint8_t* row = taint.mask.data() + mask_first;
+    const uint8_t* row_end = row + count;
+    for (const uint8_t* first = std::find(row, row_end, 1); first != row_end;) {
+      const uint8_t* end = std::find(first, row_end, 0);
+      undefined_.assign({.offset = offset + (first - row) * bytes, .run = (end - first) * bytes},
+                        true);
+      first = std::find(end, row_end, 1);
+    }
+  });
+  remember(plane.region(), taint.origin);
+}
+
+void Buffer::remember(const Region& region, const Origin& origin) {
+  const Stain stain{region.offset, region.end(), origin};
+  std::erase_if(stains_,
+                [&](const Stain& old) { return old.first >= stain.first && old.end <= stain.end; });
+  if (stains_.size() == kMostStains) stains_.erase(stains_.begin() + 1);
+  stains_.push_back(stain);
+}
+
+Origin Buffer::origin_at(int64_t first, int64_t end) const {
+  for (const Stain& stain : stains_ | std::views::reverse) {
+    if (stain.first < end && first < stain.end) return stain.origin;
+  }
+  return stains_.front().origin;
+}
+
+void Buffer::update_summary() {
+  all_defined_.store(written_.full() && undefined_.empty(), std::memory_order_release);
+}
+
+}  // namespace drypod::memory

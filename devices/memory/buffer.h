@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "devices/memory/byte_set.h"
+#include "devices/memory/ref.h"
+#include "devices/memory/taint.h"
+
+namespace drypod::memory {
+
+// Emulated memory that knows which of its bytes are defined. It does not own them.
+//
+// A byte that was never written becomes zero when first read. So results never depend on the
+// host's memory, and nothing is cleared in advance. Thread-safe, but for `rebind`.
+class Buffer {
+ public:
+  Buffer(std::byte* data, int64_t size, bool defined);
+
+  std::byte* data() const { return data_; }
+  int64_t size() const { return size_; }
+  bool is_all_defined() const { return all_defined_.load(std::memory_order_acquire); }
+
+  // Moves the buffer and forgets its contents.
+  void rebind(std::byte* data, bool defined);
+
+  // Call before reading `ref`. If `taint` is given, it is set to what is undefined there.
+  void prepare_read(const Ref& ref, const Origin& reader, Taint* taint);
+  // Call before writing `ref`. `taint`, if given, has the reference's shape.
+  void prepare_write(const Ref& ref, const Taint* taint);
+
+  struct Undefined {
+    int64_t first;  // a range of bytes that holds all that is undefined
+    int64_t end;
+    std::optional<Origin> origin;  // absent if the bytes were never written
+  };
+  // Call before handing the whole buffer over. Zeroes what was never written.
+  std::optional<Undefined> seal();
+
+ private:
+  struct Stain {
+    int64_t first;
+    int64_t end;
+    Origin origin;
+  };
+
+  void zero_unwritten(const Region& region, const Origin* reader);
+  void mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const;
+  void store_undefined(const Ref& ref, const Plane& plane, const Taint& taint);
+  void remember(const Region& region, const Origin& origin);
+  Origin origin_at(int64_t first, int64_t end) const;
+  void update_summary();
+
+  std::byte* data_;
+  const int64_t size_;
+  std::atomic<bool> all_defined_;
+
+  std::mutex mutex_;
+  ByteSet written_;
+  ByteSet undefined_;          // written, or zeroed, but with no defined value
+  std::vector<Stain> stains_;  // where recent undefined values came from; newest last
+};
+
+}  // namespace drypod::memory

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "core/region.h"
+
+namespace drypod::memory {
+
+// A set of a buffer's bytes. It is a bitmap whose granule shrinks only as far as the regions
+// given to it demand, so a large buffer that is filled in a few pieces costs a few bits.
+class ByteSet {
+ public:
+  explicit ByteSet(int64_t size) : size_(size) { reset(false); }
+
+  bool empty() const { return members_ == 0; }
+  bool full() const { return members_ == granules_; }
+
+  // Makes every byte a member, or none.
+  void reset(bool member);
+  void assign(const Region& region, bool member);
+
+  // Whether some byte of `region` is, or is not, a member.
+  bool has_any(const Region& region, bool member) const;
+
+  // Calls `visit(first, end)` for each longest stretch of members, or others, in [first, end).
+  template <typename Visit>
+  void for_each_stretch(int64_t first, int64_t end, bool member, const Visit& visit) const {
+    const int64_t limit = (end + granule_ - 1) / granule_;
+    for (int64_t bit = find(first / granule_, limit, member); bit < limit;) {
+      const int64_t stop = find(bit, limit, !member);
+      visit(std::max(first, bit * granule_), std::min(end, stop * granule_));
+      bit = find(stop, limit, member);
+    }
+  }
+
+ private:
+  // The first bit in [first, limit) that equals `member`, or else `limit`.
+  int64_t find(int64_t first, int64_t limit, bool member) const;
+  void assign_bits(int64_t first, int64_t end, bool member);
+  void refine_for(const Region& region);
+
+  int64_t size_;
+  int64_t granule_ = 1;
+  int64_t granules_ = 0;
+  int64_t members_ = 0;  // in granules
+  std::vector<uint64_t> words_;
+  std::vector<uint64_t> spare_words_;  // kept so that refining seldom allocates
+};
+
+}  // namespace drypod::memory

@@ -1,0 +1,36 @@
+#include "devices/memory/pool.h"
+
+#include <utility>
+
+namespace drypod::memory {
+namespace {
+
+constexpr size_t kSmallestKept = size_t{64} << 10;  // malloc reuses smaller blocks well
+constexpr size_t kMostIdleBytes = size_t{512} << 20;
+
+}  // namespace
+
+Payload Pool::take(size_t size) {
+  if (size >= kSmallestKept) {
+    const std::scoped_lock lock(mutex_);
+    if (auto node = idle_.extract(size)) {
+      idle_bytes_ -= size;
+      return std::move(node.mapped());
+    }
+  }
+  return Payload::allocate(size);
+}
+
+void Pool::give_back(Payload block) {
+  const size_t size = block.size();
+  if (size < kSmallestKept || size > kMostIdleBytes) return;
+  const std::scoped_lock lock(mutex_);
+  if (idle_bytes_ + size > kMostIdleBytes) {
+    idle_.clear();
+    idle_bytes_ = 0;
+  }
+  idle_bytes_ += size;
+  idle_.emplace(size, std::move(block));
+}
+
+}  // namespace drypod::memory

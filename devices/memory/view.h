@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "core/dims.h"
+#include "devices/simd/kernels.h"
+
+namespace drypod::memory {
+
+// Where the elements of an array are. Its shape is known to the user. A stride of 0 broadcasts.
+struct View {
+  std::byte* data = nullptr;
+  Dims strides;  // in bytes
+
+  static View dense(std::byte* data, const Dims& shape, int element_bytes) {
+    return {data, dense_strides(shape, element_bytes)};
+  }
+  // The same array, starting at `index` along `dim`.
+  View from(int dim, int64_t index) const { return {data + index * strides[dim], strides}; }
+};
+
+struct Operand {
+  const View* view;
+  int element_bytes;
+};
+inline constexpr int kMostSources = 3;
+
+// Applies `kernel` to every element, in as few two-dimensional blocks as the strides allow.
+void map(simd::Kernel kernel, const Dims& shape, Operand target, std::span<const Operand> sources);
+
+// The two may be the very same elements, but must not otherwise overlap.
+void copy(const Dims& shape, int element_bytes, const View& target, const View& source);
+
+// A bit field of each element of an array.
+struct Field {
+  View view;
+  int shift;  // the field's lowest bit, counted from the element's start
+};
+
+// Copies fields of `bits` bits: whole bytes, or a part of one byte.
+void copy_field(const Dims& shape, int bits, const Field& target, const Field& source);
+
+bool is_dense(const Dims& shape, int element_bytes, const View& view);
+bool same_elements(const Dims& shape, const View& a, const View& b);
+
+// Whether the address ranges that the two span intersect.
+bool may_overlap(const Dims& shape, Operand a, Operand b);
+
+// The strides that show the same elements, in row-major order, under another shape; if any do.
+std::optional<Dims> reshaped_strides(const Dims& shape, const Dims& strides, const Dims& new_shape);
+
+}  // namespace drypod::memory
