@@ -28,7 +28,8 @@ struct Target {
 
 // Rows are processed in order, and a source may be the target itself if their elements have one
 // size. So a target and a source that share one row, with stride 0, accumulate over the rows.
-// An element's result does not depend on its position or on the block's shape.
+// An element's result does not depend on its position or on the block's shape, except that which
+// NaN comes of two NaNs is open.
 using Kernel = void (*)(Extent extent, Target target, const Source* sources);
 
 // Operations on 32-bit lanes. Comparisons give 0 or 1. None can trap.
