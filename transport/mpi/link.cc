@@ -11,6 +11,8 @@ namespace {
 // is given only a window of frames, which finish in order, and every so often one is confirmed.
 constexpr size_t kWindowFrames = 128;
 constexpr uint64_t kConfirmEvery = 32;
+// Bounds the copies that frames in the window hold.
+constexpr size_t kWindowBytes = kCongestionBytes;
 
 }  // namespace
 
@@ -26,13 +28,14 @@ void Link::enqueue(FrameKind kind, Message message) {
 
 bool Link::start_sends() {
   const size_t before = sending_.size();
-  while (has_queued_ && sending_.size() < kWindowFrames) {
+  while (has_queued_ && sending_.size() < kWindowFrames && sending_bytes_ < kWindowBytes) {
     {
       const std::scoped_lock lock(queue_mutex_);
       sending_.push_back(std::move(queued_.front()));
       queued_.pop_front();
       has_queued_ = !queued_.empty();
     }
+    sending_bytes_ += size_of(sending_.back()->message());
     sending_.back()->send(communicator_, peer_, ++frames_started_ % kConfirmEvery == 0);
   }
   return sending_.size() > before;
@@ -64,19 +67,23 @@ bool Link::advance(std::vector<Event>& events) {
 void Link::abandon() { drop_all(); }
 
 bool Link::finish_sends(std::vector<Event>& events) {
-  const size_t before = sending_.size();
-  while (!sending_.empty() && sending_.front()->done()) {
-    if (backlog_.remove(size_of(sending_.front()->message()))) {
-      events.push_back({Event::Kind::kDrained, peer_});
-    }
+  bool moved = false;
+  while (!sending_.empty()) {
+    moved |= sending_.front()->advance();
+    if (!sending_.front()->done()) break;
+    const size_t bytes = size_of(sending_.front()->message());
+    sending_bytes_ -= bytes;
+    if (backlog_.remove(bytes)) events.push_back({Event::Kind::kDrained, peer_});
     sending_.pop_front();
   }
-  return sending_.size() < before;
+  return moved;
 }
 
 bool Link::finish_receives(std::vector<Event>& events) {
-  const size_t before = receiving_.size();
-  while (!receiving_.empty() && receiving_.front()->done()) {
+  bool moved = false;
+  while (!receiving_.empty()) {
+    moved |= receiving_.front()->advance();
+    if (!receiving_.front()->done()) break;
     if (receiving_.front()->kind() == FrameKind::kGoodbye) {
       state_ = State::kPeerClosed;
     } else {
@@ -84,7 +91,7 @@ bool Link::finish_receives(std::vector<Event>& events) {
     }
     receiving_.pop_front();
   }
-  return receiving_.size() < before;
+  return moved;
 }
 
 void Link::fail(std::string reason, std::vector<Event>& events) {

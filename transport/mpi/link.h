@@ -69,6 +69,7 @@ class Link {
   std::atomic<bool> has_queued_ = false;
 
   Transfers sending_;
+  size_t sending_bytes_ = 0;
   Transfers receiving_;
   uint64_t frames_started_ = 0;
   bool told_peer_ = false;  // That this end has gone.

@@ -25,8 +25,9 @@ using std::chrono::microseconds;
 // MPI's blocking calls spin, so waiting is a series of naps, each twice as long as the last.
 constexpr microseconds kFirstNap{10};
 constexpr microseconds kLongestNap{1000};
-// A large frame moves only while both ends keep calling MPI.
+// A large frame moves only while both ends keep calling MPI, so naps are shorter until it stalls.
 constexpr microseconds kLongestNapInTransfer{100};
+constexpr std::chrono::milliseconds kStallAfter{50};
 // Bounds one `poll`, which a fast sender could otherwise prolong for ever.
 constexpr int kEnvelopesPerStep = 64;
 
@@ -110,7 +111,8 @@ class MpiTransport final : public Transport {
   size_t index_of(HostId peer) const { return peer < self() ? peer : peer - 1; }
 
   microseconds nap_after(microseconds nap) const {
-    return std::min(2 * nap, transferring_ ? kLongestNapInTransfer : kLongestNap);
+    const bool busy = transferring_ && Clock::now() < stalls_at_;
+    return std::min(2 * nap, busy ? kLongestNapInTransfer : kLongestNap);
   }
 
   // One receive at a time serves all peers, which keeps each peer's envelopes in order.
@@ -143,7 +145,9 @@ class MpiTransport final : public Transport {
     while (envelopes < kEnvelopesPerStep && take_envelope()) ++envelopes;
     bool moved = envelopes > 0;
     for (Link& link : links_) moved |= link.advance(events_);
-    transferring_ = std::ranges::any_of(links_, &Link::transferring);
+    const bool was_transferring =
+        std::exchange(transferring_, std::ranges::any_of(links_, &Link::transferring));
+    if (transferring_ && (moved || !was_transferring)) stalls_at_ = deadline_after(kStallAfter);
     return moved;
   }
 
@@ -177,9 +181,10 @@ class MpiTransport final : public Transport {
   std::array<std::byte, kEnvelopeBytes> envelope_{};
   MPI_Request envelope_request_ = MPI_REQUEST_NULL;
 
-  Turn turn_;  // Guards the two below.
+  Turn turn_;  // Guards the three below.
   std::vector<Event> events_;
   bool transferring_ = false;
+  Deadline stalls_at_;
 };
 
 }  // namespace

@@ -8,8 +8,8 @@
 namespace drypod::transport::mpi {
 namespace {
 
-// MPI counts in `int`. This is far below that limit so that everyday messages use the same path.
-constexpr size_t kChunkBytes = size_t{16} << 20;
+// Far below the `int` that MPI counts in, since only a finished chunk shows that a frame is moving.
+constexpr size_t kChunkBytes = size_t{4} << 20;
 
 int count_of(std::span<const std::byte> bytes) { return static_cast<int>(bytes.size()); }
 
@@ -27,6 +27,9 @@ void Transfer::send(MPI_Comm communicator, HostId peer, bool confirm) {
   send_envelope(envelope_.data(), count_of(envelope_), MPI_BYTE, peer, kEnvelopeTag, communicator,
                 &requests_.emplace_back());
   if (whole) return;
+  // The payload may be borrowed, and a send cannot be called off: MPI would go on reading it after
+  // either end has failed, and deliver whatever the memory held by then.
+  message_.payload = Payload::copy_of(message_.payload.bytes());
   for (const std::span<std::byte> chunk : chunks()) {
     MPI_Isend(chunk.data(), count_of(chunk), MPI_BYTE, peer, kChunkTag, communicator,
               &requests_.emplace_back());
@@ -54,17 +57,22 @@ std::unique_ptr<Transfer> Transfer::receive(MPI_Comm communicator, HostId peer,
   return transfer;
 }
 
-bool Transfer::done() {
-  if (requests_.empty()) return true;
-  int finished = 0;
-  MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &finished, MPI_STATUSES_IGNORE);
-  if (finished != 0) requests_.clear();
-  return finished != 0;
+bool Transfer::advance() {
+  const size_t before = finished_;
+  for (; !done(); ++finished_) {
+    int complete = 0;
+    MPI_Test(&requests_[finished_], &complete, MPI_STATUS_IGNORE);
+    if (complete == 0) break;
+  }
+  return finished_ > before;
 }
 
 void Transfer::abandon(std::unique_ptr<Transfer> transfer) {
+  transfer->advance();
   if (transfer->done()) return;
-  for (MPI_Request& request : transfer->requests_) MPI_Request_free(&request);
+  for (MPI_Request& request : std::span(transfer->requests_).subspan(transfer->finished_)) {
+    MPI_Request_free(&request);
+  }
   std::ignore = transfer.release();
 }
 

@@ -34,8 +34,9 @@ class Transfer {
   static std::unique_ptr<Transfer> receive(MPI_Comm communicator, HostId peer,
                                            std::span<const std::byte> envelope);
 
-  // Lets MPI make progress, and returns whether it has finished with the frame.
-  bool done();
+  // Lets MPI make progress, and returns whether it finished with another part of the frame.
+  bool advance();
+  bool done() const { return finished_ == requests_.size(); }
 
   // Gives up on a transfer. MPI cannot be made to let go of memory that it has started on, so an
   // unfinished one is leaked.
@@ -52,6 +53,7 @@ class Transfer {
   Message message_;
   std::vector<std::byte> envelope_;
   std::vector<MPI_Request> requests_;
+  size_t finished_ = 0;  // The requests before this one are complete.
 };
 
 }  // namespace drypod::transport::mpi
