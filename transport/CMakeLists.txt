@@ -10,7 +10,6 @@ drypod_layer(transport USES core SOURCES
   tcp/frame_writer.cc
   tcp/greeting.cc
   tcp/handshake.cc
-  tcp/link.cc
   tcp/lobby.cc
   tcp/socket.cc
   tcp/tcp_transport.cc)

@@ -13,8 +13,10 @@ FramePrefix FramePrefix::decode(std::span<const std::byte, kBytes> bytes) {
   const FramePrefix prefix{.kind = FrameKind{get<uint32_t>(cursor)},
                            .header_bytes = get<uint64_t>(cursor),
                            .payload_bytes = get<uint64_t>(cursor)};
-  if (prefix.kind != FrameKind::kMessage && prefix.kind != FrameKind::kGoodbye &&
-      prefix.kind != FrameKind::kAbandon) {
+  const bool farewell =
+      (prefix.kind == FrameKind::kGoodbye || prefix.kind == FrameKind::kAbandon) &&
+      prefix.header_bytes == 0 && prefix.payload_bytes == 0;
+  if (prefix.kind != FrameKind::kMessage && !farewell) {
     throw FrameError("it sent bytes that are not a frame");
   }
   if (prefix.header_bytes > kMaxHeaderBytes) {

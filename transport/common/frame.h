@@ -36,7 +36,7 @@ struct FramePrefix {
     return {kind, message.header.size(), message.payload.size()};
   }
 
-  // Throws FrameError for an unknown kind, or a size past its limit.
+  // Throws FrameError for an unknown kind, or a size past its limit. Only a message has a body.
   static FramePrefix decode(std::span<const std::byte, kBytes> bytes);
   Bytes encode() const;
 

@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <charconv>
 #include <cstring>
-#include <system_error>
 
 #include "core/error.h"
 
@@ -73,7 +72,7 @@ Address Address::query(int (*call)(int, sockaddr*, socklen_t*), int descriptor) 
   Address address;
   socklen_t size = sizeof address.storage_;
   if (call(descriptor, reinterpret_cast<sockaddr*>(&address.storage_), &size) != 0) {
-    throw std::system_error(errno, std::generic_category());
+    throw SocketError(errno);
   }
   return address;
 }

@@ -5,8 +5,16 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace drypod::transport::tcp {
+
+// A call on a socket failed. It has a type of its own so that a handler never catches an exception
+// from the caller's code in its place.
+class SocketError : public std::system_error {
+ public:
+  explicit SocketError(int error) : std::system_error(error, std::generic_category()) {}
+};
 
 // An IP address and port. Sockets bind and connect only to an Address, and `parse` is the only way
 // to name a host, so the rule that keeps traffic on loopback lives here alone.
@@ -14,7 +22,7 @@ class Address {
  public:
   // Throws InputError for what is malformed or not on loopback. Never asks a name server.
   static Address parse(std::string_view text);
-  // The two ends of a socket. They throw std::system_error.
+  // The two ends of a socket. They throw SocketError.
   static Address local_end(int descriptor);
   static Address remote_end(int descriptor);
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <system_error>
-
 #include "core/error.h"
 #include "transport/tcp/handshake.h"
 #include "transport/tcp/tcp_transport.h"
@@ -19,7 +17,7 @@ TcpListener::TcpListener(const std::string& address) {
   try {
     state_ = std::make_unique<State>(State{tcp::Socket::bind(local)});
     state_->socket.listen();
-  } catch (const std::system_error& error) {
+  } catch (const tcp::SocketError& error) {
     throw ClusterError(fmt::format("cannot listen at {}: {}", address, error.what()));
   }
 }
@@ -38,7 +36,7 @@ std::unique_ptr<Transport> TcpListener::accept(int hosts, std::chrono::milliseco
   tcp::Patience patience(limit, check);
   try {
     return tcp::make_transport(tcp::gather_mesh(state_->socket, hosts, patience));
-  } catch (const std::system_error& error) {
+  } catch (const tcp::SocketError& error) {
     throw ClusterError(fmt::format("cannot accept hosts at {}: {}", address(), error.what()));
   }
 }
@@ -49,7 +47,7 @@ std::unique_ptr<Transport> join_tcp(const std::string& address, std::chrono::mil
   tcp::Patience patience(limit);
   try {
     return tcp::make_transport(tcp::join_mesh(remote, patience));
-  } catch (const std::system_error& error) {
+  } catch (const tcp::SocketError& error) {
     throw ClusterError(fmt::format("cannot join the job at {}: {}", address, error.what()));
   }
 }

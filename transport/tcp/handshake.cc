@@ -4,7 +4,7 @@
 
 #include <array>
 #include <random>
-#include <system_error>
+#include <utility>
 
 #include "core/error.h"
 #include "transport/tcp/greeting.h"
@@ -29,10 +29,14 @@ uint64_t draw_job_id() {
   return std::uniform_int_distribution<uint64_t>(1)(entropy);
 }
 
-// A joiner says nothing between its greeting and the answer, so anything to read means it has gone.
-bool has_left(const Guest& guest) {
-  pollfd entry{.fd = guest.socket.descriptor(), .events = POLLIN};
+// For a peer that is waiting for this end to speak: anything to read means that it has gone.
+bool has_left(const Socket& peer) {
+  pollfd entry{.fd = peer.descriptor(), .events = POLLIN};
   return ::poll(&entry, 1, 0) > 0;
+}
+
+bool asks_to_join(const Greeting& greeting) {
+  return greeting.job == 0 && greeting.port != 0 && std::in_range<uint16_t>(greeting.port);
 }
 
 std::vector<Guest> await_joiners(const Socket& listener, int hosts, Patience& patience) {
@@ -40,13 +44,15 @@ std::vector<Guest> await_joiners(const Socket& listener, int hosts, Patience& pa
   std::vector<Guest> joiners;
   while (std::ssize(joiners) < hosts - 1) {
     std::optional<Guest> guest = lobby.next(patience);
-    std::erase_if(joiners, has_left);
+    std::erase_if(joiners, [](const Guest& joiner) { return has_left(joiner.socket); });
     if (!guest) {
       throw ClusterError(fmt::format("timed out waiting at {}: {}",
                                      listener.local_address().to_string(),
                                      missing(hosts - 1 - static_cast<int>(joiners.size()), hosts)));
     }
-    if (guest->greeting.job == 0 && !has_left(*guest)) joiners.push_back(std::move(*guest));
+    if (asks_to_join(guest->greeting) && !has_left(guest->socket)) {
+      joiners.push_back(std::move(*guest));
+    }
   }
   return joiners;
 }
@@ -94,7 +100,7 @@ Socket connect_when_up(const Address& address, Patience& patience) {
   while (true) {
     try {
       return Socket::connect(address, patience);
-    } catch (const std::system_error& error) {
+    } catch (const SocketError& error) {
       if (patience.pause()) continue;
       throw ClusterError(fmt::format("timed out connecting to {}: host 0 is missing ({})",
                                      address.to_string(), error.what()));
@@ -131,8 +137,13 @@ void accept_higher_hosts(Mesh& mesh, const Socket& listener, uint64_t job, Patie
   int left = hosts - 1 - mesh.self;
   Lobby lobby(listener, left);
   while (left > 0) {
-    std::optional<Guest> guest = lobby.next(patience);
-    if (!guest) throw ClusterError("timed out waiting for peers: " + missing(left, hosts));
+    std::optional<Guest> guest = lobby.next(patience, mesh.sockets[0]);
+    if (!guest) {
+      throw ClusterError(fmt::format(
+          "{} waiting for peers: {}",
+          has_left(mesh.sockets[0]) ? "host 0 gave up while this host was" : "timed out",
+          missing(left, hosts)));
+    }
     const HostId host = guest->greeting.host;
     if (guest->greeting.job != job || host <= mesh.self || host >= hosts || mesh.sockets[host]) {
       continue;
@@ -157,7 +168,7 @@ Mesh gather_mesh(const Socket& listener, int hosts, Patience& patience) {
       socket.write(std::as_bytes(std::span(roster)), patience);
     }
     await_ready(mesh, patience);
-  } catch (const std::system_error& error) {
+  } catch (const SocketError& error) {
     throw ClusterError(fmt::format("a host was lost while the job formed: {}", error.what()));
   }
   return mesh;
@@ -175,17 +186,17 @@ Mesh join_mesh(const Address& address, Patience& patience) {
     welcome = read_welcome(host0, address, patience);
     roster.resize(welcome.hosts - 1);
     host0.read(std::as_writable_bytes(std::span(roster)), patience);
-  } catch (const std::system_error& error) {
+  } catch (const SocketError& error) {
     throw ClusterError(
         fmt::format("the job at {} did not start, as it is full or other hosts are missing: {}",
                     address.to_string(), error.what()));
   }
 
   Mesh mesh{.self = welcome.host, .sockets = std::vector<Socket>(welcome.hosts)};
+  mesh.sockets[0] = std::move(host0);
   connect_lower_hosts(mesh, roster, welcome.job, patience);
   accept_higher_hosts(mesh, listener, welcome.job, patience);
-  host0.write(kReady, patience);
-  mesh.sockets[0] = std::move(host0);
+  mesh.sockets[0].write(kReady, patience);
   return mesh;
 }
 

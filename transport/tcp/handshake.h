@@ -20,7 +20,7 @@ struct Mesh {
   std::vector<Socket> sockets;  // By host; empty at `self`.
 };
 
-// The two sides. They throw ClusterError, or std::system_error if this process is out of sockets.
+// The two sides. They throw ClusterError, or SocketError if this process is out of sockets.
 Mesh gather_mesh(const Socket& listener, int hosts, Patience& patience);
 Mesh join_mesh(const Address& address, Patience& patience);
 

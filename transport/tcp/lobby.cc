@@ -1,6 +1,5 @@
 #include "transport/tcp/lobby.h"
 
-#include <system_error>
 #include <vector>
 
 namespace drypod::transport::tcp {
@@ -13,16 +12,17 @@ constexpr size_t kRoomForStrangers = 64;
 Lobby::Lobby(const Socket& listener, int expected)
     : listener_(listener), room_(expected + kRoomForStrangers) {}
 
-std::optional<Guest> Lobby::next(Patience& patience) {
+std::optional<Guest> Lobby::next(Patience& patience, const Socket& alarm) {
   while (true) {
     std::erase_if(arrivals_, [](const Arrival& arrival) { return !arrival.socket; });
     std::vector<pollfd> watched;
-    watched.reserve(arrivals_.size() + 1);
+    watched.reserve(arrivals_.size() + 2);
     for (const Arrival& arrival : arrivals_) {
       watched.push_back({.fd = arrival.socket.descriptor(), .events = POLLIN});
     }
     watched.push_back({.fd = listener_.descriptor(), .events = POLLIN});
-    if (!patience.await(watched)) return std::nullopt;
+    watched.push_back({.fd = alarm.descriptor(), .events = POLLIN});
+    if (!patience.await(watched) || watched.back().revents != 0) return std::nullopt;
 
     for (size_t i = 0; i < arrivals_.size(); ++i) {
       if (watched[i].revents == 0) continue;
@@ -45,7 +45,7 @@ std::optional<Guest> Lobby::hear(Arrival& arrival) {
     if (greeting->version == kWireVersion) return Guest{std::move(socket), *greeting};
     Patience none(std::chrono::milliseconds::zero());
     socket.write(Greeting().encode(), none);
-  } catch (const std::system_error&) {
+  } catch (const SocketError&) {
     arrival.socket = Socket();
   }
   return std::nullopt;

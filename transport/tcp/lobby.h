@@ -23,8 +23,8 @@ class Lobby {
   Lobby(const Socket& listener, int expected);
 
   // Returns the next connection that greets in this wire version, or nothing once patience runs
-  // out. One of another version is told ours and dropped.
-  std::optional<Guest> next(Patience& patience);
+  // out or `alarm` has something to read. One of another version is told ours and dropped.
+  std::optional<Guest> next(Patience& patience, const Socket& alarm = Socket());
 
  private:
   struct Arrival {

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
 #include <thread>
 
 namespace drypod::transport::tcp {
@@ -16,7 +15,7 @@ constexpr std::chrono::milliseconds kCheckInterval{50};
 constexpr std::chrono::milliseconds kRetryInterval{10};
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-[[noreturn]] void fail(int error) { throw std::system_error(error, std::generic_category()); }
+[[noreturn]] void fail(int error) { throw SocketError(error); }
 
 bool should_retry() { return errno == EAGAIN || errno == EINTR; }
 

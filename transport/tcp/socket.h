@@ -33,7 +33,7 @@ class Patience {
 
 // Owns a socket while the job forms. It is non-blocking, without Nagle's delay, and close-on-exec
 // from birth; Asio would leave a gap before that flag, in which another thread could start a child.
-// Errors, the end of the stream and the end of patience are thrown as std::system_error.
+// Errors, the end of the stream and the end of patience are thrown as SocketError.
 class Socket {
  public:
   Socket() = default;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 
 #include "transport/tcp/handshake.h"
@@ -7,7 +8,9 @@
 
 namespace drypod::transport::tcp {
 
-// Runs a transport over sockets that have finished the handshake. Throws ClusterError.
-std::unique_ptr<Transport> make_transport(Mesh mesh);
+// Runs a transport over sockets that have finished the handshake. Its `close` gives up once the
+// peers have taken nothing for `close_stall_limit`. Throws ClusterError.
+std::unique_ptr<Transport> make_transport(
+    Mesh mesh, std::chrono::milliseconds close_stall_limit = std::chrono::seconds(10));
 
 }  // namespace drypod::transport::tcp
