@@ -32,7 +32,9 @@ struct Target {
 // NaN comes of two NaNs is open.
 using Kernel = void (*)(Extent extent, Target target, const Source* sources);
 
-// Operations on 32-bit lanes. Comparisons give 0 or 1. None can trap.
+// Operations on 32-bit lanes. Comparisons give 0 or 1. None can trap. kRsqrt and the
+// transcendental functions are within 3 ULP, and all other arithmetic is correctly rounded.
+// Subnormals follow the calling thread's floating-point mode.
 enum class LaneOp : uint8_t {
   // Two integers. A shift by 32 or more, taken as unsigned, shifts every bit out. x / 0 is all
   // ones and x % 0 is x; INT32_MIN / -1 wraps.

@@ -76,6 +76,7 @@ HWY_INLINE Tile<T> shuffle(const Tile<T>& tile) {
   } else {
     constexpr int64_t kHalf = kTileCols<T> / 2;
     Tile<T> next;
+#pragma GCC unroll 8
     for (int64_t i = 0; i < kHalf; ++i) {
       next[2 * i] = hn::InterleaveLower(TileTag<T>(), tile[i], tile[i + kHalf]);
       next[2 * i + 1] = hn::InterleaveUpper(TileTag<T>(), tile[i], tile[i + kHalf]);
@@ -89,10 +90,12 @@ HWY_INLINE void transpose_tile(int64_t row, int64_t col, Target target, Source s
   const std::byte* from = source.data + row * source.row_stride + col * kBytes<T>;
   std::byte* to = target.data + col * target.row_stride + row * kBytes<T>;
   Tile<T> tile;
+#pragma GCC unroll 16
   for (int64_t i = 0; i < kTileCols<T>; ++i) {
     tile[i] = load_row_of_each_square<T>(from + i * source.row_stride, source.row_stride);
   }
   const Tile<T> turned = shuffle<T, kTileCols<T> >(tile);
+#pragma GCC unroll 16
   for (int64_t i = 0; i < kTileCols<T>; ++i) store(turned[i], to + i * target.row_stride);
 }
 

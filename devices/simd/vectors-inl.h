@@ -74,7 +74,7 @@ HWY_INLINE void store_one(V v, std::byte* to) {
   std::memcpy(to, &element, sizeof element);
 }
 
-// Copies fewer than 2 * Step bytes, a multiple of Unit, without the cost of a call.
+// Copies fewer than 2 * Step bytes, a multiple of Unit, more cheaply than memcpy.
 template <size_t Step, size_t Unit>
 HWY_INLINE void copy_short(const std::byte* from, std::byte* to, size_t bytes) {
   if constexpr (Step >= Unit) {
@@ -87,6 +87,12 @@ HWY_INLINE void copy_short(const std::byte* from, std::byte* to, size_t bytes) {
   }
 }
 
+// Out of line, since a copy in every kernel would take much of the time to compile them.
+template <size_t Bytes>
+HWY_NOINLINE void copy_few(const std::byte* from, std::byte* to, int64_t count) {
+  copy_short<kLanes * Bytes / 2, Bytes>(from, to, count * Bytes);
+}
+
 // These touch only `count` elements, where 0 < count < kLanes. The other lanes repeat the first,
 // so they cannot send an operation down a slow path.
 template <typename V>
@@ -96,7 +102,7 @@ HWY_INLINE V load_few(const std::byte* from, int64_t count) {
   if (count == 1) return first;
   HWY_ALIGN std::array<std::byte, kLanes * kBytes> lanes;
   store(first, lanes.data());
-  copy_short<kLanes * kBytes / 2, kBytes>(from, lanes.data(), count * kBytes);
+  copy_few<kBytes>(from, lanes.data(), count);
   return load<V>(lanes.data());
 }
 
@@ -106,7 +112,7 @@ HWY_INLINE void store_few(V v, std::byte* to, int64_t count) {
   if (count == 1) return store_one(v, to);
   HWY_ALIGN std::array<std::byte, kLanes * kBytes> lanes;
   store(v, lanes.data());
-  copy_short<kLanes * kBytes / 2, kBytes>(lanes.data(), to, count * kBytes);
+  copy_few<kBytes>(lanes.data(), to, count);
 }
 
 }  // namespace drypod::simd::HWY_NAMESPACE
