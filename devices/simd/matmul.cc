@@ -1,29 +1,28 @@
+// Products of floats, by OpenBLAS.
+
 #include "devices/simd/matmul.h"
 
 #include <cblas.h>
 
 #include <algorithm>
-#include <cstdint>
+#include <cstdlib>
 #include <string_view>
-
-#include "devices/simd/tiled_matmul.h"
 
 namespace drypod::simd {
 namespace {
 
-// Confines OpenBLAS to the calling thread, and says whether it is worth calling. On a processor
-// newer than itself it falls back to its SSE3 code, which it names Prescott.
-bool prepare_openblas() {
-  openblas_set_num_threads(1);
-  return std::string_view(openblas_get_corename()) != "Prescott";
-}
-
-// Computes the product if it has no terms or no elements.
-template <typename T>
-bool finish_if_empty(MatmulShape shape, T* out, bool accumulate) {
-  if (shape.m > 0 && shape.n > 0 && shape.k > 0) return false;
-  if (!accumulate) std::fill_n(out, shape.m * shape.n, T{0});
-  return true;
+// OpenBLAS goes by the processor's model, and gives one newer than itself SSE3 code, at a third
+// of the speed. This goes by its features. Null leaves the choice to OpenBLAS.
+const char* best_kernels() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq")) {
+    return "SkylakeX";
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "Haswell";
+#endif
+  return nullptr;
 }
 
 CBLAS_TRANSPOSE orientation(Factor<float> factor) {
@@ -32,22 +31,25 @@ CBLAS_TRANSPOSE orientation(Factor<float> factor) {
 
 }  // namespace
 
+// What our copy of OpenBLAS calls in place of getenv, before any static initialiser has run.
+// With a count of one, it starts no thread.
+extern "C" const char* drypod_openblas_setting(const char* name) {
+  const std::string_view setting = name;
+  if (setting == "OPENBLAS_NUM_THREADS") return "1";
+  const char* given = std::getenv(name);
+  return given == nullptr && setting == "OPENBLAS_CORETYPE" ? best_kernels() : given;
+}
+
 void matmul(MatmulShape shape, Factor<float> lhs, Factor<float> rhs, float* out, bool accumulate) {
-  static const bool kUseOpenblas = prepare_openblas();
-  if (finish_if_empty(shape, out, accumulate)) return;
-  if (!kUseOpenblas) {
-    tiled_matmul(shape, lhs, rhs, out, accumulate);
+  // BLAS refuses the stride of a matrix without columns.
+  if (shape.m == 0 || shape.n == 0 || shape.k == 0) {
+    if (!accumulate) std::fill_n(out, shape.m * shape.n, 0.0F);
     return;
   }
   const auto n = static_cast<blasint>(shape.n);
   cblas_sgemm(CblasRowMajor, orientation(lhs), orientation(rhs), static_cast<blasint>(shape.m), n,
               static_cast<blasint>(shape.k), 1, lhs.data, static_cast<blasint>(lhs.row_stride),
               rhs.data, static_cast<blasint>(rhs.row_stride), accumulate ? 1 : 0, out, n);
-}
-
-void matmul(MatmulShape shape, Factor<int32_t> lhs, Factor<int32_t> rhs, int32_t* out,
-            bool accumulate) {
-  if (!finish_if_empty(shape, out, accumulate)) tiled_matmul(shape, lhs, rhs, out, accumulate);
 }
 
 }  // namespace drypod::simd

@@ -20,6 +20,7 @@ struct MatmulShape {
 
 // out[m, n] = lhs[m, k] * rhs[k, n], added to what `out` holds if `accumulate`. `out` is dense.
 // Runs on the calling thread alone, and equal inputs give equal bits. Integers wrap.
+// Several threads may call at once.
 void matmul(MatmulShape shape, Factor<float> lhs, Factor<float> rhs, float* out, bool accumulate);
 void matmul(MatmulShape shape, Factor<int32_t> lhs, Factor<int32_t> rhs, int32_t* out,
             bool accumulate);

@@ -21,14 +21,16 @@
 
 namespace drypod::simd {
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
+inline std::mt19937 seeded_random() { return std::mt19937(1); }
+
 // Runs a test once for each Highway target that was compiled and that this processor has.
 class TargetTest : public testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
-  std::mt19937 random_{20240607};
+  std::mt19937 random_ = seeded_random();
 };
 
 #define DRYPOD_ON_EVERY_TARGET(Suite)                                  \

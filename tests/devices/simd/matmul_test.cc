@@ -1,11 +1,14 @@
 #include "devices/simd/matmul.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <iterator>
 #include <random>
@@ -17,7 +20,8 @@
 namespace drypod::simd {
 namespace {
 
-// On both sides of every tile and panel size, and with no terms or no elements.
+// On both sides of every tile and panel size and of the limit of OpenBLAS's small kernels, and with
+// no terms or no elements.
 constexpr auto kShapes = std::to_array<MatmulShape>({
     {1, 1, 1},
     {1, 131, 70},
@@ -33,6 +37,7 @@ constexpr auto kShapes = std::to_array<MatmulShape>({
     {32, 32, 32},
     {13, 97, 600},
     {150, 70, 40},
+    {130, 135, 140},
     {5, 7, 0},
     {0, 7, 5},
     {5, 0, 7},
@@ -114,7 +119,8 @@ bool near_dot(const std::vector<float>& left, const std::vector<float>& right, f
   return std::abs(got - sum) <= static_cast<double>(left.size() + 1) * 0x1p-24 * size;
 }
 
-class MatmulTest : public TargetTest {
+// OpenBLAS does not go by Highway's target, so these run once.
+class FloatMatmulTest : public testing::Test {
  protected:
   std::vector<float> random_floats(int64_t count) {
     std::vector<float> values(count);
@@ -122,15 +128,18 @@ class MatmulTest : public TargetTest {
     return values;
   }
 
+  std::mt19937 random_ = seeded_random();
   std::normal_distribution<float> normal_;
 };
-DRYPOD_ON_EVERY_TARGET(MatmulTest);
 
-TEST_P(MatmulTest, FloatsSumToWithinRounding) {
+using IntegerMatmulTest = TargetTest;
+DRYPOD_ON_EVERY_TARGET(IntegerMatmulTest);
+
+TEST_F(FloatMatmulTest, SumsAreWithinRounding) {
   check_products<float>([&] { return std::bit_cast<uint32_t>(normal_(random_)); }, near_dot);
 }
 
-TEST_P(MatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
+TEST_F(FloatMatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
   const auto next = [&] {
     const auto draw = static_cast<int>(random_() % 400);
     if (draw < 2) return std::bit_cast<uint32_t>(draw == 0 ? INFINITY : NAN);
@@ -139,7 +148,7 @@ TEST_P(MatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
   check_products<float>(next, near_dot);
 }
 
-TEST_P(MatmulTest, IntegersWrap) {
+TEST_P(IntegerMatmulTest, SumsWrap) {
   const auto exact = [](const std::vector<int32_t>& left, const std::vector<int32_t>& right,
                         int32_t start, int32_t got) {
     auto sum = static_cast<uint32_t>(start);
@@ -149,7 +158,7 @@ TEST_P(MatmulTest, IntegersWrap) {
   check_products<int32_t>([&] { return static_cast<uint32_t>(random_()); }, exact);
 }
 
-TEST_P(MatmulTest, ThreadsGetTheBitsOfALoneCall) {
+TEST_F(FloatMatmulTest, ThreadsGetTheBitsOfALoneCall) {
   constexpr int kThreads = 4;
   constexpr int64_t kSide = 130;
   const std::vector<float> values = random_floats((kSide + kThreads) * kSide);
@@ -171,6 +180,23 @@ TEST_P(MatmulTest, ThreadsGetTheBitsOfALoneCall) {
   }
   threads.clear();
   EXPECT_EQ(mismatches, 0);
+}
+
+// A child process counts, since it has no threads of earlier tests or of a sanitizer. This style of
+// death test runs the program anew, so it also sees threads that start as OpenBLAS loads.
+TEST_F(FloatMatmulTest, StartsNoThreadWhateverTheEnvironmentSays) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  setenv("OPENBLAS_NUM_THREADS", "2", /*overwrite=*/1);
+  const auto exit_with_thread_count = [&] {
+    constexpr int64_t kSide = 400;
+    const std::vector<float> values = random_floats(kSide * kSide);
+    const Factor<float> factor = {values.data(), kSide, false};
+    std::vector<float> out(values.size());
+    matmul({kSide, kSide, kSide}, factor, factor, out.data(), false);
+    _exit(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
+  };
+  EXPECT_EXIT(exit_with_thread_count(), testing::ExitedWithCode(1), "");
+  unsetenv("OPENBLAS_NUM_THREADS");
 }
 
 }  // namespace
