@@ -73,24 +73,27 @@ bool has_error(const std::vector<Finding>& findings) {
 Suppression Suppression::parse(std::string_view text) {
   const size_t at = text.find('@');
   const std::optional<FindingKind> kind = finding_kind_named(text.substr(0, at));
-  if (!kind || at == std::string_view::npos || at + 1 == text.size()) {
-    throw InputError(
+  const auto malformed = [&] {
+    return InputError(
         fmt::format("bad finding to ignore '{}': expected KIND@FILE:LINE, where KIND is one of {}",
                     text, fmt::join(kKindNames, ", ")));
-  }
+  };
+  if (!kind || at == std::string_view::npos) throw malformed();
   Suppression suppression;
   suppression.kind_ = *kind;
   std::string_view place = text.substr(at + 1);
   if (const size_t colon = place.rfind(':'); colon != std::string_view::npos) {
     int line = 0;
     const auto [stop, error] = std::from_chars(place.begin() + colon + 1, place.end(), line);
-    if (error != std::errc() || stop != place.end()) {
-      throw InputError(fmt::format("bad finding to ignore '{}': the line is not a number", text));
+    if (error != std::errc() || stop != place.end() || line < 1) {
+      throw InputError(
+          fmt::format("bad finding to ignore '{}': the line is not a number from 1", text));
     }
     suppression.line_ = line;
     place = place.substr(0, colon);
   }
   while (place.starts_with("./")) place.remove_prefix(2);
+  if (place.empty()) throw malformed();
   suppression.file_ = place;
   return suppression;
 }

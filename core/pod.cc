@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,8 @@
 
 namespace drypod {
 namespace {
+
+constexpr uint64_t kBeyondAnyPod = 1 << 20;  // and small enough to cube
 
 [[noreturn]] void refuse(std::string_view name, std::string_view reason) {
   throw InputError(fmt::format("bad pod '{}': {}\n\n{}", name, reason, describe_pods()));
@@ -22,10 +25,10 @@ Dims parse_sizes(std::string_view text) {
   Dims sizes;
   while (sizes.size() < 3) {
     const size_t length = std::min(text.find('x'), text.size());
-    uint16_t size = 0;
+    uint64_t size = 0;
     const auto [stop, error] = std::from_chars(text.begin(), text.begin() + length, size);
     if (error != std::errc() || stop != text.begin() + length || size == 0) return {};
-    sizes.push_back(size);
+    sizes.push_back(static_cast<int64_t>(std::min(size, kBeyondAnyPod)));
     if (length == text.size()) return sizes;
     text.remove_prefix(length + 1);
   }
@@ -34,12 +37,14 @@ Dims parse_sizes(std::string_view text) {
 
 // The box nearest to a cube, with sides in rising order and sides of one last, as slices have.
 Dims compact_topology(int64_t chips, int rank) {
-  std::vector<int64_t> primes;
-  for (int64_t p = 2; chips > 1; ++p) {
-    for (; chips % p == 0; chips /= p) primes.push_back(p);
+  std::array<int64_t, 3> best{chips, 1, 1};
+  for (int64_t x = 1; x == 1 || (rank == 3 && x * x * x <= chips); ++x) {
+    for (int64_t y = x; x * y * y <= chips; ++y) {
+      const int64_t z = chips / (x * y);
+      if (x * y * z == chips && x + y + z < best[0] + best[1] + best[2]) best = {z, y, x};
+    }
   }
-  std::vector<int64_t> sides(rank, 1);
-  for (; !primes.empty(); primes.pop_back()) *std::ranges::min_element(sides) *= primes.back();
+  const std::span sides(best.data(), rank);
   std::ranges::sort(sides, {}, [](int64_t side) { return std::pair(side == 1, side); });
   Dims topology;
   for (const int64_t side : sides) topology.push_back(side);

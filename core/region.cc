@@ -85,7 +85,7 @@ Region Region::of(int64_t offset, const Dims& shape, const Dims& strides, int64_
   Region region{.offset = offset, .run = element_bytes};
   for (int d = 0; d < shape.size(); ++d) {
     if (shape[d] == 0) return {};
-    if (shape[d] == 1) continue;
+    if (shape[d] == 1 || strides[d] == 0) continue;
     if (!region.counts.empty() && region.strides.back() == shape[d] * strides[d]) {
       region.counts.back() *= shape[d];
       region.strides.back() = strides[d];

@@ -125,13 +125,13 @@ std::string describe_chips(std::vector<ChipId> chips) {
 }
 
 std::string describe_bytes(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} bytes", bytes);
+  if (bytes < 1024) return fmt::format("{} byte{}", bytes, bytes == 1 ? "" : "s");
   auto value = static_cast<double>(bytes) / 1024;
-  for (const char* unit : {"KiB", "MiB"}) {
+  for (const char* unit : {"KiB", "MiB", "GiB", "TiB", "PiB"}) {
     if (value < 1024) return fmt::format("{:.4g} {}", value, unit);
     value /= 1024;
   }
-  return fmt::format("{:.4g} GiB", value);
+  return fmt::format("{:.4g} EiB", value);
 }
 
 }  // namespace drypod
