@@ -82,7 +82,10 @@ void Buffer::prepare_write(const Ref& ref, const Taint* taint) {
   if (!tainted && is_all_defined()) return;
   const std::scoped_lock lock(mutex_);
   for (int i = 0; i < plane_count(ref); ++i) {
-    const Region region = plane_of(ref, i).region();
+    const Plane plane = plane_of(ref, i);
+    const Region region = plane.region();
+    // The rest of a byte that is written only in part must not keep the host's contents.
+    if (plane.bits < 8) zero_unwritten(region, nullptr);
     written_.assign(region, true);
     undefined_.assign(region, false);
   }
@@ -100,13 +103,13 @@ std::optional<Buffer::Undefined> Buffer::seal() {
     found.first = std::min(found.first, first);
     found.end = std::max(found.end, end);
   };
-  if (undefined_.empty()) {
-    written_.for_each_stretch(0, size_, false, widen);
-  } else {
+  if (!undefined_.empty()) {
     undefined_.for_each_stretch(0, size_, true, widen);
     found.origin = origin_at(found.first, found.end);
   }
+  written_.for_each_stretch(0, size_, false, widen);
   zero_unwritten({.offset = 0, .run = size_}, nullptr);
+  update_summary();
   return found;
 }
 

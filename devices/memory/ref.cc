@@ -31,10 +31,12 @@ Ref Ref::whole(int32_t buffer, ElementType type, const Dims& shape) {
 
 void Ref::slice(int dim, int64_t start, int64_t size, int64_t step) {
   const int64_t stop = size > 0 ? start + (size - 1) * step + 1 : start + size;
-  if (size != 0 && (size < 0 || start < 0 || stop > shape[dim])) {
+  if (size != 0 && (size < 0 || step < 0 || start < 0 || stop > shape[dim])) {
     if (in_bounds()) violation = {dim, start, stop, shape[dim]};
     start = 0;
+    step = 1;
   }
+  if (size == 0) start = 0;
   if (dim == split_dim) {
     const int fields = fields_per_element(*this);
     offset += (phase + start) / fields * strides[dim];
@@ -46,7 +48,7 @@ void Ref::slice(int dim, int64_t start, int64_t size, int64_t step) {
   int64_t left = valid[dim] - start;
   if (step != 1) {
     strides[dim] *= step;
-    left = (left + step - 1) / step;
+    left = step > 0 ? (left + step - 1) / step : left * size;
   }
   valid[dim] = std::clamp<int64_t>(left, 0, shape[dim]);
 }
@@ -173,8 +175,9 @@ View read(std::byte* base, const Ref& ref, std::byte* spare) {
 }
 
 void write(std::byte* base, const Ref& ref, const View& value) {
-  if (ref.type == ref.stored)
+  if (ref.type == ref.stored) {
     return copy(ref.valid, storage_bytes(ref.type), ref.view(base), value);
+  }
   for (int i = 0; i < plane_count(ref); ++i) {
     const Plane plane = plane_of(ref, i);
     const View memory{base + plane.offset, plane.strides};
