@@ -57,7 +57,9 @@ std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
   if (carries(dispatch, Lifetime::kExecution) || carries(dispatch, Lifetime::kHandle)) {
     for (Finding& race : races) {
       const auto is_elsewhere = [&](const Site& site) { return site.chip != race.sites[0].chip; };
-      if (std::ranges::any_of(race.sites, is_elsewhere)) blame_other_kernel(race);
+      if (race.severity == Severity::kError && std::ranges::any_of(race.sites, is_elsewhere)) {
+        blame_other_kernel(race);
+      }
     }
   }
   merge_all(findings, std::move(races));
@@ -85,6 +87,8 @@ std::vector<Finding> Checker::judge(int64_t execution, DispatchLog dispatch, Out
   if (recent_.size() == kMostRecent) recent_.pop_front();
   recent_.push_back({std::move(dispatch), own});
   merge_all(findings, find_races_across_kernels());
+  // Only a kernel with a barrier semaphore is looked at again, and only what follows it matters.
+  while (!recent_.empty() && !recent_.front().log.collective_id) recent_.pop_front();
   return findings;
 }
 

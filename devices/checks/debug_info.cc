@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace drypod::checks {
 
@@ -31,26 +32,31 @@ std::string DebugInfo::slice_name(int32_t buffer, const Region& region) const {
   const BufferInfo& info = buffers.at(buffer);
   if (region.empty() || info.shape.empty() || info.bytes() == 0) return info.name;
   const int element = storage_bytes(info.type);
-  const Dims strides = dense_strides(info.shape, element);
-  Dims first = unravel(region.offset / element, info.shape);
-  Dims last = unravel((region.end() - 1) / element, info.shape);
+  const int rank = info.shape.size();
+  const Dims origin = unravel(region.offset / element, info.shape);
+  Dims low = origin;
+  Dims high = origin;
+  Dims steps = Dims::filled(rank, 0);
+  region.for_each_run([&](int64_t offset) {
+    const Dims first = unravel(offset / element, info.shape);
+    const Dims last = unravel((offset + region.run - 1) / element, info.shape);
+    bool wraps = false;  // the run crosses from one index of an outer dimension to the next
+    for (int d = 0; d < rank; ++d) {
+      low[d] = wraps ? 0 : std::min(low[d], first[d]);
+      high[d] = wraps ? info.shape[d] - 1 : std::max(high[d], last[d]);
+      wraps |= first[d] != last[d];
+      steps[d] = wraps ? 1 : std::gcd(steps[d], first[d] - origin[d]);
+    }
+  });
 
   std::vector<std::string> parts;
-  for (int d = 0; d < info.shape.size(); ++d) {
-    const bool run_wraps =
-        region.offset / strides[d] % info.shape[d] + region.run / strides[d] > info.shape[d];
-    if (first[d] > last[d] || run_wraps) {
-      first[d] = 0;
-      last[d] = info.shape[d] - 1;
+  for (int d = 0; d < rank; ++d) {
+    if (low[d] == high[d] && d + 2 < rank) {
+      parts.push_back(fmt::to_string(low[d]));
+    } else {
+      parts.push_back(fmt::format("{}:{}", low[d], high[d] + 1));
+      if (steps[d] > 1) parts.back() += fmt::format(":{}", steps[d]);
     }
-    std::string part = fmt::format("{}:{}", first[d], last[d] + 1);
-    for (const int64_t stride : region.strides) {
-      const int64_t step = stride / strides[d];
-      const bool skips = stride % strides[d] == 0 && step > 1 && step < info.shape[d];
-      if (skips && region.run <= strides[d]) part += fmt::format(":{}", step);
-    }
-    if (first[d] == last[d] && d + 2 < info.shape.size()) part = fmt::to_string(first[d]);
-    parts.push_back(part);
   }
   return fmt::format("{}[{}]", info.name, fmt::join(parts, ", "));
 }

@@ -5,6 +5,11 @@
 #include <unordered_map>
 
 namespace drypod::checks {
+namespace {
+
+constexpr size_t kWidening = 4;
+
+}  // namespace
 
 Ordering::Ordering(std::vector<std::vector<Step>> timelines,
                    const std::vector<Semaphore>& semaphores)
@@ -14,65 +19,133 @@ Ordering::Ordering(std::vector<std::vector<Step>> timelines,
     timelines_[t].steps = std::move(timelines[t]);
   }
   counters_.reserve(semaphores.size());
+  ranks_.reserve(semaphores.size());
   for (const Semaphore& semaphore : semaphores) {
-    timelines_[semaphore.owner].owned.push_back(static_cast<uint32_t>(counters_.size()));
+    std::vector<uint32_t>& owned = timelines_[semaphore.owner].owned;
+    ranks_.push_back(static_cast<uint32_t>(owned.size()));
+    owned.push_back(static_cast<uint32_t>(counters_.size()));
     counters_.push_back({semaphore.owner, semaphore.initial, semaphore.initial});
   }
   run_first_schedule();
   if (consistent_) find_consumers();
 }
 
-int64_t Ordering::time_of(Point point) const {
-  return point.position == 0 ? 0 : timelines_[point.timeline].states[point.position - 1].time;
-}
-
 void Ordering::watch(uint32_t from, uint32_t to) {
-  auto& watched = timelines_[from].watched;
-  const auto place = std::ranges::lower_bound(watched, to, {}, [](auto& w) { return w.first; });
-  if (from != to && (place == watched.end() || place->first != to)) watched.insert(place, {to, {}});
+  std::vector<Watched>& watched = timelines_[from].watched;
+  const auto place = std::ranges::lower_bound(watched, to, {}, &Watched::timeline);
+  if (from != to && (place == watched.end() || place->timeline != to)) {
+    watched.insert(place, {.timeline = to});
+  }
 }
 
 bool Ordering::precedes(Point withheld, Point target) {
   if (withheld.timeline == target.timeline) return withheld.position < target.position;
   if (target.position == 0) return false;
-  sweep(withheld.timeline);
-  const auto& watched = timelines_[withheld.timeline].watched;
+  Timeline& line = timelines_[withheld.timeline];
+  if (!line.swept) sweep(withheld.timeline);
   const auto entry =
-      std::ranges::lower_bound(watched, target.timeline, {}, [](auto& w) { return w.first; });
-  assert(entry != watched.end() && entry->first == target.timeline);
-  const Trace& trace = entry->second;
-  const auto after =
-      std::ranges::upper_bound(trace, withheld.position, {}, [](auto& t) { return t.first; });
-  return after != trace.begin() && (after - 1)->second < target.position;
+      std::ranges::lower_bound(line.watched, target.timeline, {}, &Watched::timeline);
+  assert(entry != line.watched.end() && entry->timeline == target.timeline);
+  const auto& trace = entry->trace;
+  if (trace.empty()) return false;  // it did not have to be rewound
+
+  const auto holds = [&](size_t i) {
+    return i < trace.size() && trace[i].first <= withheld.position &&
+           (i + 1 == trace.size() || withheld.position < trace[i + 1].first);
+  };
+  size_t& at = entry->cursor;
+  if (!holds(at) && !holds(++at)) {
+    const auto limit = [](const auto& pair) { return pair.first; };
+    at = std::ranges::upper_bound(trace, withheld.position, {}, limit) - trace.begin() - 1;
+  }
+  return trace[at].second < target.position;
 }
 
 std::optional<Ordering::Point> Ordering::completion(Point start) {
-  const uint32_t owner = counters_[step_at(start).semaphore].owner;
-  sweep(owner);
+  const uint32_t owner = owner_at(start);
+  if (!timelines_[owner].swept) sweep(owner);
   const uint32_t wait = state_at(start).completion;
   if (wait == kNever) return std::nullopt;
   return Point{owner, wait};
 }
 
 std::optional<Ordering::Point> Ordering::completion_in_order(Point start) {
-  link_streams();
-  const Point wait = state_at(start).completion_in_order;
-  if (wait.position == kNever) return std::nullopt;
-  return wait;
+  if (!timelines_[start.timeline].linked) link_streams(start.timeline);
+  const uint32_t wait = state_at(start).completion_in_order;
+  if (wait == kNever) return std::nullopt;
+  return Point{owner_at(start), wait};
+}
+
+bool Ordering::widen() {
+  if (reach_ >= timelines_.size()) return false;
+  reach_ *= kWidening;
+  // What narrower sweeps proved stays true, until a wider one improves on it.
+  for (Timeline& line : timelines_) line.swept = line.linked = false;
+  return true;
+}
+
+// Runs as far as it can from the start, but not past `stop`. A step adds `amount_of(point)`.
+template <typename Amount>
+bool Ordering::run_trial(Point stop, const Amount& amount_of, Point target) {
+  std::vector<int64_t> totals;
+  totals.reserve(counters_.size());
+  for (const Counter& counter : counters_) totals.push_back(counter.initial);
+  std::vector<uint32_t> positions(timelines_.size());
+  for (uint32_t t = 0; t < timelines_.size(); ++t) enqueue(t);
+  while (!runnable_.empty()) {
+    const uint32_t t = runnable_.back();
+    runnable_.pop_back();
+    timelines_[t].queued = false;
+    const std::vector<Step>& steps = timelines_[t].steps;
+    const size_t limit =
+        std::min<size_t>(steps.size(), t == stop.timeline ? stop.position : kNever);
+    for (uint32_t& at = positions[t]; at < limit; ++at, ++work_) {
+      const Step& step = steps[at];
+      if (step.kind != Step::Kind::kWait) {
+        totals[step.semaphore] += amount_of(Point{t, at});
+        enqueue(counters_[step.semaphore].owner);
+      } else if (totals[step.semaphore] < step.amount) {
+        break;
+      }
+    }
+  }
+  return positions[target.timeline] >= target.position;
+}
+
+bool Ordering::reaches_before(Point withheld, Point target) {
+  return run_trial(withheld, [&](Point point) { return step_at(point).amount; }, target);
+}
+
+bool Ordering::reaches_during(std::span<const Point> transfers, bool in_order, Point target) {
+  const auto amount_of = [&](Point point) -> int64_t {
+    const Step& step = step_at(point);
+    for (const Point held : transfers) {
+      if (held.timeline != point.timeline || held.position > point.position) continue;
+      if (held.position == point.position) return std::max<int64_t>(step.amount - 1, 0);
+      if (in_order && step.stream != kNoStream && step.stream == step_at(held).stream) return 0;
+    }
+    return step.amount;
+  };
+  return run_trial(kNowhere, amount_of, target);
 }
 
 void Ordering::run_first_schedule() {
-  int64_t time = 0;
+  uint32_t time = 0;
   for (uint32_t t = 0; t < timelines_.size(); ++t) enqueue(t);
   // First in, first out: cores then move in step, which keeps later rewinds short.
   for (std::vector<uint32_t> round; !runnable_.empty(); round.clear()) {
     round.swap(runnable_);
     for (const uint32_t t : round) {
-      timelines_[t].queued = false;
-      for (Point at{t, timelines_[t].position}; advance(t); ++at.position) {
-        state_at(at).time = ++time;
-        const Step& step = step_at(at);
-        if (step.kind != Step::Kind::kWait) counters_[step.semaphore].signals.push_back(at);
+      Timeline& line = timelines_[t];
+      line.queued = false;
+      for (Point at{t, line.position}; advance(t); ++at.position) {
+        line.states[at.position].time = ++time;
+        const Step& step = line.steps[at.position];
+        if (step.kind == Step::Kind::kWait) continue;
+        Counter& counter = counters_[step.semaphore];
+        const bool is_first = counter.first_signal.position == kNever;
+        (is_first ? counter.first_signal : state_at(counter.last_signal).next_signal) = at;
+        counter.last_signal = at;
       }
     }
   }
@@ -82,20 +155,26 @@ void Ordering::run_first_schedule() {
 
 void Ordering::find_consumers() {
   struct Progress {
-    size_t next_signal;
+    Point next_signal;
     int64_t total;
   };
   std::vector<Progress> progress;
   progress.reserve(counters_.size());
-  for (const Counter& counter : counters_) progress.push_back({0, counter.initial});
-  for (const Timeline& line : timelines_) {
-    for (uint32_t position = 0; position < line.steps.size(); ++position) {
-      const Step& step = line.steps[position];
+  for (const Counter& counter : counters_) {
+    progress.push_back({counter.first_signal, counter.initial});
+  }
+  for (uint32_t t = 0; t < timelines_.size(); ++t) {
+    const std::vector<Step>& steps = timelines_[t].steps;
+    for (uint32_t position = 0; position < steps.size(); ++position) {
+      const Step& step = steps[position];
       if (step.kind != Step::Kind::kWait) continue;
       for (Progress& seen = progress[step.semaphore]; seen.total < step.amount;) {
-        const Point signal = counters_[step.semaphore].signals[seen.next_signal++];
-        state_at(signal).consumer = position;
-        seen.total += step_at(signal).amount;
+        std::vector<uint32_t>& signalled = timelines_[seen.next_signal.timeline].signalled;
+        if (signalled.empty() || signalled.back() != t) signalled.push_back(t);
+        StepState& signal = state_at(seen.next_signal);
+        signal.consumer = position;
+        seen.total += step_at(seen.next_signal).amount;
+        seen.next_signal = signal.next_signal;
       }
     }
   }
@@ -103,37 +182,51 @@ void Ordering::find_consumers() {
 
 void Ordering::sweep(uint32_t swept) {
   Timeline& line = timelines_[swept];
-  if (line.swept) return;
   line.swept = true;
   swept_ = swept;
-  for (auto& [t, trace] : line.watched) timelines_[t].trace = &trace;
+  const std::vector<uint32_t> reached = mark_reach(swept);
   rewind(swept);
+  backlogs_.resize(std::max(backlogs_.size(), line.owned.size()));
   for (const uint32_t owned : line.owned) {
-    for (const Point signal : counters_[owned].signals) {
+    backlogs_[ranks_[owned]].clear();
+    for (Point signal = counters_[owned].first_signal; signal.position != kNever;
+         signal = state_at(signal).next_signal) {
       if (signal.position < timelines_[signal.timeline].position) add_to_backlog(signal);
     }
   }
 
   do {
-    while (!runnable_.empty()) {
-      const uint32_t t = runnable_.back();
-      runnable_.pop_back();
-      Timeline& other = timelines_[t];
-      other.queued = false;
-      while (advance(t)) {
-      }
-      if (other.trace == nullptr) continue;
-      if (!other.trace->empty() && other.trace->back().first == line.position) {
-        other.trace->pop_back();
-      }
-      other.trace->emplace_back(line.position, other.position);
+    if (!runnable_.empty()) run_others();
+    if (line.position < line.steps.size() && line.steps[line.position].kind == Step::Kind::kWait) {
+      prove_transfers({swept, line.position});
     }
-    if (line.position < line.steps.size()) prove_transfers({swept, line.position});
   } while (advance(swept));
 
-  for (const uint32_t owned : line.owned) counters_[owned].backlogs = {};
-  for (const auto& entry : line.watched) timelines_[entry.first].trace = nullptr;
+  for (const uint32_t t : reached) {
+    timelines_[t].in_reach = false;
+    timelines_[t].watcher = nullptr;
+  }
   swept_ = kNever;
+}
+
+// Marks the timelines that the swept one's signals get to first, and those that it watches.
+std::vector<uint32_t> Ordering::mark_reach(uint32_t swept) {
+  std::vector<uint32_t> reached;
+  const auto mark = [&](uint32_t t) {
+    if (!std::exchange(timelines_[t].in_reach, true)) reached.push_back(t);
+  };
+  mark(swept);
+  for (size_t i = 0; i < reached.size() && reached.size() < reach_; ++i) {
+    for (const uint32_t t : timelines_[reached[i]].signalled) {
+      if (reached.size() < reach_) mark(t);
+    }
+  }
+  for (Watched& watched : timelines_[swept].watched) {
+    mark(watched.timeline);
+    watched.trace.clear();
+    timelines_[watched.timeline].watcher = &watched;
+  }
+  return reached;
 }
 
 void Ordering::rewind(uint32_t swept) {
@@ -142,25 +235,50 @@ void Ordering::rewind(uint32_t swept) {
     const Point to = undo.back();
     undo.pop_back();
     Timeline& line = timelines_[to.timeline];
-    if (line.position > to.position) enqueue(to.timeline);
-    while (line.position > to.position) {
-      const Step& step = line.steps[--line.position];
+    if (line.position <= to.position) continue;
+    enqueue(to.timeline);
+    const uint32_t end = std::exchange(line.position, to.position);
+    for (uint32_t position = to.position; position < end; ++position) {
+      const Step& step = line.steps[position];
       if (step.kind == Step::Kind::kWait) continue;
       Counter& counter = counters_[step.semaphore];
       counter.total -= step.amount;
-      const uint32_t consumer = line.states[line.position].consumer;
-      if (consumer < timelines_[counter.owner].position) undo.push_back({counter.owner, consumer});
+      const Timeline& owner = timelines_[counter.owner];
+      const Point consumer{counter.owner, line.states[position].consumer};
+      if (!owner.in_reach || consumer.position >= owner.position) continue;
+      if (!undo.empty() && undo.back().timeline == consumer.timeline) {
+        undo.back().position = std::min(undo.back().position, consumer.position);
+      } else {
+        undo.push_back(consumer);
+      }
     }
   }
 }
 
-void Ordering::enqueue(uint32_t timeline) {
+// Runs all but the swept timeline as far as they can go, and notes how far that is.
+void Ordering::run_others() {
+  const uint32_t limit = timelines_[swept_].position;
+  while (!runnable_.empty()) {
+    const uint32_t t = runnable_.back();
+    runnable_.pop_back();
+    Timeline& other = timelines_[t];
+    other.queued = false;
+    while (advance(t)) {
+    }
+    if (other.watcher == nullptr) continue;
+    auto& trace = other.watcher->trace;
+    if (!trace.empty() && trace.back().first == limit) trace.pop_back();
+    trace.emplace_back(limit, other.position);
+  }
+}
+
+inline void Ordering::enqueue(uint32_t timeline) {
   if (timeline == swept_ || timelines_[timeline].queued) return;
   timelines_[timeline].queued = true;
   runnable_.push_back(timeline);
 }
 
-bool Ordering::advance(uint32_t timeline) {
+inline bool Ordering::advance(uint32_t timeline) {
   Timeline& line = timelines_[timeline];
   if (line.position == line.steps.size()) return false;
   const Step& step = line.steps[line.position];
@@ -178,63 +296,67 @@ bool Ordering::advance(uint32_t timeline) {
     }
   }
   ++line.position;
+  ++work_;
   return true;
 }
 
 void Ordering::add_to_backlog(Point start) {
   const Step& step = step_at(start);
   if (step.kind != Step::Kind::kTransfer) return;
-  std::vector<Backlog>& backlogs = counters_[step.semaphore].backlogs;
-  auto backlog = std::ranges::find_if(backlogs, [&](const Backlog& b) {
-    return b.timeline == start.timeline && b.stream == step.stream;
-  });
-  if (backlog == backlogs.end()) backlog = backlogs.insert(backlog, {start.timeline, step.stream});
-  backlog->positions.push_back(start.position);
-  backlog->amount_from_head += step.amount;
+  state_at(start).next_in_backlog = kNever;
+  std::vector<Backlog>& backlogs = backlogs_[ranks_[step.semaphore]];
+  for (Backlog& backlog : backlogs) {
+    if (backlog.timeline != start.timeline || backlog.stream != step.stream) continue;
+    state_at({start.timeline, backlog.last}).next_in_backlog = start.position;
+    backlog.last = start.position;
+    if (backlog.head == kNever) backlog.head = start.position;
+    backlog.amount_from_head += step.amount;
+    return;
+  }
+  backlogs.push_back(
+      {start.timeline, step.stream, start.position, start.position, start.position, step.amount});
 }
 
 // Every signal that could come before this wait has now come. Whatever the wait does not need
 // may be missing from any transfer, so it proves them only if it needs everything.
 void Ordering::prove_transfers(Point wait) {
   const Step& step = step_at(wait);
-  if (step.kind != Step::Kind::kWait) return;
-  Counter& counter = counters_[step.semaphore];
-  const int64_t slack = counter.total - step.amount;
-  for (Backlog& backlog : counter.backlogs) {
+  const int64_t slack = counters_[step.semaphore].total - step.amount;
+  std::vector<Backlog>& backlogs = backlogs_[ranks_[step.semaphore]];
+  for (Backlog& backlog : backlogs) {
     if (backlog.stream == kNoStream && slack > 0) continue;
+    Timeline& sender = timelines_[backlog.timeline];
     // In order, a transfer can be missing only together with all that follow it.
-    for (; backlog.head < backlog.positions.size(); ++backlog.head) {
-      const Point start{backlog.timeline, backlog.positions[backlog.head]};
-      const int64_t following = backlog.amount_from_head - step_at(start).amount;
+    for (uint32_t& at = backlog.head; at != kNever; at = sender.states[at].next_in_backlog) {
+      const int64_t following = backlog.amount_from_head - sender.steps[at].amount;
       if (following < slack) break;
-      state_at(start).completion_in_order = wait;
+      sender.states[at].completion_in_order = wait.position;
       backlog.amount_from_head = following;
     }
     if (slack > 0) continue;
-    for (const uint32_t position : backlog.positions) {
-      state_at({backlog.timeline, position}).completion = wait.position;
+    for (uint32_t at = backlog.first; at != kNever; at = sender.states[at].next_in_backlog) {
+      sender.states[at].completion = wait.position;
     }
   }
-  if (slack == 0) counter.backlogs.clear();
+  if (slack == 0) backlogs.clear();
 }
 
-// In order, a wait for a later transfer also proves the earlier ones, on any semaphore.
-void Ordering::link_streams() {
-  if (streams_linked_) return;
-  streams_linked_ = true;
-  for (uint32_t t = 0; t < timelines_.size(); ++t) sweep(t);
-  for (Timeline& line : timelines_) {
-    std::unordered_map<int32_t, Point> earliest;
-    for (size_t position = line.steps.size(); position-- > 0;) {
-      const Step& step = line.steps[position];
-      if (step.stream == kNoStream) continue;
-      Point& own = line.states[position].completion_in_order;
-      Point& later = earliest.try_emplace(step.stream, own).first->second;
-      if (later.timeline == counters_[step.semaphore].owner && later.position < own.position) {
-        own = later;
-      }
-      if (own.position != kNever) later = own;
-    }
+// In order, a wait for a later transfer also proves the earlier ones, on any semaphore of the
+// timeline that waits.
+void Ordering::link_streams(uint32_t timeline) {
+  Timeline& line = timelines_[timeline];
+  line.linked = true;
+  std::unordered_map<uint64_t, uint32_t> earliest;  // by stream and owner
+  for (size_t position = line.steps.size(); position-- > 0;) {
+    const Step& step = line.steps[position];
+    if (step.kind != Step::Kind::kTransfer) continue;
+    const uint32_t owner = counters_[step.semaphore].owner;
+    if (!timelines_[owner].swept) sweep(owner);
+    if (step.stream == kNoStream) continue;
+    const uint64_t key = static_cast<uint64_t>(step.stream) << 32U | owner;
+    uint32_t& own = line.states[position].completion_in_order;
+    uint32_t& later = earliest.try_emplace(key, own).first->second;
+    own = later = std::min(own, later);
   }
 }
 

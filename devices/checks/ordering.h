@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -11,8 +12,12 @@ namespace drypod::checks {
 // reached while A is withheld.
 //
 // It finds out by doing just that. A sweep rewinds one timeline, and all that hung on it, then
-// releases it a step at a time and notes how far the others get. A sweep is made when a question
-// first needs it, and costs time in proportion to the steps that it rewinds.
+// releases it a step at a time and notes how far the others get. That answers every question
+// about the timeline at once, and is done when the first is asked.
+//
+// A sweep rewinds only nearby timelines, and counts all signals of the others as sent. So an
+// order that it finds is certain, but it may miss one. A trial withholds one thing in a run of
+// the whole program: it is exact, and too slow for every question.
 class Ordering {
  public:
   static constexpr int32_t kNoStream = -1;
@@ -45,79 +50,112 @@ class Ordering {
   // Whether every step can run. If not, nothing else may be asked.
   bool is_consistent() const { return consistent_; }
 
+  const Step& step_at(Point point) const {
+    return timelines_[point.timeline].steps[point.position];
+  }
+  // The timeline that can wait for the step at `point`.
+  uint32_t owner_at(Point point) const { return counters_[step_at(point).semaphore].owner; }
   // When the point is reached in one legal schedule.
-  int64_t time_of(Point point) const;
+  uint32_t time_of(Point point) const {
+    return point.position == 0 ? 0 : timelines_[point.timeline].states[point.position - 1].time;
+  }
+  // The steps that have been run so far, to measure the cost of the questions.
+  int64_t work() const { return work_; }
 
   // Allows `precedes` from one timeline to another. All calls come before the first question.
   void watch(uint32_t from, uint32_t to);
 
-  // Whether `target` is out of reach while the step at `withheld` is held back.
+  // True only if `target` is out of reach while the step at `withheld` is held back.
   bool precedes(Point withheld, Point target);
-
-  // The first wait that cannot pass before the transfer at `start` has wholly finished.
+  // A wait that cannot pass before the transfer at `start` has wholly finished.
   std::optional<Point> completion(Point start);
   // The same, if streams do finish in order.
   std::optional<Point> completion_in_order(Point start);
 
+  // Makes sweeps reach further, and so find more order. Returns false if they reach everything.
+  bool widen();
+
+  // Trials: whether `target` can be reached while a step is held back, or while some transfers
+  // are all unfinished.
+  bool reaches_before(Point withheld, Point target);
+  bool reaches_during(std::span<const Point> transfers, bool in_order, Point target);
+
  private:
   static constexpr uint32_t kNever = UINT32_MAX;
+  static constexpr Point kNowhere{0, kNever};
 
   struct StepState {
-    int64_t time = 0;
-    uint32_t consumer = kNever;  // the owner's first wait that counted on this signal
+    uint32_t time = 0;
+    uint32_t consumer = kNever;    // the owner's first wait that counted on this signal
+    Point next_signal = kNowhere;  // to its semaphore, in the order of time
+    uint32_t next_in_backlog = kNever;
     uint32_t completion = kNever;
-    Point completion_in_order{0, kNever};
+    uint32_t completion_in_order = kNever;
   };
-  // How far a watched timeline gets (second) for each limit of the swept one (first).
-  using Trace = std::vector<std::pair<uint32_t, uint32_t>>;
+  struct Watched {
+    uint32_t timeline;
+    // How far it gets (second) for each limit of the swept timeline (first).
+    std::vector<std::pair<uint32_t, uint32_t>> trace;
+    size_t cursor = 0;  // where the last answer was; the next is seldom far
+  };
   struct Timeline {
     std::vector<Step> steps;
     std::vector<StepState> states;
     std::vector<uint32_t> owned;
-    std::vector<std::pair<uint32_t, Trace>> watched;
+    std::vector<uint32_t> signalled;  // the timelines whose waits count on it
+    std::vector<Watched> watched;
     uint32_t position = 0;
     bool queued = false;
     bool swept = false;
-    Trace* trace = nullptr;  // during a sweep that watches this one
+    bool linked = false;
+    // During a sweep.
+    bool in_reach = false;
+    Watched* watcher = nullptr;
   };
-  // Started transfers from one timeline and stream that are not yet known to have finished.
+  // Started transfers from one timeline and stream that are not yet known to have finished: a
+  // list of positions, linked by `next_in_backlog`.
   struct Backlog {
     uint32_t timeline;
     int32_t stream;
-    std::vector<uint32_t> positions;
-    size_t head = 0;  // those before it have finished, if the stream is in order
+    uint32_t first;
+    uint32_t last;
+    uint32_t head;  // those before it have finished, if the stream is in order
     int64_t amount_from_head = 0;
   };
   struct Counter {
     uint32_t owner;
     int64_t initial;
     int64_t total;
-    std::vector<Point> signals;  // in the order of time
-    std::vector<Backlog> backlogs;
+    Point first_signal = kNowhere;
+    Point last_signal = kNowhere;
   };
 
-  const Step& step_at(Point point) const {
-    return timelines_[point.timeline].steps[point.position];
-  }
   StepState& state_at(Point point) { return timelines_[point.timeline].states[point.position]; }
 
   void run_first_schedule();
   void find_consumers();
   void sweep(uint32_t swept);
+  std::vector<uint32_t> mark_reach(uint32_t swept);
   void rewind(uint32_t swept);
+  void run_others();
   void enqueue(uint32_t timeline);
   // Takes the timeline's next step, if there is one and it need not wait.
   bool advance(uint32_t timeline);
   void add_to_backlog(Point start);
   void prove_transfers(Point wait);
-  void link_streams();
+  void link_streams(uint32_t timeline);
+  template <typename Amount>
+  bool run_trial(Point stop, const Amount& amount_of, Point target);
 
   std::vector<Timeline> timelines_;
   std::vector<Counter> counters_;
   std::vector<uint32_t> runnable_;
+  size_t reach_ = 4;  // how many timelines a sweep rewinds, besides those that it watches
   uint32_t swept_ = kNever;
+  std::vector<uint32_t> ranks_;                 // by semaphore: its place in its owner's `owned`
+  std::vector<std::vector<Backlog>> backlogs_;  // of the swept timeline's semaphores, by rank
   bool consistent_ = true;
-  bool streams_linked_ = false;
+  int64_t work_ = 0;
 };
 
 }  // namespace drypod::checks

@@ -53,10 +53,17 @@ std::string hint_for(const Access& a, const Access& b) {
 
 }  // namespace
 
-void RaceList::add(const Access& earlier, const Access& later, Proof proof) {
+RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Proof proof) {
   const auto [low, high] = std::minmax(earlier.site, later.site);
-  const auto entry = pairs_.try_emplace({low, high, later.buffer.index, proof}, earlier, later, 0);
-  ++entry.first->second.count;
+  return {low, high, later.buffer.index, proof};
+}
+
+void RaceList::add(const Access& earlier, const Access& later, Proof proof) {
+  ++pairs_.try_emplace(key_of(earlier, later, proof), earlier, later, 0).first->second.count;
+}
+
+bool RaceList::has(const Access& earlier, const Access& later, Proof proof) const {
+  return pairs_.contains(key_of(earlier, later, proof));
 }
 
 void RaceList::add_early(CoreId issuer, const Event& event) {

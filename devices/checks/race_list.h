@@ -20,6 +20,10 @@ class RaceList {
   // `issuer` reaches for another chip, which may not have entered the kernel.
   void add_early(CoreId issuer, const Event& event);
 
+  // Whether adding the same would only count a repeat.
+  bool has(const Access& earlier, const Access& later, Proof proof) const;
+  bool has_early(const Event& event) const { return early_.contains(event.site); }
+
   std::vector<Finding> findings(const Symbols& symbols) const;
 
  private:
@@ -34,7 +38,11 @@ class RaceList {
     int64_t count;
   };
 
-  std::map<std::tuple<uint32_t, uint32_t, int32_t, Proof>, Pair> pairs_;
+  using Key = std::tuple<uint32_t, uint32_t, int32_t, Proof>;  // two sites and a buffer
+
+  static Key key_of(const Access& earlier, const Access& later, Proof proof);
+
+  std::map<Key, Pair> pairs_;
   std::map<uint32_t, Early> early_;
 };
 

@@ -1,6 +1,8 @@
 #include "devices/checks/races.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include <set>
 
 #include "devices/checks/race_list.h"
@@ -10,150 +12,241 @@ namespace drypod::checks {
 namespace {
 
 using Point = Ordering::Point;
+using Proof = RaceList::Proof;
+
+// Trials may clear one pair of sites this often. After that it gets the benefit of the doubt.
+constexpr int kMostAcquittals = 32;
+// A read gives up on replacing earlier reads when this many have had to stay.
+constexpr int kMostReadsPassed = 8;
 
 // An access, placed in the replay.
 struct Placed {
   const Access* access;
   Point begin;
-  int64_t time;
+  uint32_t time;
+  bool departs;  // it reads the source of a remote transfer
 
-  // The steps whose completion ends a transfer's access. Data that has landed has been read.
-  template <typename Test>
-  bool any_signal(const Test& test) const {
-    const Point arrival{begin.timeline, begin.position - 1};
-    const bool departs = access->actor == Actor::kRemoteDma && !access->writes;
-    return (departs && test(begin)) || test(arrival);
-  }
+  // Of an access that is not signalled, and has an end.
+  Point end() const { return {begin.timeline, begin.position + (access->end - access->begin)}; }
+  // Of one that is signalled. It is over when either finishes: data that has landed has been read.
+  Point arrival() const { return {begin.timeline, begin.position - 1}; }
+  Point departure() const { return begin; }
 };
 
+struct History {
+  std::vector<Placed> accesses;
+  bool is_written = false;
+  std::vector<uint32_t> beginners;  // timelines on which an access starts
+  std::vector<uint32_t> enders;     // and those that can learn first that one is over
+};
+
+void add_once(std::vector<uint32_t>& timelines, uint32_t timeline) {
+  const auto place = std::ranges::lower_bound(timelines, timeline);
+  if (place == timelines.end() || *place != timeline) timelines.insert(place, timeline);
+}
+
+// Sweeps clear nearly all pairs of accesses. What they leave is reported only once a trial has
+// shown a schedule for it; repeats of a reported race are counted without one.
 class RaceFinder {
  public:
   RaceFinder(const DispatchLog& dispatch, Replay& replay)
       : dispatch_(dispatch), replay_(replay), ordering_(replay.ordering()) {}
 
   std::vector<Finding> find() {
-    place_accesses();
-    for_each_entry_duty([&](const CoreLog& log, uint32_t, ChipId target) {
-      ordering_.watch(replay_.entry(target).timeline, replay_.timeline(log.core));
-    });
-    for_each_entry_duty([&](const CoreLog& log, uint32_t event, ChipId target) {
-      if (!ordering_.precedes(replay_.entry(target), replay_.at(log.core, event))) {
-        races_.add_early(log.core, log.events[event]);
+    for (const CoreLog& log : dispatch_.cores) {
+      place_accesses(log);
+      if (!dispatch_.starts_with_barrier) find_entry_duties(log);
+    }
+    std::erase_if(histories_, [](const auto& entry) { return !entry.second.is_written; });
+    for (const auto& [buffer, history] : histories_) {
+      for (const uint32_t from : history.enders) {
+        for (const uint32_t to : history.beginners) ordering_.watch(from, to);
       }
-    });
-    for (auto& [buffer, accesses] : by_buffer_) check_buffer(accesses);
+    }
+    for (const EntryDuty& duty : entry_duties_) check_entry(duty);
+    for (auto& [buffer, history] : histories_) check_buffer(history.accesses);
     return races_.findings(dispatch_.symbols);
   }
 
+  int64_t work() const { return ordering_.work() + comparisons_; }
+
  private:
-  void place_accesses() {
-    struct Parties {
-      std::set<uint32_t> beginners;
-      std::set<uint32_t> enders;
-    };
-    std::map<Address, Parties> parties;
-    for (const CoreLog& log : dispatch_.cores) {
-      for (const Access& access : log.accesses) {
-        const Point begin = replay_.at(log.core, access.begin);
-        by_buffer_[access.buffer].push_back({&access, begin, ordering_.time_of(begin)});
-        Parties& involved = parties[access.buffer];
-        involved.beginners.insert(begin.timeline);
-        if (access.issuer.chip == access.buffer.owner.chip) involved.enders.insert(begin.timeline);
-        if (access.is_signalled) {
-          involved.enders.insert(replay_.timeline(log.events[access.begin - 1].semaphore.owner));
-        }
-      }
-    }
-    for (const auto& [buffer, involved] : parties) {
-      for (const uint32_t from : involved.enders) {
-        for (const uint32_t to : involved.beginners) ordering_.watch(from, to);
-      }
+  // An event that needs its target chip to have entered the kernel.
+  struct EntryDuty {
+    CoreId issuer;
+    const Event* event;
+    Point entry;
+    Point at;
+  };
+
+  void place_accesses(const CoreLog& log) {
+    const Point start = replay_.at(log.core, 0);
+    for (const Access& access : log.accesses) {
+      const Point begin{start.timeline, start.position + access.begin};
+      const bool departs = access.is_signalled && !access.writes &&
+                           access.begin < log.events.size() &&
+                           log.events[access.begin].kind == Event::Kind::kDeparture;
+      const Placed placed{&access, begin, ordering_.time_of(begin), departs};
+      History& history = histories_[access.buffer];
+      history.accesses.push_back(placed);
+      history.is_written |= access.writes;
+      add_once(history.beginners, begin.timeline);
+      if (!access.is_signalled || departs) add_once(history.enders, begin.timeline);
+      if (access.is_signalled) add_once(history.enders, ordering_.owner_at(placed.arrival()));
     }
   }
 
-  // Visits the events that need their target chip to have entered the kernel.
-  template <typename Visit>
-  void for_each_entry_duty(const Visit& visit) const {
-    if (dispatch_.starts_with_barrier) return;
-    for (const CoreLog& log : dispatch_.cores) {
-      std::set<std::pair<ChipId, uint32_t>> seen;  // a site's first event is its earliest
-      for (uint32_t i = 0; i < log.events.size(); ++i) {
-        const Event& event = log.events[i];
-        const ChipId target = event.semaphore.owner.chip;
-        if (target == log.core.chip || !seen.insert({target, event.site}).second) continue;
-        const Lifetime lifetime =
-            dispatch_.symbols(target).semaphore_array(event.semaphore.index).lifetime;
-        if (event.kind != Event::Kind::kSignal || lifetime == Lifetime::kKernel) {
-          visit(log, i, target);
-        }
-      }
+  void find_entry_duties(const CoreLog& log) {
+    std::set<std::pair<ChipId, uint32_t>> seen;  // a site's first event is its earliest
+    for (uint32_t i = 0; i < log.events.size(); ++i) {
+      const Event& event = log.events[i];
+      const ChipId target = event.semaphore.owner.chip;
+      if (target == log.core.chip || !seen.insert({target, event.site}).second) continue;
+      const Lifetime lifetime =
+          dispatch_.symbols(target).semaphore_array(event.semaphore.index).lifetime;
+      if (event.kind == Event::Kind::kSignal && lifetime != Lifetime::kKernel) continue;
+      const EntryDuty duty{log.core, &event, replay_.entry(target), replay_.at(log.core, i)};
+      ordering_.watch(duty.entry.timeline, duty.at.timeline);
+      entry_duties_.push_back(duty);
+    }
+  }
+
+  void check_entry(const EntryDuty& duty) {
+    if (ordering_.precedes(duty.entry, duty.at)) return;
+    if (races_.has_early(*duty.event) || ordering_.reaches_before(duty.entry, duty.at)) {
+      races_.add_early(duty.issuer, *duty.event);
+    } else {
+      ordering_.widen();
     }
   }
 
   // Walks the accesses in an order that agrees with `precedes`, keeping only those that a later
   // access does not stand for.
   void check_buffer(std::vector<Placed>& accesses) {
-    std::ranges::stable_sort(accesses, {}, &Placed::time);
-    RegionIndex<const Placed*> live;
+    if (!std::ranges::is_sorted(accesses, {}, &Placed::time)) {
+      std::ranges::stable_sort(accesses, {}, &Placed::time);
+    }
+    RegionIndex<const Placed*> reads;
+    RegionIndex<const Placed*> writes;
     for (const Placed& later : accesses) {
-      live.filter_near(later.access->region,
-                       [&](const Placed* earlier) { return !check_pair(*earlier, later); });
-      live.insert(later.access->region, &later);
+      const Access& access = *later.access;
+      const auto compare = [&](const Placed* earlier) { return check_pair(*earlier, later); };
+      writes.visit_near(access.region, compare);
+      if (access.writes) {
+        reads.visit_near(access.region, compare);
+      } else {
+        int passed = 0;
+        reads.visit_near(access.region, [&](const Placed* earlier) {
+          if (replaces_read(later, *earlier)) return Then::kDrop;
+          return ++passed < kMostReadsPassed ? Then::kKeep : Then::kStop;
+        });
+      }
+      (access.writes ? writes : reads).insert(access.region, &later);
     }
   }
 
-  // Returns whether `later` can stand for `earlier` from now on.
-  bool check_pair(const Placed& earlier, const Placed& later) {
+  static bool were_compared_by_recorder(const Access& a, const Access& b) {
+    return a.issuer == b.issuer && !a.is_signalled && !b.is_signalled;
+  }
+
+  bool replaces_read(const Placed& later, const Placed& earlier) {
+    ++comparisons_;
     const Access& a = *earlier.access;
     const Access& b = *later.access;
-    const bool hides = (b.writes || !a.writes) && covers(b.region, a.region);
-    // The recorder has already compared these two.
-    if (a.issuer == b.issuer && !a.is_signalled && !b.is_signalled) return hides && a.end <= b.end;
-    if (!a.writes && !b.writes) return hides && precedes(earlier, later);
-    if (overlaps(a.region, b.region) && !precedes(earlier, later)) {
-      races_.add(a, b,
-                 precedes_in_order(earlier, later) ? RaceList::Proof::kOnlyIfInOrder
-                                                   : RaceList::Proof::kNone);
+    return covers(b.region, a.region) &&
+           (were_compared_by_recorder(a, b) ? a.end <= b.end : precedes(earlier, later));
+  }
+
+  // One of the two writes. Drops `earlier` if `later` can stand for it from now on.
+  Then check_pair(const Placed& earlier, const Placed& later) {
+    ++comparisons_;
+    const Access& a = *earlier.access;
+    const Access& b = *later.access;
+    bool hides = b.writes && covers(b.region, a.region);
+    if (were_compared_by_recorder(a, b)) {
+      hides &= a.end <= b.end;
+    } else if ((hides || overlaps(a.region, b.region)) && !precedes(earlier, later)) {
+      suspect(earlier, later);
     }
-    return hides;
+    return hides ? Then::kDrop : Then::kKeep;
+  }
+
+  void suspect(const Placed& earlier, const Placed& later) {
+    const Access& a = *earlier.access;
+    const Access& b = *later.access;
+    const Proof suspected =
+        precedes_in_order(earlier, later) ? Proof::kOnlyIfInOrder : Proof::kNone;
+    if (races_.has(a, b, suspected)) return races_.add(a, b, suspected);
+
+    int& acquittals = acquittals_[{a.site, b.site}];
+    if (acquittals == kMostAcquittals) return;
+    std::optional<Proof> found;
+    if (can_meet(earlier, later, false)) {
+      const bool needs_disorder = suspected == Proof::kOnlyIfInOrder ||
+                                  (a.actor == Actor::kRemoteDma && !can_meet(earlier, later, true));
+      found = needs_disorder ? Proof::kOnlyIfInOrder : Proof::kNone;
+      races_.add(a, b, *found);
+    }
+    if (found != suspected && !ordering_.widen()) ++acquittals;
   }
 
   bool precedes(const Placed& earlier, const Placed& later) {
-    const Access& access = *earlier.access;
-    if (!access.is_signalled) {
-      return access.end != kNoEpoch &&
-             ordering_.precedes(replay_.at(access.issuer, access.end), later.begin);
+    if (!earlier.access->is_signalled) {
+      return earlier.access->end != kNoEpoch && ordering_.precedes(earlier.end(), later.begin);
     }
-    return earlier.any_signal([&](Point start) {
+    const auto ends_before = [&](Point start) {
       const std::optional<Point> wait = ordering_.completion(start);
       return wait && ordering_.precedes(*wait, later.begin);
-    });
+    };
+    return (earlier.departs && ends_before(earlier.departure())) || ends_before(earlier.arrival());
   }
 
   bool precedes_in_order(const Placed& earlier, const Placed& later) {
-    const Access& a = *earlier.access;
-    const Access& b = *later.access;
-    if (a.actor != Actor::kRemoteDma) return false;
-    if (b.actor == Actor::kRemoteDma && a.issuer == b.issuer && a.writes && b.writes) return true;
-    return earlier.any_signal([&](Point start) {
+    if (!earlier.access->is_signalled) return false;
+    const int32_t stream = ordering_.step_at(earlier.arrival()).stream;
+    if (stream == Ordering::kNoStream) return false;
+    const bool lands_behind = later.access->is_signalled && later.access->writes &&
+                              later.begin.timeline == earlier.begin.timeline &&
+                              later.begin.position > earlier.begin.position &&
+                              ordering_.step_at(later.arrival()).stream == stream;
+    const auto ends_before = [&](Point start) {
       const std::optional<Point> wait = ordering_.completion_in_order(start);
       return wait && ordering_.precedes(*wait, later.begin);
-    });
+    };
+    return lands_behind || (earlier.departs && ends_before(earlier.departure())) ||
+           ends_before(earlier.arrival());
+  }
+
+  // Whether some schedule starts `later` before `earlier` is over.
+  bool can_meet(const Placed& earlier, const Placed& later, bool in_order) {
+    if (!earlier.access->is_signalled) {
+      return earlier.access->end == kNoEpoch ||
+             ordering_.reaches_before(earlier.end(), later.begin);
+    }
+    const std::array transfers{earlier.arrival(), earlier.departure()};
+    return ordering_.reaches_during(std::span(transfers).first(earlier.departs ? 2 : 1), in_order,
+                                    later.begin);
   }
 
   const DispatchLog& dispatch_;
   Replay& replay_;
   Ordering& ordering_;
-  std::map<Address, std::vector<Placed>> by_buffer_;
+  std::vector<EntryDuty> entry_duties_;
+  std::map<Address, History> histories_;
+  std::map<std::pair<uint32_t, uint32_t>, int> acquittals_;  // by the two sites
   RaceList races_;
+  int64_t comparisons_ = 0;
 };
 
 }  // namespace
 
-std::vector<Finding> find_races(std::span<const DispatchLog* const> dispatches) {
+std::vector<Finding> find_races(std::span<const DispatchLog* const> dispatches, int64_t* work) {
   std::optional<Replay> replay = Replay::of(dispatches);
   if (!replay) return {};
-  return RaceFinder(*dispatches.front(), *replay).find();
+  RaceFinder finder(*dispatches.front(), *replay);
+  std::vector<Finding> races = finder.find();
+  if (work != nullptr) *work = finder.work();
+  return races;
 }
 
 }  // namespace drypod::checks

@@ -19,6 +19,13 @@ bool coalesce(Access& logged, const Access& access) {
          absorb(logged.region, access.region);
 }
 
+// A transfer onto its own source changes nothing, so its write may stand for its read.
+bool is_rewritten(const Access& read, std::span<const Access> transfer) {
+  return !read.writes && std::ranges::any_of(transfer, [&](const Access& other) {
+    return other.writes && other.buffer == read.buffer && other.region == read.region;
+  });
+}
+
 }  // namespace
 
 Recorder::Recorder(const DebugInfo& kernel, CoreId core, Company company)
@@ -42,6 +49,7 @@ Recorder::Recorder(const DebugInfo& kernel, CoreId core, Company company)
 }
 
 void Recorder::carry(int32_t semaphore, int64_t count) {
+  if (count == 0) return;
   semaphores_[semaphore].owed = count;
   log_.carried.push_back({semaphore, count});
 }
@@ -57,16 +65,23 @@ void Recorder::transfer(std::span<const Access> accesses, uint32_t site, Complet
                         std::optional<Completion> departure) {
   if (!departure && is_private(arrival.semaphore)) {
     semaphores_[arrival.semaphore.index].owed += arrival.amount;
-    for (const Access& access : accesses) start_private(access, arrival.semaphore.index);
+    for (const Access& access : accesses) {
+      if (!is_rewritten(access, accesses)) start_private(access, arrival.semaphore.index);
+    }
     return;
   }
   log_.events.push_back(
       {Event::Kind::kArrival, departure.has_value(), site, arrival.semaphore, arrival.amount});
-  for (Access access : accesses) {
-    access.issuer = log_.core;
-    access.begin = epoch();
-    access.is_signalled = true;
-    if (!access.region.empty()) log_.accesses.push_back(access);
+  for (const Access& access : accesses) {
+    if (access.region.empty() || is_rewritten(access, accesses)) continue;
+    if (!access.writes && access.buffer.owner == log_.core && !watches(access.buffer.index)) {
+      continue;
+    }
+    Access& logged = log_.accesses.emplace_back(access);
+    logged.issuer = log_.core;
+    logged.begin = epoch();
+    logged.end = kNoEpoch;
+    logged.is_signalled = true;
   }
   if (departure) {
     log_.events.push_back(
@@ -113,8 +128,8 @@ void Recorder::read(int32_t semaphore, int64_t count, uint32_t site) {
 }
 
 CoreLog Recorder::take_log() {
-  for (const std::vector<InFlight>& transfers : in_flight_) {
-    for (const InFlight& transfer : transfers) log_access(transfer.access);
+  for (const Semaphore& semaphore : semaphores_) {
+    for (const Access& access : semaphore.in_flight) log_access(access);
   }
   return std::move(log_);
 }
@@ -123,44 +138,56 @@ bool Recorder::is_private(const Address& semaphore) const {
   return semaphore.owner == log_.core && !semaphores_[semaphore.index].shared;
 }
 
+RegionIndex<Recorder::Ticket>& Recorder::index_for(const Access& access) {
+  InFlight& buffer = in_flight_[access.buffer.index];
+  return access.writes ? buffer.writes : buffer.reads;
+}
+
 void Recorder::start_private(Access access, int32_t semaphore) {
+  if (access.region.empty() || !watches(access.buffer.index)) return;
   access.issuer = log_.core;
   access.begin = epoch();
+  access.end = kNoEpoch;
   check_in_flight(access);
 
   // A repeat on the same semaphore ends when the first does, so the first stands for both.
-  std::vector<InFlight>& transfers = in_flight_[access.buffer.index];
-  const auto twin = std::ranges::find_if(transfers, [&](const InFlight& old) {
-    return old.semaphore == semaphore && site_key(old.access) == site_key(access) &&
-           old.access.region == access.region;
+  bool is_repeat = false;
+  RegionIndex<Ticket>& index = index_for(access);
+  index.visit_near(access.region, [&](Ticket ticket) {
+    const Access& old = access_of(ticket);
+    is_repeat = ticket.semaphore == semaphore && site_key(old) == site_key(access) &&
+                old.region == access.region;
+    return is_repeat ? Then::kStop : Then::kKeep;
   });
-  if (twin != transfers.end()) return;
-  transfers.push_back({access, semaphore});
-  std::vector<int32_t>& busy = semaphores_[semaphore].busy_buffers;
-  if (std::ranges::find(busy, access.buffer.index) == busy.end()) {
-    busy.push_back(access.buffer.index);
-  }
+  if (is_repeat) return;
+  std::vector<Access>& in_flight = semaphores_[semaphore].in_flight;
+  index.insert(access.region, {semaphore, static_cast<uint32_t>(in_flight.size())});
+  in_flight.push_back(access);
 }
 
 void Recorder::finish_private(int32_t semaphore) {
-  for (const int32_t buffer : semaphores_[semaphore].busy_buffers) {
-    for (InFlight& transfer : in_flight_[buffer]) {
-      if (transfer.semaphore != semaphore) continue;
-      transfer.access.end = epoch();
-      log_access(transfer.access);
-    }
-    std::erase_if(in_flight_[buffer], [&](const InFlight& t) { return t.semaphore == semaphore; });
+  std::vector<Access>& in_flight = semaphores_[semaphore].in_flight;
+  for (Access& access : in_flight) {
+    index_for(access).visit_near(access.region, [&](Ticket ticket) {
+      return ticket.semaphore == semaphore ? Then::kDrop : Then::kKeep;
+    });
+    access.end = epoch();
+    log_access(access);
   }
-  semaphores_[semaphore].busy_buffers.clear();
+  in_flight.clear();
 }
 
 void Recorder::check_in_flight(const Access& access) {
-  for (const InFlight& transfer : in_flight_[access.buffer.index]) {
-    if ((access.writes || transfer.access.writes) &&
-        overlaps(transfer.access.region, access.region)) {
-      races_.add(transfer.access, access, RaceList::Proof::kNone);
+  const auto compare = [&](Ticket ticket) {
+    const Access& transfer = access_of(ticket);
+    if (overlaps(transfer.region, access.region)) {
+      races_.add(transfer, access, RaceList::Proof::kNone);
     }
-  }
+    return Then::kKeep;
+  };
+  InFlight& buffer = in_flight_[access.buffer.index];
+  buffer.writes.visit_near(access.region, compare);
+  if (access.writes) buffer.reads.visit_near(access.region, compare);
 }
 
 void Recorder::log_access(const Access& access) {

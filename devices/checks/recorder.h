@@ -9,6 +9,7 @@
 #include "devices/checks/debug_info.h"
 #include "devices/checks/event_log.h"
 #include "devices/checks/race_list.h"
+#include "devices/checks/region_index.h"
 
 namespace drypod::checks {
 
@@ -57,25 +58,34 @@ class Recorder {
 
   struct Semaphore {
     bool shared = false;
-    int64_t owed = 0;                   // private: signalled or started, less what was waited for
-    int64_t last_seen = 0;              // shared: what a logged read has already proved it to hold
-    std::vector<int32_t> busy_buffers;  // private: those with transfers in flight on it
+    int64_t owed = 0;               // private: signalled or started, less what was waited for
+    int64_t last_seen = 0;          // shared: what a logged read has already proved it to hold
+    std::vector<Access> in_flight;  // private: those of its unfinished transfers
+  };
+  // One of a semaphore's `in_flight`.
+  struct Ticket {
+    int32_t semaphore;
+    uint32_t position;
   };
   struct InFlight {
-    Access access;
-    int32_t semaphore;
+    RegionIndex<Ticket> reads;
+    RegionIndex<Ticket> writes;
   };
 
   uint32_t epoch() const { return static_cast<uint32_t>(log_.events.size()); }
   bool is_private(const Address& semaphore) const;
+  const Access& access_of(Ticket ticket) const {
+    return semaphores_[ticket.semaphore].in_flight[ticket.position];
+  }
+  RegionIndex<Ticket>& index_for(const Access& access);
   void start_private(Access access, int32_t semaphore);
   void finish_private(int32_t semaphore);
   void check_in_flight(const Access& access);
   void log_access(const Access& access);
 
   std::vector<Watch> watch_;
-  std::vector<Semaphore> semaphores_;             // the last one is the pipeline's
-  std::vector<std::vector<InFlight>> in_flight_;  // by buffer
+  std::vector<Semaphore> semaphores_;  // the last one is the pipeline's
+  std::vector<InFlight> in_flight_;    // by buffer
   RaceList races_;
 
   CoreLog log_;

@@ -17,9 +17,10 @@ class Builder {
 
   void add(const DispatchLog& dispatch) {
     dispatch_ = &dispatch;
-    numbers_.clear();
+    for (std::vector<uint32_t>& numbers : numbers_) numbers.clear();
     for (const CoreLog& log : dispatch.cores) {
-      if (timelines.try_emplace(log.core, steps.size()).second) steps.emplace_back();
+      std::vector<Step>& line = steps[timeline_of(log.core)];
+      if (line.empty()) line.reserve(log.events.size() + 4);
     }
     // A chip's cores enter and leave a kernel together.
     for (const CoreLog& log : dispatch.cores) order({log.core.chip, 0}, log.core);
@@ -29,7 +30,7 @@ class Builder {
     for (const CoreLog& log : dispatch.cores) {
       for (const auto& [semaphore, count] : log.carried) {
         const size_t known = semaphores.size();
-        const uint32_t number = number_of({log.core, semaphore});
+        const uint32_t number = number_of(timeline_of(log.core), {log.core, semaphore});
         if (number >= known) semaphores[number].initial = count;
       }
     }
@@ -38,38 +39,56 @@ class Builder {
   }
 
  private:
-  uint32_t new_semaphore(CoreId owner) {
-    semaphores.push_back({timelines.at(owner)});
+  static constexpr uint32_t kUnnumbered = UINT32_MAX;
+
+  // A core that is signalled but has no log gets an empty timeline, as does its chip's core 0.
+  uint32_t timeline_of(CoreId core) {
+    const auto [entry, is_new] = timelines.try_emplace(core, steps.size());
+    if (is_new) {
+      steps.emplace_back();
+      numbers_.emplace_back();
+      timeline_of({core.chip, 0});
+    }
+    return entry->second;
+  }
+
+  uint32_t new_semaphore(uint32_t owner) {
+    semaphores.push_back({owner});
     taken_.push_back(0);
     return static_cast<uint32_t>(semaphores.size() - 1);
   }
 
-  uint32_t number_of(const Address& semaphore) {
-    const auto [entry, is_new] = numbers_.try_emplace(semaphore);
-    if (!is_new) return entry->second;
+  uint32_t number_of(uint32_t owner, const Address& semaphore) {
+    std::vector<uint32_t>& numbers = numbers_[owner];
+    const auto index = static_cast<size_t>(semaphore.index);
+    if (index < numbers.size() && numbers[index] != kUnnumbered) return numbers[index];
+
     const DebugInfo& kernel = dispatch_->symbols(semaphore.owner.chip);
+    if (numbers.empty()) numbers.assign(kernel.semaphore_count(), kUnnumbered);
     if (kernel.semaphore_array(semaphore.index).lifetime != Lifetime::kExecution) {
-      return entry->second = new_semaphore(semaphore.owner);
+      return numbers.at(index) = new_semaphore(owner);
     }
     const auto [barrier, is_first] =
-        barriers_.try_emplace({semaphore.owner, dispatch_->collective_id.value_or(0)});
-    if (is_first) barrier->second = new_semaphore(semaphore.owner);
-    return entry->second = barrier->second;
+        barriers_.try_emplace({owner, dispatch_->collective_id.value_or(0)});
+    if (is_first) barrier->second = new_semaphore(owner);
+    return numbers.at(index) = barrier->second;
   }
 
   void order(CoreId first, CoreId second) {
     if (first == second) return;
-    const uint32_t gate = new_semaphore(second);
+    const uint32_t gate = new_semaphore(timelines.at(second));
     steps[timelines.at(first)].push_back({Step::Kind::kSignal, gate, 1});
     steps[timelines.at(second)].push_back({Step::Kind::kWait, gate, 1});
   }
 
   void add_events(const CoreLog& log) {
-    std::vector<Step>& line = steps[timelines.at(log.core)];
-    line.reserve(line.size() + log.events.size() + 2);
+    const uint32_t own = timeline_of(log.core);
     int32_t stream = Ordering::kNoStream;
     for (const Event& event : log.events) {
-      const uint32_t semaphore = number_of(event.semaphore);
+      const CoreId owner = event.semaphore.owner;
+      const uint32_t semaphore =
+          number_of(owner == log.core ? own : timeline_of(owner), event.semaphore);
+      std::vector<Step>& line = steps[own];
       monotonic &= event.amount >= 0;
       switch (event.kind) {
         case Event::Kind::kSignal:
@@ -93,8 +112,9 @@ class Builder {
   }
 
   const DispatchLog* dispatch_ = nullptr;
-  std::map<Address, uint32_t> numbers_;  // within the current dispatch
-  std::map<std::pair<CoreId, int>, uint32_t> barriers_;
+  // By timeline, then by index in the current dispatch's kernel.
+  std::vector<std::vector<uint32_t>> numbers_;
+  std::map<std::pair<uint32_t, int>, uint32_t> barriers_;  // by timeline and collective id
   std::vector<int64_t> taken_;  // by semaphore: the sum of its waits so far
 };
 

@@ -1,0 +1,157 @@
+#include "program.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "devices/checks/recorder.h"
+
+namespace drypod::checks::test {
+namespace {
+
+DebugInfo describe(const Program& program) {
+  DebugInfo kernel;
+  uint32_t lines = 0;
+  for (const auto& [core, ops] : program.cores) {
+    for (const Op& op : ops) lines = std::max(lines, op.line);
+  }
+  for (int line = 0; std::cmp_less_equal(line, lines); ++line) {
+    kernel.sites.push_back({{.file = "kernel.py", .line = line}});
+  }
+  kernel.buffers = {{"scratch", ElementType::kF32, program.shape, true, true, true, true},
+                    {"output", ElementType::kF32, program.shape, false, true, true, true}};
+  kernel.semaphores = {{"barrier", {}, kBarrier, false, Lifetime::kExecution, true},
+                       {"ready", {}, kReady, false, Lifetime::kKernel, true},
+                       {"handle", {}, kHandle, false, Lifetime::kHandle, true},
+                       {"local", {2}, kLocal, true, Lifetime::kKernel, false},
+                       {"sent", {}, kSent, true, Lifetime::kKernel, true},
+                       {"landed", {program.landed}, kLanded, true, Lifetime::kKernel, true}};
+  return kernel;
+}
+
+class Machine {
+ public:
+  Machine(const Program& program, const DebugInfo& kernel) : program_(program), kernel_(kernel) {
+    for (const auto& [id, ops] : program.cores) {
+      const Recorder::Company company{.other_cores = program.cores.contains({id.chip, 1})};
+      cores_.push_back({id, &ops, Recorder(kernel, id, company)});
+      for (const auto& [semaphore, count] : program.carried) {
+        if (semaphore.owner == id) cores_.back().recorder.carry(semaphore.index, count);
+      }
+    }
+  }
+
+  Outcome run(const Symbols& symbols) {
+    for (bool moved = true; std::exchange(moved, false);) {
+      for (Core& core : cores_) {
+        for (; core.next < core.ops->size() && step(core); ++core.next) moved = true;
+      }
+    }
+    Outcome outcome;
+    for (Core& core : cores_) {
+      for (Finding& race : core.recorder.races().findings(symbols)) {
+        outcome.findings.push_back(std::move(race));
+      }
+      if (core.next < core.ops->size()) outcome.blocked.push_back(describe_blocked(core));
+      outcome.logs.push_back(core.recorder.take_log());
+    }
+    return outcome;
+  }
+
+ private:
+  struct Core {
+    CoreId id;
+    const std::vector<Op>* ops;
+    Recorder recorder;
+    size_t next = 0;
+  };
+
+  Access access(CoreId owner, const Slice& slice, bool writes, Actor actor, uint32_t line) const {
+    const Dims dense = dense_strides(program_.shape, 4);
+    const Region region = Region::of(
+        dot({slice.rows.start, slice.columns.start}, dense), {slice.rows.size, slice.columns.size},
+        {slice.rows.step * dense[0], slice.columns.step * dense[1]}, 4);
+    return {buffer_of(owner, slice), region, writes, actor, line};
+  }
+
+  bool step(Core& core) {
+    const Op& op = (*core.ops)[core.next];
+    const Address own{core.id, op.semaphore};
+    switch (op.kind) {
+      case Op::Kind::kLoad:
+        core.recorder.access(access(core.id, op.source, false, Actor::kCore, op.line));
+        break;
+      case Op::Kind::kStore:
+        core.recorder.access(access(core.id, op.destination, true, Actor::kCore, op.line));
+        break;
+      case Op::Kind::kSignal:
+        core.recorder.signal({op.target, op.semaphore}, op.amount, op.line);
+        counts_[{op.target, op.semaphore}] += op.amount;
+        break;
+      case Op::Kind::kWait:
+        if (counts_[own] < op.amount) return false;
+        counts_[own] -= op.amount;
+        core.recorder.wait(op.semaphore, op.amount, op.line);
+        break;
+      case Op::Kind::kPoll:
+        if (counts_[own] < op.amount) return false;
+        core.recorder.read(op.semaphore, op.amount, op.line);
+        break;
+      case Op::Kind::kLocalDma:
+        transfer(core, op, core.id, Actor::kLocalDma, std::nullopt);
+        break;
+      case Op::Kind::kRemoteDma:
+        transfer(core, op, op.target, Actor::kRemoteDma, {{{core.id, op.sent}, op.amount}});
+        counts_[{core.id, op.sent}] += op.amount;
+        break;
+    }
+    return true;
+  }
+
+  void transfer(Core& core, const Op& op, CoreId target, Actor actor,
+                std::optional<Recorder::Completion> departure) {
+    const std::array accesses{access(core.id, op.source, false, actor, op.line),
+                              access(target, op.destination, true, actor, op.line)};
+    core.recorder.transfer(accesses, op.line, {{target, op.semaphore}, op.amount}, departure);
+    counts_[{target, op.semaphore}] += op.amount;
+  }
+
+  BlockedCore describe_blocked(const Core& core) const {
+    const Op& op = (*core.ops)[core.next];
+    BlockedCore blocked{
+        {core.id.chip, core.id.core, "waits for " + kernel_.semaphore_name(op.semaphore),
+         kernel_.sites[op.line]},
+        {core.id, op.semaphore}};
+    for (size_t i = core.next; i < core.ops->size(); ++i) {
+      const Op& later = (*core.ops)[i];
+      if (later.kind == Op::Kind::kSignal || later.kind == Op::Kind::kRemoteDma) {
+        blocked.would_signal.push_back({later.target, later.semaphore});
+      }
+    }
+    return blocked;
+  }
+
+  const Program& program_;
+  const DebugInfo& kernel_;
+  std::vector<Core> cores_;
+  std::map<Address, int64_t> counts_ = program_.carried;
+};
+
+}  // namespace
+
+Recording record(const Program& program) {
+  const auto kernel = std::make_shared<const DebugInfo>(describe(program));
+  const Symbols symbols = [kernel](ChipId) -> const DebugInfo& { return *kernel; };
+  return {{.symbols = symbols,
+           .collective_id = program.collective_id,
+           .starts_with_barrier = program.starts_with_barrier},
+          Machine(program, *kernel).run(symbols)};
+}
+
+std::vector<Finding> check(const Program& program) {
+  Recording recording = record(program);
+  return judge_alone(recording.dispatch, recording.outcome);
+}
+
+}  // namespace drypod::checks::test
