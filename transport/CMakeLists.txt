@@ -14,6 +14,10 @@ drypod_layer(transport USES core SOURCES
   tcp/socket.cc
   tcp/tcp_transport.cc)
 target_link_libraries(drypod_transport PRIVATE Boost::headers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  # The sanitizer ignores Asio's fences, and g++ warns of each. The links do not rely on them.
+  set_source_files_properties(tcp/tcp_transport.cc PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+endif()
 
 if(DRYPOD_WITH_MPI)
   find_package(MPI REQUIRED COMPONENTS C)

@@ -289,8 +289,10 @@ TEST_P(Conformance, AnInterruptEndsTheCurrentWait) {
 TEST_P(Conformance, AnInterruptThatRacesWithAWaitIsNotLost) {
   on_each_host([](Host& host) {
     for (int round = 0; host.id == 0 && round < 100; ++round) {
-      const auto interrupter = in_background([&] { host.end->interrupt(); });
-      if (!wait_ends_early(host)) {
+      auto interrupter = in_background([&] { host.end->interrupt(); });
+      const bool ended = wait_ends_early(host);
+      interrupter.get();
+      if (!ended) {
         ADD_FAILURE() << "in round " << round;
         break;
       }

@@ -343,6 +343,23 @@ TEST_F(TcpFraming, CloseGivesUpOnAPeerThatTakesNothing) {
               HasSubstr("reset"));
 }
 
+TEST_F(TcpFraming, CloseReadsSoThatAPeerWithAFullQueueCanGoOn) {
+  connect();
+  const Payload bulk = pattern(2 * kFloodBytes, 0);
+  host_->end->send(1, {"", bulk});
+  auto closing = std::async(std::launch::async, [&] { host_->close(); });
+  write(FramePrefix{.payload_bytes = bulk.size()});
+  write(text_of(bulk));
+  FramePrefix::Bytes prefix;
+  const Payload received = Payload::allocate(bulk.size());
+  peer_.read(prefix, patience_);
+  peer_.read(received.bytes(), patience_);
+  EXPECT_TRUE(same(received, bulk));
+  peer_.read(prefix, patience_);
+  EXPECT_EQ(FramePrefix::decode(prefix).kind, FrameKind::kGoodbye);
+  closing.get();
+}
+
 TEST_F(TcpFraming, AFrameMayComeAByteAtATime) {
   connect();
   for (const char byte : kFrame) {
@@ -357,7 +374,7 @@ TEST_F(TcpFraming, AFrameMayComeAByteAtATime) {
 
 TEST_F(TcpFraming, ABadPrefixFailsThePeerAfterItsGoodFrames) {
   const std::vector<std::pair<FramePrefix, const char*>> cases{
-      {{.kind = FrameKind{}}, "not a frame"},
+      {{.kind = FrameKind{0x12345678}}, "not a frame"},
       {{.header_bytes = kMaxHeaderBytes + 1}, "a header of 1073741825 bytes"},
       {{.payload_bytes = kMaxPayloadBytes + 1}, "a payload of 274877906945 bytes"},
       {{.payload_bytes = ~uint64_t{0}}, "a payload of"},

@@ -16,9 +16,8 @@ namespace {
 
 uint16_t parse_port(std::string_view address, std::string_view digits) {
   uint16_t port = 0;
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, port);
-  if (error != std::errc() || stop != end) {
+  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), port);
+  if (error != std::errc() || stop != digits.data() + digits.size()) {
     throw InputError(fmt::format("the port of '{}' is not a number from 0 to 65535", address));
   }
   return port;
