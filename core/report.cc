@@ -65,7 +65,7 @@ std::string render_group(const SiteGroup& group, bool colour) {
     return fmt::format("{}:{}", short_path(frame.file), frame.line);
   };
   const auto quote = [&](const Frame& frame) {
-    const std::string line = source_line(frame);
+    std::string line = source_line(frame);
     if (line.empty()) return line;
     const auto margin = fmt::format("{:>8} |", frame.line);
     return fmt::format("{} {}\n", paint(margin, fg(fmt::terminal_color::blue), colour), line);

@@ -54,7 +54,8 @@ bool Ordering::precedes(Point withheld, Point target) {
            (i + 1 == trace.size() || withheld.position < trace[i + 1].first);
   };
   size_t& at = entry->cursor;
-  if (!holds(at) && !holds(++at)) {
+  if (!holds(at)) ++at;
+  if (!holds(at)) {
     const auto limit = [](const auto& pair) { return pair.first; };
     at = std::ranges::upper_bound(trace, withheld.position, {}, limit) - trace.begin() - 1;
   }
