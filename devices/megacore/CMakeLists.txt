@@ -1,0 +1,50 @@
+# Debian's MLIR cannot be found through its CMake package without its tools, so name the libraries.
+set(DRYPOD_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where the headers and libraries of MLIR 22 are")
+set(mlir_libraries MLIRParser MLIRBytecodeReader MLIRAsmParser MLIRBytecodeOpInterface MLIRIR
+                   MLIRSupport LLVMSupport LLVMDemangle)
+list(TRANSFORM mlir_libraries REPLACE ".+" "${DRYPOD_LLVM_ROOT}/lib/lib\\0.a")
+
+add_library(drypod_mosaic_import OBJECT mosaic/import.cc)
+target_include_directories(drypod_mosaic_import SYSTEM PRIVATE ${DRYPOD_LLVM_ROOT}/include)
+target_include_directories(drypod_mosaic_import
+                           PRIVATE $<TARGET_PROPERTY:drypod_devices,INCLUDE_DIRECTORIES>)
+# The libraries are built without assertions, and their headers must agree.
+target_compile_definitions(drypod_mosaic_import PRIVATE NDEBUG)
+target_link_libraries(drypod_devices PRIVATE ${mlir_libraries})
+
+target_sources(drypod_devices PRIVATE
+  $<TARGET_OBJECTS:drypod_mosaic_import>
+  compiler/address.cc
+  compiler/allocations.cc
+  compiler/builder.cc
+  compiler/compile.cc
+  compiler/formula.cc
+  compiler/lifetimes.cc
+  compiler/lower_control.cc
+  compiler/lower_debug.cc
+  compiler/lower_lanes.cc
+  compiler/lower_layout.cc
+  compiler/lower_matmul.cc
+  compiler/lower_memory.cc
+  compiler/lower_reductions.cc
+  compiler/lower_refs.cc
+  compiler/lower_sources.cc
+  compiler/lower_sync.cc
+  compiler/rules.cc
+  compiler/signature.cc
+  compiler/simplify.cc
+  compiler/taint_rules.cc
+  device.cc
+  machine/audit.cc
+  machine/carryover.cc
+  machine/core.cc
+  machine/dma_engine.cc
+  machine/fabric.cc
+  machine/grid_walk.cc
+  machine/pipeline.cc
+  machine/run.cc
+  machine/semaphores.cc
+  machine/sync_unit.cc
+  machine/witness.cc
+  mosaic/ir.cc
+  mosaic/upgrade.cc)

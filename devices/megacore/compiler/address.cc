@@ -1,0 +1,45 @@
+#include "devices/megacore/compiler/address.h"
+
+#include <algorithm>
+
+namespace drypod::megacore {
+
+Address Address::of(Builder& builder, const mosaic::Op& op, size_t operand,
+                    const mosaic::Type& value) {
+  require(operand < op.operands.size(), "it lacks an operand");
+  Address address{.ref = builder.value(op.operands[operand])};
+  builder.buffer_of(address.ref);
+  const int rank = address.ref.type.shape.size();
+  require(operand + rank < op.operands.size() && value.shape.size() <= rank &&
+              value.element == address.ref.type.element,
+          "its indices or value do not fit the memref");
+  address.indices = builder.values(std::span(op.operands).subspan(operand + 1, rank));
+  require(std::ranges::all_of(address.indices, &mosaic::Type::is_scalar, &Register::type),
+          "an index is not a scalar");
+
+  address.dropped_dims = rank - value.shape.size();
+  address.shape = value.shape;
+  if (op.attributes.has("strides")) address.steps = op.attributes.dims("strides");
+  if (address.steps.empty()) address.steps = Dims::filled(rank, 1);
+  const auto is_forward = [](int64_t step) { return step > 0 && step <= INT32_MAX; };
+  require(address.steps.size() == rank && std::ranges::all_of(address.steps, is_forward),
+          "its strides do not fit the memref");
+  const bool is_narrowed =
+      bit_width(value.element) < bit_width(builder.buffer_of(address.ref).type);
+  require(!is_narrowed || address.steps == Dims::filled(rank, 1),
+          "it has strides, and its memref is cast to a narrower type");
+  return address;
+}
+
+memory::Ref Address::locate(Registers& registers, const Dims& start, const Dims& size) const {
+  memory::Ref part = registers.ref(ref);
+  for (int d = 0; d < steps.size(); ++d) {
+    const int own = d - dropped_dims;
+    part.slice(d, registers.scalar(indices[d]) + (own < 0 ? 0 : start[own] * steps[d]),
+               own < 0 ? 1 : size[own], steps[d]);
+  }
+  for (int d = 0; d < dropped_dims; ++d) part.squeeze(0);
+  return part;
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/machine/registers.h"
+
+namespace drypod::megacore {
+
+// The elements that a load or store touches.
+struct Address {
+  Register ref;
+  std::vector<Register> indices;
+  Dims shape;  // the value's
+  Dims steps;
+  int dropped_dims = 0;  // leading ones, which the value lacks
+
+  // `operand` is where the op's reference is; the indices follow it.
+  static Address of(Builder& builder, const mosaic::Op& op, size_t operand,
+                    const mosaic::Type& value);
+
+  memory::Ref locate(Registers& registers) const {
+    return locate(registers, Dims::filled(shape.size(), 0), shape);
+  }
+  // A box of the elements, given in the value's own dimensions.
+  memory::Ref locate(Registers& registers, const Dims& start, const Dims& size) const;
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,101 @@
+#include "devices/megacore/compiler/allocations.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace drypod::megacore {
+namespace {
+
+constexpr int64_t kLanes = 128;
+constexpr double kMostElements = 0x1p44;
+
+// The hardware may pad rows as well, by an amount that depends on the layout that it picks.
+int64_t bytes_in_vmem(const mosaic::Type& type) {
+  Dims shape = type.shape;
+  if (shape.size() >= 2) shape.back() = round_up(shape.back(), kLanes);
+  return shape.product() * std::max(bit_width(type.element), 2) / 8;
+}
+
+void require_static(const std::string& name, const Dims& shape) {
+  double elements = 1;
+  for (const int64_t size : shape) elements *= size < 0 ? kMostElements : static_cast<double>(size);
+  if (elements >= kMostElements) throw InputError(name + " has a dynamic or absurd shape");
+}
+
+// Whether any block of that shape is one run of its array's bytes.
+bool is_contiguous(const Dims& block, const Dims& array) {
+  int d = block.size() - 1;
+  while (d > 0 && block[d] == array[d]) --d;
+  return std::all_of(block.begin(), block.begin() + std::max(d, 0),
+                     [](int64_t size) { return size == 1; });
+}
+
+}  // namespace
+
+Allocations::Allocations(Program& program) : program_(program) {
+  add_semaphores(
+      "the barrier semaphore", {},
+      program.kernel.collective_id ? checks::Lifetime::kExecution : checks::Lifetime::kKernel);
+}
+
+int32_t Allocations::add_binding(std::string name, ElementType type, const Dims& shape,
+                                 int binding) {
+  program_.debug.buffers.push_back({std::move(name), type, shape, /*per_core=*/false});
+  program_.placements.push_back({.binding = binding});
+  return static_cast<int32_t>(program_.placements.size()) - 1;
+}
+
+int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type, int copies) {
+  require_static(name, type.shape);
+  const bool per_core = type.space != mosaic::Space::kHbm;
+  int64_t& extent = per_core ? program_.core_bytes : program_.chip_bytes;
+  program_.debug.buffers.push_back({std::move(name), type.element, type.shape, per_core});
+  program_.placements.push_back({.offset = extent});
+  extent += round_up(type.bytes(), kCacheLine);
+
+  if (type.space == mosaic::Space::kVmem) in_use_.vmem_bytes += copies * bytes_in_vmem(type);
+  if (type.space == mosaic::Space::kSmem) in_use_.smem_bytes += copies * type.bytes();
+  note_peak();
+  return static_cast<int32_t>(program_.placements.size()) - 1;
+}
+
+int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
+                                    checks::Lifetime lifetime) {
+  require_static(name, type.shape);
+  const int32_t first = program_.debug.semaphore_count();
+  if (first + type.shape.product() > INT32_MAX) throw InputError(name + " is absurdly large");
+  program_.debug.semaphores.push_back(
+      {std::move(name), type.shape, first, type.counts_bytes, lifetime});
+  in_use_.semaphores += type.shape.product();
+  note_peak();
+  return static_cast<int32_t>(program_.debug.semaphores.size()) - 1;
+}
+
+void Allocations::finish() {
+  std::vector<checks::BufferInfo>& buffers = program_.debug.buffers;
+  for (const auto& [buffer, semaphores] : dmas_) {
+    buffers[buffer].moved = true;
+    buffers[buffer].exposed |= program_.debug.semaphores[semaphores].shared;
+  }
+  for (Window& window : program_.windows) {
+    const checks::BufferInfo& block = buffers[window.buffer];
+    checks::BufferInfo& array = buffers[window.array];
+    const bool is_aliased =
+        program_.kernel.aliases.contains(*program_.placements[window.array].binding);
+    array.written |= window.is_output;
+    array.moved |= is_aliased;
+    window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !is_aliased &&
+                               !window.reloads &&
+                               !(block.written && (block.exposed || !window.is_output));
+  }
+}
+
+void Allocations::note_peak() {
+  Program::Needs& peak = program_.needs;
+  peak = {std::max(peak.vmem_bytes, in_use_.vmem_bytes),
+          std::max(peak.smem_bytes, in_use_.smem_bytes),
+          std::max(peak.semaphores, in_use_.semaphores)};
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,205 @@
+#include "devices/megacore/compiler/builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using mosaic::Op;
+using mosaic::Type;
+using mosaic::ValueId;
+
+constexpr double kMostVectorElements = 0x1p31;
+
+// An error that already names its op, which enclosing ops pass on as it is.
+class Refusal : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+bool is_terminator(const Op& op) {
+  return op.name == "scf.yield" || op.name == "scf.condition" || op.name == "tpu.yield" ||
+         op.name == "func.return";
+}
+
+}  // namespace
+
+void require(bool condition, std::string_view reason) {
+  if (!condition) throw InputError(std::string(reason));
+}
+
+std::string place_prefix(const Stack& stack) {
+  return stack.empty() ? "" : fmt::format("{}:{}: ", stack[0].file, stack[0].line);
+}
+
+Builder::Builder(const std::vector<Type>& types, const Lifetimes& lifetimes, Program& program,
+                 Allocations& allocations)
+    : types_(types),
+      lifetimes_(lifetimes),
+      program_(program),
+      allocations_(allocations),
+      slots_(types.size(), -1) {
+  program.values = static_cast<int32_t>(types.size());
+}
+
+std::vector<Register> Builder::lower(const mosaic::Block& block) {
+  const Op* const parent = op_;
+  std::vector<Register> yielded;
+  for (const Op& op : block.ops) {
+    ++now_;
+    op_ = &op;
+    if (is_terminator(op)) {
+      yielded = values(op.operands);
+    } else {
+      lower_op(op);
+    }
+  }
+  op_ = parent;
+  return yielded;
+}
+
+void Builder::lower_op(const Op& op) {
+  try {
+    const Rule* const rule = rule_for(op.name);
+    require(rule != nullptr, "it is not supported");
+    require(op.regions.empty() || rule->nature == Nature::kOther, "it has a region");
+    rule->lower(*this);
+  } catch (const Refusal&) {
+    throw;
+  } catch (const InputError& error) {
+    throw Refusal(fmt::format("{}drypod cannot run the op {} in the kernel {}: {}",
+                              place_prefix(program_.debug.sites[op.site]), op.name,
+                              program_.kernel.name, error.what()));
+  }
+}
+
+void Builder::finish() {
+  program_.arena_bytes = arena_.extent();
+  program_.vector_slots = static_cast<int32_t>(vector_slots_.extent());
+  program_.ref_slots = static_cast<int32_t>(ref_slots_.extent());
+}
+
+Register Builder::value(ValueId id) const {
+  if (id == mosaic::kNoValue) return {};
+  require(slots_[id] >= 0, "an operand is the result of an op that has none");
+  return {types_[id], id, slots_[id]};
+}
+
+std::vector<Register> Builder::values(std::span<const ValueId> ids) const {
+  std::vector<Register> registers;
+  for (const ValueId id : ids) registers.push_back(value(id));
+  return registers;
+}
+
+Register Builder::operand(size_t index) const {
+  require(index < op_->operands.size(), "it lacks an operand");
+  return value(op_->operands[index]);
+}
+
+const Type& Builder::result_type(size_t index) const {
+  require(index < op_->results.size(), "it lacks a result");
+  return types_[op_->results[index]];
+}
+
+Register Builder::define(ValueId id) {
+  Register defined = make_register(types_[id], id);
+  slots_[id] = defined.slot;
+  return defined;
+}
+
+Register Builder::define_result(size_t index) {
+  require(index < op_->results.size(), "it lacks a result");
+  return define(op_->results[index]);
+}
+
+Register Builder::define_scalar(ValueId id, int32_t bits) {
+  require(types_[id].unsupported.empty(),
+          "the type " + types_[id].unsupported + " is not supported");
+  slots_[id] = constant(bits).slot;
+  return value(id);
+}
+
+void Builder::define_ref(ValueId id, int32_t allocation) {
+  require(types_[id].is_ref(), "a memref is expected");
+  allocation_of_[id] = allocation;
+  emit([ref = define(id), allocation](Core& core) {
+    core.registers().ref(ref) = memory::Ref::whole(allocation, ref.type.element, ref.type.shape);
+  });
+}
+
+Register Builder::temporary(const Type& type) { return make_register(type, program_.values++); }
+
+Register Builder::constant(int32_t bits) {
+  const auto [slot, is_new] = constant_slots_.try_emplace(bits, program_.initial_scalars.size());
+  if (is_new) program_.initial_scalars.push_back(bits);
+  return {Type(), program_.values++, slot->second};
+}
+
+Storage Builder::scratch(int64_t bytes) {
+  return {arena_.take(round_up(bytes, kCacheLine), now_, now_)};
+}
+
+Storage Builder::storage_for(const Register& value) {
+  return {arena_.take(round_up(value.type.bytes(), kCacheLine), now_, end_of(value.id))};
+}
+
+int32_t Builder::allocation_of(const Register& ref) const {
+  require(ref && ref.type.is_ref(), "a memref is expected");
+  return allocation_of_.at(lifetimes_.root(ref.id));
+}
+
+checks::BufferInfo& Builder::buffer_of(const Register& ref) {
+  const int32_t buffer = allocation_of(ref);
+  require(types_[lifetimes_.root(ref.id)].space != mosaic::Space::kSemaphores,
+          "it uses a semaphore as data");
+  return program_.debug.buffers[buffer];
+}
+
+checks::SemaphoreInfo& Builder::semaphores_of(const Register& ref) {
+  const int32_t array = allocation_of(ref);
+  require(types_[lifetimes_.root(ref.id)].space == mosaic::Space::kSemaphores,
+          "it uses data as a semaphore");
+  return program_.debug.semaphores[array];
+}
+
+bool Builder::is_zero_constant(const Register& value) const {
+  const Op* const definition = lifetimes_.definition(lifetimes_.root(value.id));
+  return definition != nullptr && definition->name == "arith.constant" &&
+         std::ranges::all_of(definition->attributes.at("value").elements,
+                             [](std::byte byte) { return byte == std::byte{0}; });
+}
+
+size_t Builder::emit(Action run, Action track, int64_t cost) {
+  program_.code.push_back({std::move(run), std::move(track), op_ != nullptr ? op_->site : 0,
+                           static_cast<int32_t>(std::clamp<int64_t>(cost, 1, INT32_MAX))});
+  return program_.code.size() - 1;
+}
+
+Register Builder::make_register(const Type& type, int32_t id) {
+  require(type.unsupported.empty(), "the type " + type.unsupported + " is not supported");
+  if (type.is_scalar()) {
+    program_.initial_scalars.push_back(0);
+    return {type, id, static_cast<int32_t>(program_.initial_scalars.size()) - 1};
+  }
+  if (!type.is_ref()) {
+    double elements = 1;
+    for (const int64_t size : type.shape)
+      elements *= static_cast<double>(std::max<int64_t>(size, 0));
+    require(elements > 0 && elements <= kMostVectorElements, "a vector is empty or absurdly large");
+  }
+  Planner& slots = type.is_ref() ? ref_slots_ : vector_slots_;
+  return {type, id, static_cast<int32_t>(slots.take(1, now_, end_of(id)))};
+}
+
+int32_t Builder::end_of(int32_t id) const {
+  return id < std::ssize(types_) ? lifetimes_.end(id) : now_;
+}
+
+}  // namespace drypod::megacore

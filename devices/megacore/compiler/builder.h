@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "devices/megacore/compiler/allocations.h"
+#include "devices/megacore/compiler/lifetimes.h"
+#include "devices/megacore/compiler/planner.h"
+#include "devices/megacore/machine/program.h"
+
+namespace drypod::megacore {
+
+// Throws InputError with `reason`, unless `condition` holds. The builder adds the op and its line.
+void require(bool condition, std::string_view reason);
+
+// "ring.py:12: ", to start an error with; empty if the stack is.
+std::string place_prefix(const Stack& stack);
+
+// Turns a simplified body into a program's code, op by op, through each op's rule.
+class Builder {
+ public:
+  // All of these outlive it.
+  Builder(const std::vector<mosaic::Type>& types, const Lifetimes& lifetimes, Program& program,
+          Allocations& allocations);
+
+  Program& program() { return program_; }
+  Allocations& allocations() { return allocations_; }
+  const Lifetimes& lifetimes() const { return lifetimes_; }
+
+  // Lowers the block's ops but for its terminator, and returns that one's operands.
+  std::vector<Register> lower(const mosaic::Block& block);
+  void finish();
+
+  // The op being lowered, and the one after it.
+  const mosaic::Op& op() const { return *op_; }
+  const mosaic::Op& next_op() const { return op_[1]; }
+  const mosaic::Attributes& attributes() const { return op_->attributes; }
+  // An absent register for kNoValue.
+  Register value(mosaic::ValueId id) const;
+  std::vector<Register> values(std::span<const mosaic::ValueId> ids) const;
+  Register operand(size_t index) const;
+  const mosaic::Type& result_type(size_t index = 0) const;
+
+  // These give a value its register.
+  Register define(mosaic::ValueId id);
+  Register define_result(size_t index = 0);
+  Register define_scalar(mosaic::ValueId id, int32_t bits);
+  // Also makes it refer to the whole of a buffer, or of an array of semaphores.
+  void define_ref(mosaic::ValueId id, int32_t allocation);
+  // These last for the current op only.
+  Register temporary(const mosaic::Type& type);
+  Register constant(int32_t bits);
+  Storage scratch(int64_t bytes);
+
+  // Room for a vector's elements, for as long as it lives.
+  Storage storage_for(const Register& value);
+
+  // What a reference refers to a part of.
+  int32_t allocation_of(const Register& ref) const;
+  checks::BufferInfo& buffer_of(const Register& ref);
+  checks::SemaphoreInfo& semaphores_of(const Register& ref);
+  bool is_zero_constant(const Register& value) const;
+
+  // Returns the instruction's address.
+  size_t emit(Action run, Action track = {}, int64_t cost = 10);
+  size_t next_address() const { return program_.code.size(); }
+  // For a jump whose target was not yet known.
+  void patch(size_t address, Action run) { program_.code[address].run = std::move(run); }
+
+ private:
+  void lower_op(const mosaic::Op& op);
+  Register make_register(const mosaic::Type& type, int32_t id);
+  int32_t end_of(int32_t id) const;
+
+  const std::vector<mosaic::Type>& types_;
+  const Lifetimes& lifetimes_;
+  Program& program_;
+  Allocations& allocations_;
+
+  const mosaic::Op* op_ = nullptr;
+  int32_t now_ = 0;
+  std::vector<int32_t> slots_;                                  // by value
+  std::unordered_map<mosaic::ValueId, int32_t> allocation_of_;  // by root
+  std::unordered_map<int32_t, int32_t> constant_slots_;         // by bits
+  Planner arena_;
+  Planner vector_slots_;
+  Planner ref_slots_;
+};
+
+}  // namespace drypod::megacore

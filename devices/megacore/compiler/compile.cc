@@ -1,0 +1,59 @@
+#include "devices/megacore/compiler/compile.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "core/error.h"
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/compiler/signature.h"
+#include "devices/megacore/machine/core.h"
+#include "devices/megacore/mosaic/import.h"
+#include "devices/megacore/mosaic/upgrade.h"
+
+namespace drypod::megacore {
+namespace {
+
+void emit_grid_loop(Builder& builder, const Step& step) {
+  Grid& grid = builder.program().grid;
+  for (int axis = 0; axis < grid.bounds.size(); ++axis) {
+    grid.indices.push_back(builder.define(step.body.arguments[axis]));
+    require(grid.indices.back().type.is_scalar(), "a grid index is not a scalar");
+  }
+  for (const auto& [argument, allocation] : step.refs) builder.define_ref(argument, allocation);
+  const size_t head = builder.emit([](Core& core) { core.next_step(); });
+  builder.lower(step.body);
+  builder.emit([head](Core& core) { core.jump(head); });
+  builder.finish();
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> compile_kernel(KernelSpec spec) {
+  auto program = std::make_shared<Program>();
+  program->kernel = std::move(spec);
+  const KernelSpec& kernel = program->kernel;
+  Allocations allocations(*program);
+  mosaic::Module module;
+  Step step;
+  try {
+    module = mosaic::import_module(kernel.module);
+    mosaic::upgrade(module);
+    step = bind_signature(module, *program, allocations);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}drypod cannot run the kernel {}: {}",
+                                 place_prefix(kernel.call_stack), kernel.name, error.what()));
+  }
+  program->debug.kernel = kernel.name;
+  program->debug.sites = std::move(module.sites);
+  program->debug.sites[0] = kernel.call_stack;
+
+  simplify(step.body, module.types, std::move(step.replacements));
+  const Lifetimes lifetimes(step.body, module.types);
+  Builder builder(module.types, lifetimes, *program, allocations);
+  emit_grid_loop(builder, step);
+  allocations.finish();
+  return program;
+}
+
+}  // namespace drypod::megacore

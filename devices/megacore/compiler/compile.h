@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "core/kernel_spec.h"
+#include "devices/megacore/machine/program.h"
+
+namespace drypod::megacore {
+
+// Throws InputError, naming the op and the user's line where it can.
+std::shared_ptr<const Program> compile_kernel(KernelSpec spec);
+
+}  // namespace drypod::megacore

@@ -1,0 +1,214 @@
+#include "devices/megacore/compiler/formula.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "devices/megacore/compiler/address.h"
+#include "devices/megacore/compiler/simplify.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::kMostSources;
+using memory::Operand;
+using memory::View;
+using simd::LaneOp;
+
+constexpr int kLaneBytes = 4;
+
+template <typename Lane, typename Function>
+Action inline_scalar(int32_t result, int32_t a, int32_t b) {
+  return [=](Core& core) {
+    Registers& registers = core.registers();
+    registers.scalar(result) = static_cast<int32_t>(
+        Function()(static_cast<Lane>(registers.scalar(a)), static_cast<Lane>(registers.scalar(b))));
+  };
+}
+
+// The commonest ops of address and loop code skip the SIMD loop's set-up.
+auto find_inline_scalar(LaneOp op) -> Action (*)(int32_t, int32_t, int32_t) {
+  switch (op) {
+    case LaneOp::kAddI:
+      return inline_scalar<uint32_t, std::plus<>>;
+    case LaneOp::kSubI:
+      return inline_scalar<uint32_t, std::minus<>>;
+    case LaneOp::kMulI:
+      return inline_scalar<uint32_t, std::multiplies<>>;
+    case LaneOp::kAnd:
+      return inline_scalar<uint32_t, std::bit_and<>>;
+    case LaneOp::kOr:
+      return inline_scalar<uint32_t, std::bit_or<>>;
+    case LaneOp::kEqI:
+      return inline_scalar<int32_t, std::equal_to<>>;
+    case LaneOp::kNeI:
+      return inline_scalar<int32_t, std::not_equal_to<>>;
+    case LaneOp::kLtS:
+      return inline_scalar<int32_t, std::less<>>;
+    default:
+      return nullptr;
+  }
+}
+
+Action scalar_step(simd::Kernel kernel, const Register& result,
+                   const std::vector<Register>& sources) {
+  std::array<int32_t, kMostSources> slots{};
+  std::ranges::transform(sources, slots.begin(), &Register::slot);
+  return [kernel, slots, target = result.slot](Core& core) {
+    const auto at = [&](int32_t slot) {
+      return reinterpret_cast<std::byte*>(&core.registers().scalar(slot));
+    };
+    std::array<simd::Source, kMostSources> blocks{};
+    for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = {at(slots[i]), 0, false};
+    kernel({1, 1}, {at(target), 0}, blocks.data());
+  };
+}
+
+struct VectorStep {
+  simd::Kernel kernel;
+  Register result;
+  Storage storage;
+  std::vector<Register> sources;
+  std::optional<Address> store;  // where the result goes next
+
+  void operator()(Core& core) const {
+    Registers& registers = core.registers();
+    std::array<View, kMostSources> views;
+    std::array<Operand, kMostSources> all{};
+    Dims shape = Dims::filled(result.type.shape.size(), 1);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      views[i] = registers.view(sources[i]);
+      all[i] = {&views[i], sources[i].type.element_bytes()};
+      for (int d = 0; d < shape.size(); ++d) {
+        if (views[i].strides[d] != 0) shape[d] = result.type.shape[d];
+      }
+    }
+    const std::span<const Operand> operands(all.data(), sources.size());
+    const int bytes = result.type.element_bytes();
+    View target = View::dense(registers.at(storage), shape, bytes);
+    if (store && shape == result.type.shape) aim_at_memory(core, operands, target);
+    map(kernel, shape, {&target, bytes}, operands);
+    for (int d = 0; d < shape.size(); ++d) {
+      if (shape[d] == 1) target.strides[d] = 0;
+    }
+    registers.set(result, target);
+  }
+
+  // The store then finds its value already there.
+  void aim_at_memory(Core& core, std::span<const Operand> operands, View& target) const {
+    const memory::Ref ref = store->locate(core.registers());
+    const int bytes = result.type.element_bytes();
+    if (!ref.in_bounds() || !ref.is_plain()) return;
+    const View place = ref.view(core.port().buffer(ref.buffer).data());
+    const bool is_safe = std::ranges::all_of(operands, [&](const Operand& source) {
+      return !may_overlap(ref.shape, {&place, bytes}, source) ||
+             (source.element_bytes == bytes && same_elements(ref.shape, place, *source.view));
+    });
+    if (is_safe) target = place;
+  }
+};
+
+Action taint_rule(std::optional<LaneOp> op, const Register& result,
+                  const std::vector<Register>& sources) {
+  if (op == LaneOp::kSelect) return taint_selected(result, sources[0], sources[1], sources[2]);
+  if (op == LaneOp::kAnd || op == LaneOp::kMulI) {
+    return taint_unless_decided(result, sources[0], sources[1], 0);
+  }
+  if (op == LaneOp::kOr) {
+    return taint_unless_decided(result, sources[0], sources[1],
+                                result.type.element == ElementType::kI1 ? 1 : UINT32_MAX);
+  }
+  return taint_lanewise(result, sources);
+}
+
+}  // namespace
+
+Formula::Term Formula::input(const Register& value) {
+  require(!value.type.is_ref(), "it computes on a memref");
+  nodes_.push_back({.value = value});
+  return {nodes_.size() - 1};
+}
+
+Formula::Term Formula::apply(LaneOp op, std::vector<Term> sources) {
+  for (const Term source : sources) {
+    require(nodes_[source.index].value.type.element_bytes() == kLaneBytes,
+            "an operand has the wrong type");
+  }
+  return add_step(simd::lane_kernel(op), op, std::move(sources), ElementType::kI32);
+}
+
+Formula::Term Formula::widen(Term stored, ElementType type, bool sign_extend) {
+  const bool is_wide = type == ElementType::kI1 ? !sign_extend : bit_width(type) == 32;
+  if (is_wide) return stored;
+  return add_step(simd::widen_kernel(type, sign_extend), {}, {stored}, ElementType::kI32);
+}
+
+Formula::Term Formula::narrow(Term lanes, ElementType type) {
+  if (bit_width(type) == 32) return lanes;
+  return add_step(simd::narrow_kernel(type), {}, {lanes}, type);
+}
+
+void Formula::emit(Term value, const Register& result) {
+  if (nodes_[value.index].kernel == nullptr) {
+    const ElementType type = bits_type(nodes_[value.index].value.type.element);
+    value = narrow(apply(LaneOp::kOr, {widen(value, type), constant(0)}), type);
+  }
+  const mosaic::Type& computed = nodes_[value.index].value.type;
+  require(computed.kind == result.type.kind && computed.shape == result.type.shape &&
+              computed.element_bytes() == result.type.element_bytes(),
+          "its result has the wrong type");
+  for (size_t i = 0; i <= value.index; ++i) {
+    Node& node = nodes_[i];
+    if (node.kernel == nullptr) continue;
+    node.value = i == value.index ? result : builder_.temporary(node.value.type);
+    emit_step(node, i == value.index && builder_.attributes().flag(kFeedsStore));
+  }
+}
+
+Formula::Term Formula::add_step(simd::Kernel kernel, std::optional<LaneOp> op,
+                                std::vector<Term> sources, ElementType element) {
+  mosaic::Type type;
+  for (const Term source : sources) {
+    const mosaic::Type& from = nodes_[source.index].value.type;
+    if (from.is_scalar()) continue;
+    require(type.is_scalar() || type.shape == from.shape, "its operands differ in shape");
+    type = from;
+  }
+  type.element = element;
+  nodes_.push_back({{.type = type}, kernel, op, std::move(sources)});
+  return {nodes_.size() - 1};
+}
+
+void Formula::emit_step(const Node& step, bool may_write_in_place) {
+  const Register& result = step.value;
+  std::vector<Register> sources;
+  sources.reserve(step.sources.size());
+  for (const Term source : step.sources) sources.push_back(nodes_[source.index].value);
+  Action track = taint_rule(step.op, result, sources);
+
+  if (result.type.is_scalar()) {
+    const auto make = step.op ? find_inline_scalar(*step.op) : nullptr;
+    builder_.emit(make != nullptr ? make(result.slot, sources[0].slot, sources[1].slot)
+                                  : scalar_step(step.kernel, result, sources),
+                  std::move(track));
+    return;
+  }
+  VectorStep run{step.kernel, result, builder_.storage_for(result), std::move(sources)};
+  if (may_write_in_place) run.store = Address::of(builder_, builder_.next_op(), 1, result.type);
+  builder_.emit(std::move(run), std::move(track), 50 + result.type.shape.product() / 4);
+}
+
+ElementType bits_type(ElementType type) {
+  switch (storage_bytes(type)) {
+    case 1:
+      return ElementType::kI8;
+    case 2:
+      return ElementType::kI16;
+    default:
+      return ElementType::kI32;
+  }
+}
+
+}  // namespace drypod::megacore

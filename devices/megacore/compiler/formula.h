@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/simd/kernels.h"
+
+namespace drypod::megacore {
+
+// A chain of lanewise steps over scalars, or vectors of one shape. Each step is one SIMD loop,
+// which skips the dimensions that all of its sources broadcast.
+class Formula {
+ public:
+  struct Term {
+    size_t index;
+  };
+
+  explicit Formula(Builder& builder) : builder_(builder) {}
+
+  // As it is stored.
+  Term input(const Register& value);
+  // As 32-bit lanes.
+  Term lanes(const Register& value, bool sign_extend = false) {
+    return widen(input(value), value.type.element, sign_extend);
+  }
+  Term constant(uint32_t bits) { return input(builder_.constant(static_cast<int32_t>(bits))); }
+
+  Term apply(simd::LaneOp op, std::vector<Term> sources);
+  Term widen(Term stored, ElementType type, bool sign_extend = false);
+  Term narrow(Term lanes, ElementType type);
+
+  // Emits the steps. `value` is the last one, or an input, and is stored as `result`'s type is.
+  void emit(Term value, const Register& result);
+
+ private:
+  struct Node {
+    Register value;  // of a step, only the type until it is emitted
+    simd::Kernel kernel = nullptr;
+    std::optional<simd::LaneOp> op;
+    std::vector<Term> sources;
+  };
+
+  Term add_step(simd::Kernel kernel, std::optional<simd::LaneOp> op, std::vector<Term> sources,
+                ElementType type);
+  void emit_step(const Node& step, bool may_write_in_place);
+
+  Builder& builder_;
+  std::vector<Node> nodes_;
+};
+
+// The integer type that is stored as `type` is.
+ElementType bits_type(ElementType type);
+
+}  // namespace drypod::megacore

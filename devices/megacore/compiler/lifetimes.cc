@@ -1,0 +1,82 @@
+#include "devices/megacore/compiler/lifetimes.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/error.h"
+#include "devices/megacore/compiler/rules.h"
+
+namespace drypod::megacore {
+
+using mosaic::Op;
+using mosaic::ValueId;
+
+Lifetimes::Lifetimes(const mosaic::Block& body, const std::vector<mosaic::Type>& types)
+    : values_(types.size()) {
+  for (const ValueId argument : body.arguments) values_[argument] = {0, INT32_MAX, argument};
+  for (const Op& op : body.ops) visit(op, types);
+  for (const ValueId view : views_ | std::views::reverse) {
+    Life& source = values_[values_[view].definition->operands[0]];
+    source.end = std::max(source.end, values_[view].end);
+  }
+}
+
+bool Lifetimes::may_change_during(ValueId ref, ValueId value) const {
+  const auto any_within = [&life = values_[value]](const std::vector<int32_t>& times) {
+    const auto next = std::ranges::upper_bound(times, life.begin);
+    return next != times.end() && *next < life.end;
+  };
+  const auto stores = stores_.find(root(ref));
+  return (stores != stores_.end() && any_within(stores->second)) ||
+         (values_[root(ref)].is_moved_by_dma && any_within(syncs_));
+}
+
+void Lifetimes::visit(const Op& op, const std::vector<mosaic::Type>& types) {
+  ++now_;
+  const Nature nature = nature_of(op.name);
+  if (nature == Nature::kSync) syncs_.push_back(now_);
+  for (const ValueId operand : op.operands) {
+    use(operand);
+    if (!types[operand].is_ref()) continue;
+    if (nature == Nature::kStore) stores_[root(operand)].push_back(now_);
+    if (nature == Nature::kSync) values_[root(operand)].is_moved_by_dma = true;
+  }
+  for (const ValueId result : op.results) define(result, &op);
+  if (nature == Nature::kView && !op.operands.empty() && !op.results.empty()) {
+    values_[op.results[0]].root = root(op.operands[0]);
+    views_.push_back(op.results[0]);
+  }
+  if (op.regions.empty()) return;
+
+  const bool is_loop = op.name == "scf.for" || op.name == "scf.while";
+  std::vector<ValueId> held = op.results;
+  for (const mosaic::Block& region : op.regions) {
+    for (const ValueId argument : region.arguments) define(argument, nullptr);
+    held.insert(held.end(), region.arguments.begin(), region.arguments.end());
+  }
+  if (is_loop) loops_.push_back({now_, {}});
+  for (const mosaic::Block& region : op.regions) {
+    for (const Op& nested : region.ops) visit(nested, types);
+  }
+  if (is_loop) {
+    held.insert(held.end(), loops_.back().needed_throughout.begin(),
+                loops_.back().needed_throughout.end());
+    loops_.pop_back();
+  }
+  for (const ValueId value : held) values_[value].end = std::max(values_[value].end, now_);
+}
+
+void Lifetimes::define(ValueId value, const Op* definition) {
+  values_[value] = {now_, now_, value, definition};
+}
+
+void Lifetimes::use(ValueId value) {
+  Life& life = values_[value];
+  if (life.root == mosaic::kNoValue) throw InputError("an op uses a value of another function");
+  life.end = std::max(life.end, now_);
+  const auto outermost =
+      std::ranges::find_if(loops_, [&](const Loop& loop) { return loop.begin >= life.begin; });
+  if (outermost != loops_.end()) outermost->needed_throughout.push_back(value);
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,343 @@
+// Ops that work on each element alone.
+
+#include <array>
+#include <utility>
+
+#include "devices/megacore/compiler/formula.h"
+#include "devices/megacore/compiler/rules.h"
+
+namespace drypod::megacore {
+namespace {
+
+using simd::LaneOp;
+using Term = Formula::Term;
+using enum LaneOp;
+
+constexpr int kF32MantissaBits = 23;
+constexpr uint32_t kF32SignBit = 0x8000'0000;
+constexpr uint32_t kF32Infinity = 0x7F80'0000;
+
+// A rule whose result is `compute`'s 32-bit lanes, narrowed to the result's type.
+template <typename Compute>
+Rule lanewise(Compute compute) {
+  return {Nature::kLanewise, [compute](Builder& builder) {
+            Formula formula(builder);
+            const Term lanes = compute(builder, formula);
+            const Register result = builder.define_result();
+            formula.emit(formula.narrow(lanes, result.type.element), result);
+          }};
+}
+
+// A rule whose result is `compute`'s, which is already as it is stored.
+template <typename Compute>
+Rule lanewise_stored(Compute compute) {
+  return {Nature::kLanewise, [compute](Builder& builder) {
+            Formula formula(builder);
+            const Term stored = compute(builder, formula);
+            formula.emit(stored, builder.define_result());
+          }};
+}
+
+Rule unary(LaneOp op, bool is_signed = false) {
+  return lanewise(
+      [=](Builder& b, Formula& f) { return f.apply(op, {f.lanes(b.operand(0), is_signed)}); });
+}
+
+Rule binary(LaneOp op, bool is_signed = false) {
+  return lanewise([=](Builder& b, Formula& f) {
+    return f.apply(op, {f.lanes(b.operand(0), is_signed), f.lanes(b.operand(1), is_signed)});
+  });
+}
+
+// These keep an i1 at 0 or 1 by themselves.
+Rule bitwise(LaneOp op) {
+  return lanewise_stored([=](Builder& b, Formula& f) {
+    const Term lanes = f.apply(op, {f.lanes(b.operand(0)), f.lanes(b.operand(1))});
+    const ElementType type = b.result_type().element;
+    return type == ElementType::kI1 ? lanes : f.narrow(lanes, type);
+  });
+}
+
+Rule resize(bool is_signed) {
+  return lanewise([=](Builder& b, Formula& f) { return f.lanes(b.operand(0), is_signed); });
+}
+
+Rule float_to_integer(bool is_signed) {
+  return lanewise([=](Builder& b, Formula& f) {
+    const Term wide = f.apply(is_signed ? kFToS : kFToU, {f.lanes(b.operand(0))});
+    const int bits = bit_width(b.result_type().element);
+    if (bits == 32) return wide;
+    if (!is_signed) return f.apply(kMinU, {wide, f.constant((1U << bits) - 1)});
+    const uint32_t largest = (1U << (bits - 1)) - 1;
+    return f.apply(kMaxS, {f.apply(kMinS, {wide, f.constant(largest)}), f.constant(~largest)});
+  });
+}
+
+struct Comparison {
+  LaneOp op;
+  bool swaps = false;
+  bool negates = false;
+  bool is_signed = false;
+};
+
+Term compare(Builder& b, Formula& f, const Comparison& how) {
+  Term left = f.lanes(b.operand(0), how.is_signed);
+  Term right = f.lanes(b.operand(1), how.is_signed);
+  if (how.swaps) std::swap(left, right);
+  const Term holds = f.apply(how.op, {left, right});
+  return how.negates ? f.apply(kXor, {holds, f.constant(1)}) : holds;
+}
+
+Term compare_integers(Builder& b, Formula& f) {
+  static constexpr auto kPredicates = std::to_array<Comparison>({
+      {kEqI},
+      {kNeI},
+      {.op = kLtS, .is_signed = true},
+      {.op = kLeS, .is_signed = true},
+      {.op = kLtS, .swaps = true, .is_signed = true},
+      {.op = kLeS, .swaps = true, .is_signed = true},
+      {kLtU},
+      {kLeU},
+      {.op = kLtU, .swaps = true},
+      {.op = kLeU, .swaps = true},
+  });
+  const auto predicate = static_cast<size_t>(b.attributes().integer("predicate"));
+  require(predicate < kPredicates.size(), "its predicate is unknown");
+  return compare(b, f, kPredicates[predicate]);
+}
+
+Term compare_floats(Builder& b, Formula& f) {
+  // MLIR's predicates from 1. Pallas lowers `!=` to "one", and a TPU finds NaNs with that.
+  static constexpr auto kPredicates = std::to_array<Comparison>({
+      {kEqF},                                        // oeq
+      {.op = kLtF, .swaps = true},                   // ogt
+      {.op = kLeF, .swaps = true},                   // oge
+      {kLtF},                                        // olt
+      {kLeF},                                        // ole
+      {kNeF},                                        // one
+      {.op = kUnordered, .negates = true},           // ord
+      {kEqF},                                        // ueq, completed below
+      {.op = kLeF, .negates = true},                 // ugt
+      {.op = kLtF, .negates = true},                 // uge
+      {.op = kLeF, .swaps = true, .negates = true},  // ult
+      {.op = kLtF, .swaps = true, .negates = true},  // ule
+      {kNeF},                                        // une
+      {kUnordered},                                  // uno
+  });
+  constexpr size_t kUnorderedOrEqual = 7;
+  const auto predicate = static_cast<size_t>(b.attributes().integer("predicate") - 1);
+  require(predicate < kPredicates.size(), "its predicate is unknown");
+  const Term holds = compare(b, f, kPredicates[predicate]);
+  if (predicate != kUnorderedOrEqual) return holds;
+  return f.apply(kOr, {holds, compare(b, f, {kUnordered})});
+}
+
+Term select(Builder& b, Formula& f) {
+  const ElementType type = bits_type(b.result_type().element);
+  const auto bits = [&](size_t operand) {
+    require(b.operand(operand).type.element == b.result_type().element, "its types differ");
+    return f.widen(f.input(b.operand(operand)), type);
+  };
+  return f.narrow(f.apply(kSelect, {f.input(b.operand(0)), bits(1), bits(2)}), type);
+}
+
+Term count_leading_zeros(Builder& b, Formula& f) {
+  const Term zeros = f.apply(kCountLeadingZeros, {f.lanes(b.operand(0))});
+  return f.apply(kSubI, {zeros, f.constant(32 - bit_width(b.result_type().element))});
+}
+
+Term high_product(Builder& b, Formula& f, bool is_signed) {
+  const Term x = f.lanes(b.operand(0), is_signed);
+  const Term y = f.lanes(b.operand(1), is_signed);
+  if (const int bits = bit_width(b.result_type().element); bits < 32) {
+    return f.apply(kShrU, {f.apply(kMulI, {x, y}), f.constant(bits)});
+  }
+  const auto low = [&](Term t) { return f.apply(kAnd, {t, f.constant(0xFFFF)}); };
+  const auto high = [&](Term t) { return f.apply(kShrU, {t, f.constant(16)}); };
+  const auto times = [&](Term p, Term q) { return f.apply(kMulI, {p, q}); };
+  const auto plus = [&](Term p, Term q) { return f.apply(kAddI, {p, q}); };
+  const Term first = plus(times(high(x), low(y)), high(times(low(x), low(y))));
+  const Term second = plus(times(low(x), high(y)), low(first));
+  const Term product = plus(plus(times(high(x), high(y)), high(first)), high(second));
+  if (!is_signed) return product;
+  const auto if_negative = [&](Term sign, Term t) {
+    return f.apply(kAnd, {f.apply(kShrS, {sign, f.constant(31)}), t});
+  };
+  return f.apply(kSubI, {product, plus(if_negative(x, y), if_negative(y, x))});
+}
+
+Rule extended_product(bool is_signed) {
+  return {Nature::kPure, [=](Builder& b) {
+            binary(kMulI).lower(b);
+            Formula f(b);
+            const Term high = high_product(b, f, is_signed);
+            f.emit(f.narrow(high, b.result_type(1).element), b.define_result(1));
+          }};
+}
+
+Term keep_nan(Formula& f, Term x, Term otherwise) {
+  return f.apply(kSelect, {f.apply(kUnordered, {x, x}), x, otherwise});
+}
+
+Term reduce_precision(Builder& b, Formula& f) {
+  const Term x = f.lanes(b.operand(0));
+  const int64_t dropped = kF32MantissaBits - b.attributes().integer("mantissa_bits");
+  const int64_t exponent_bits = b.attributes().integer("exponent_bits");
+  require(dropped <= kF32MantissaBits && exponent_bits >= 1, "its bit counts are too small");
+  Term y = x;
+  if (dropped > 0) {
+    const uint32_t unit = 1U << dropped;
+    const Term odd = f.apply(kAnd, {f.apply(kShrU, {x, f.constant(dropped)}), f.constant(1)});
+    const Term bias = f.apply(kAddI, {odd, f.constant(unit / 2 - 1)});
+    y = f.apply(kAnd, {f.apply(kAddI, {x, bias}), f.constant(~(unit - 1))});
+  }
+  if (exponent_bits < 8) {
+    const uint32_t bias = (1U << (exponent_bits - 1)) - 1;
+    const Term exponent = f.apply(kAnd, {y, f.constant(kF32Infinity)});
+    const Term zero = f.apply(kAnd, {y, f.constant(kF32SignBit)});
+    const Term overflows = f.apply(kLtU, {f.constant((127 + bias) << kF32MantissaBits), exponent});
+    const Term underflows = f.apply(kLeU, {exponent, f.constant((127 - bias) << kF32MantissaBits)});
+    y = f.apply(kSelect, {overflows, f.apply(kOr, {zero, f.constant(kF32Infinity)}), y});
+    y = f.apply(kSelect, {underflows, zero, y});
+  }
+  return keep_nan(f, x, y);
+}
+
+// Random bits are added below the result's last place, and what lies there is cut off.
+Term round_stochastically(Builder& b, Formula& f) {
+  const ElementType type = b.result_type().element;
+  const std::string_view name = name_of(type);
+  const size_t mantissa = name.find('M');
+  require(type == ElementType::kBF16 || mantissa != std::string_view::npos,
+          "its result type is not supported");
+  const int kept = type == ElementType::kBF16 ? 7 : name[mantissa + 1] - '0';
+  const uint32_t below = (1U << (kF32MantissaBits - kept)) - 1;
+  const Term x = f.lanes(b.operand(0));
+  const Term noise = f.apply(kAnd, {f.lanes(b.operand(1)), f.constant(below)});
+  return keep_nan(f, x, f.apply(kAnd, {f.apply(kAddI, {x, noise}), f.constant(~below)}));
+}
+
+ElementType packed_type(Builder& b, std::string_view attribute) {
+  const std::optional<ElementType> type = element_type_named(b.attributes().at(attribute).text);
+  require(type && bit_width(*type) < 32, "its packed type is not supported");
+  return *type;
+}
+
+Term pack(Builder& b, Formula& f) {
+  const ElementType type = packed_type(b, "target_type");
+  Term word = f.constant(0);
+  for (size_t i = 0; i < b.op().operands.size(); ++i) {
+    const Term field = f.widen(f.narrow(f.lanes(b.operand(i)), type), bits_type(type));
+    word = f.apply(kOr, {word, f.apply(kShl, {field, f.constant(i * bit_width(type))})});
+  }
+  return word;
+}
+
+Term unpack(Builder& b, Formula& f) {
+  const ElementType type = packed_type(b, "source_type");
+  const int bits = bit_width(type);
+  const Term shift = f.constant(b.attributes().integer("index") * bits);
+  const Term field =
+      f.apply(kAnd, {f.apply(kShrU, {f.lanes(b.operand(0)), shift}), f.constant((1U << bits) - 1)});
+  return f.widen(f.narrow(field, bits_type(type)), type, /*sign_extend=*/true);
+}
+
+void add_integer_rules(Rules& rules) {
+  constexpr bool kSigned = true;
+  rules.insert({
+      {"arith.addi", binary(kAddI)},
+      {"arith.subi", binary(kSubI)},
+      {"arith.muli", binary(kMulI)},
+      {"arith.divsi", binary(kDivS, kSigned)},
+      {"arith.divui", binary(kDivU)},
+      {"arith.remsi", binary(kRemS, kSigned)},
+      {"arith.remui", binary(kRemU)},
+      {"arith.andi", bitwise(kAnd)},
+      {"arith.ori", bitwise(kOr)},
+      {"arith.xori", bitwise(kXor)},
+      {"arith.shli", binary(kShl)},
+      {"arith.shrsi", binary(kShrS, kSigned)},
+      {"arith.shrui", binary(kShrU)},
+      {"arith.minsi", binary(kMinS, kSigned)},
+      {"arith.minui", binary(kMinU)},
+      {"arith.maxsi", binary(kMaxS, kSigned)},
+      {"arith.maxui", binary(kMaxU)},
+      {"arith.mulsi_extended", extended_product(kSigned)},
+      {"arith.mului_extended", extended_product(!kSigned)},
+      {"arith.cmpi", lanewise_stored(compare_integers)},
+      {"arith.extsi", resize(kSigned)},
+      {"arith.extui", resize(!kSigned)},
+      {"arith.trunci", resize(!kSigned)},
+      {"arith.index_cast", resize(kSigned)},
+      {"arith.index_castui", resize(!kSigned)},
+      {"arith.sitofp", unary(kSToF, kSigned)},
+      {"arith.uitofp", unary(kUToF)},
+      {"arith.fptosi", float_to_integer(kSigned)},
+      {"arith.fptoui", float_to_integer(!kSigned)},
+      {"math.absi", unary(kAbsI, kSigned)},
+      {"math.ctlz", lanewise(count_leading_zeros)},
+      {"math.ctpop", unary(kPopCount)},
+  });
+}
+
+void add_float_rules(Rules& rules) {
+  static constexpr auto kBinary = std::to_array<std::pair<const char*, LaneOp>>({
+      {"arith.addf", kAddF},
+      {"arith.subf", kSubF},
+      {"arith.mulf", kMulF},
+      {"arith.divf", kDivF},
+      {"arith.remf", kRemF},
+      {"arith.minimumf", kMinF},
+      {"arith.maximumf", kMaxF},
+      {"arith.minnumf", kMinNumF},
+      {"arith.maxnumf", kMaxNumF},
+      {"math.powf", kPow},
+      {"math.atan2", kAtan2},
+      {"math.copysign", kCopySign},
+  });
+  static constexpr auto kUnary = std::to_array<std::pair<const char*, LaneOp>>({
+      {"arith.negf", kNegF},
+      {"math.absf", kAbsF},
+      {"math.ceil", kCeil},
+      {"math.floor", kFloor},
+      {"math.trunc", kTrunc},
+      {"math.round", kRound},
+      {"math.roundeven", kRoundEven},
+      {"math.sqrt", kSqrt},
+      {"math.rsqrt", kRsqrt},
+      {"math.exp", kExp},
+      {"math.exp2", kExp2},
+      {"math.expm1", kExpm1},
+      {"math.log", kLog},
+      {"math.log2", kLog2},
+      {"math.log1p", kLog1p},
+      {"math.tanh", kTanh},
+      {"math.sin", kSin},
+      {"math.cos", kCos},
+      {"math.tan", kTan},
+      {"math.erf", kErf},
+      {"tpu.logistic", kLogistic},
+      {"tpu.reciprocal", kReciprocal},
+      {"tpu.weird", kNotFinite},
+  });
+  for (const auto& [name, op] : kBinary) rules[name] = binary(op);
+  for (const auto& [name, op] : kUnary) rules[name] = unary(op);
+  for (const char* name : {"arith.extf", "arith.truncf", "tpu.extf", "tpu.truncf"}) {
+    rules[name] = resize(false);
+  }
+  rules["arith.cmpf"] = lanewise_stored(compare_floats);
+  rules["tpu.reduce_precision"] = lanewise(reduce_precision);
+  rules["tpu.stochastic_convert"] = lanewise(round_stochastically);
+}
+
+}  // namespace
+
+void add_lane_rules(Rules& rules) {
+  add_integer_rules(rules);
+  add_float_rules(rules);
+  rules["arith.select"] = lanewise_stored(select);
+  rules["tpu.pack_elementwise"] = lanewise(pack);
+  rules["tpu.unpack_elementwise"] = lanewise(unpack);
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,319 @@
+// Ops that move a vector's elements about without changing them.
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::View;
+
+// One use of a move: on the elements themselves, or on their masks.
+struct Moving {
+  Registers& registers;
+  const std::vector<Register>& sources;
+  bool is_mask;
+  int bytes;
+  std::byte* spare;  // room for the result
+
+  View source(size_t index = 0) const {
+    return is_mask ? mask_of(registers, sources[index]) : registers.view(sources[index]);
+  }
+  View target(const Dims& shape) const { return View::dense(spare, shape, bytes); }
+  View copy_of(const Dims& shape, const View& elements) const {
+    copy(shape, bytes, target(shape), elements);
+    return target(shape);
+  }
+};
+
+// Returns the result's elements: a view of the first source, or else in the spare room.
+using Move = std::function<View(const Moving&)>;
+
+// Whatever is undefined in `steering` is so in the result.
+void emit_move(Builder& builder, const std::vector<Register>& sources, const Move& move,
+               const std::vector<Register>& steering = {}) {
+  const Register result = builder.define_result();
+  for (const Register& source : sources) {
+    require(!source.type.is_ref() && !result.type.is_ref() &&
+                source.type.element_bytes() == result.type.element_bytes(),
+            "its operand and result differ in type");
+  }
+  std::vector<Register> all = sources;
+  all.insert(all.end(), steering.begin(), steering.end());
+  const Storage storage = builder.storage_for(result);
+  builder.emit(
+      [=, bytes = result.type.element_bytes()](Core& core) {
+        Registers& registers = core.registers();
+        registers.set(result, move({registers, sources, false, bytes, registers.at(storage)}));
+      },
+      taint_with(result, all,
+                 [=](Core& core, std::span<uint8_t> mask) {
+                   const Moving moving{core.registers(), sources, true, 1,
+                                       reinterpret_cast<std::byte*>(mask.data())};
+                   moving.copy_of(result.type.shape, move(moving));
+                   for (const Register& value : steering) add_taint(core.registers(), value, mask);
+                 }),
+      20 + result.type.shape.product() / 16);
+}
+
+int axis(int64_t index, const Dims& shape) {
+  require(index >= 0 && index < shape.size(), "it names a dimension that does not exist");
+  return static_cast<int>(index);
+}
+
+void lower_broadcast(Builder& builder) {
+  const Register source = builder.operand(0);
+  const Dims& from = source.type.shape;
+  const Dims& to = builder.result_type().shape;
+  const int added = to.size() - from.size();
+  for (int d = 0; d < from.size(); ++d) {
+    require(added >= 0 && (from[d] == 1 || from[d] == to[d + added]), "its shapes do not agree");
+  }
+  emit_move(builder, {source}, [=](const Moving& moving) {
+    // A scalar's register may change while the vector lives.
+    const View view = from.empty() ? moving.copy_of({}, moving.source()) : moving.source();
+    View result{view.data, Dims::filled(to.size(), 0)};
+    for (int d = 0; d < from.size(); ++d) {
+      if (from[d] != 1) result.strides[d + added] = view.strides[d];
+    }
+    return result;
+  });
+}
+
+void lower_reshape(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  const Dims& to = builder.result_type().shape;
+  require(from.product() == to.product(), "it changes the number of elements");
+  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) -> View {
+    const View view = moving.source();
+    if (const auto strides = memory::reshaped_strides(from, view.strides, to)) {
+      return {view.data, *strides};
+    }
+    moving.copy_of(from, view);
+    return moving.target(to);
+  });
+}
+
+void lower_transpose(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  const Dims& to = builder.result_type().shape;
+  const Dims order = builder.attributes().dims("permutation");
+  require(order.size() == to.size() && !to.empty(), "its permutation has the wrong length");
+  for (int d = 0; d < to.size(); ++d) {
+    require(from[axis(order[d], from)] == to[d], "its shapes do not agree");
+  }
+  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
+    const View view = moving.source();
+    View result{view.data, order};
+    for (int d = 0; d < to.size(); ++d)
+      result.strides[d] = view.strides[static_cast<int>(order[d])];
+    // SIMD loops want a row's elements side by side.
+    return result.strides.back() <= moving.bytes ? result : moving.copy_of(to, result);
+  });
+}
+
+void lower_extract(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  const Dims position = builder.attributes().dims("static_position");
+  require(builder.op().operands.size() == 1, "its position is not static");
+  Dims rest = from;
+  for (int d = 0; d < position.size(); ++d) {
+    require(position[d] >= 0 && position[d] < from[axis(d, from)], "its position is out of bounds");
+    rest.erase(0);
+  }
+  require(rest == builder.result_type().shape, "its shapes do not agree");
+  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
+    View view = moving.source();
+    view.data += dot(position, view.strides);
+    for (int d = 0; d < position.size(); ++d) view.strides.erase(0);
+    return view;
+  });
+}
+
+Dims integer_items(const mosaic::Attribute& array) {
+  require(array.items.size() <= kMaxRank, "it has too many dimensions");
+  Dims values;
+  for (const mosaic::Attribute& item : array.items) {
+    require(item.integers.size() == 1, "it has a list that is not of integers");
+    values.push_back(item.integers[0]);
+  }
+  return values;
+}
+
+void lower_slice(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  const Dims& to = builder.result_type().shape;
+  Dims offsets = integer_items(builder.attributes().at("offsets"));
+  Dims steps = integer_items(builder.attributes().at("strides"));
+  require(from.size() == to.size(), "it changes the rank");
+  for (int d = 0; d < to.size(); ++d) {
+    if (d == offsets.size()) offsets.push_back(0);
+    if (d == steps.size()) steps.push_back(1);
+    require(offsets[d] >= 0 && steps[d] > 0 && offsets[d] + (to[d] - 1) * steps[d] < from[d],
+            "its slice is out of bounds");
+  }
+  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
+    View view = moving.source();
+    for (int d = 0; d < to.size(); ++d) {
+      view = view.from(d, offsets[d]);
+      view.strides[d] *= steps[d];
+    }
+    return view;
+  });
+}
+
+void emit_concatenation(Builder& builder, const std::vector<Register>& parts) {
+  const Dims& to = builder.result_type().shape;
+  const int dim = axis(builder.attributes().integer("dimension"), to);
+  int64_t length = 0;
+  for (const Register& part : parts) {
+    Dims shape = part.type.shape;
+    length += std::exchange(shape[dim], to[dim]);
+    require(shape == to, "its shapes do not agree");
+  }
+  require(length == to[dim], "its shapes do not agree");
+  emit_move(builder, parts, [=](const Moving& moving) {
+    View next = moving.target(to);
+    for (size_t i = 0; i < moving.sources.size(); ++i) {
+      const Dims& shape = moving.sources[i].type.shape;
+      copy(shape, moving.bytes, next, moving.source(i));
+      next = next.from(dim, shape[dim]);
+    }
+    return moving.target(to);
+  });
+}
+
+void lower_repeat(Builder& builder) {
+  const int64_t times = builder.attributes().integer("times");
+  require(times > 0 && times <= builder.result_type().shape.product(), "its count is wrong");
+  emit_concatenation(builder, std::vector(times, builder.operand(0)));
+}
+
+void lower_rotate(Builder& builder) {
+  const Register amount = builder.operand(1);
+  const Dims& shape = builder.result_type().shape;
+  const mosaic::Attributes& attributes = builder.attributes();
+  require(amount.type.is_scalar() && builder.operand(0).type.shape == shape,
+          "its shapes do not agree");
+  const int dim = axis(attributes.integer("dimension"), shape);
+  const bool is_skewed = attributes.has("stride");
+  const int64_t skew = is_skewed ? attributes.integer("stride") : 0;
+  const int across = is_skewed ? axis(attributes.integer("stride_dimension"), shape) : dim;
+  require(!is_skewed || across != dim, "its stride is along the rotated dimension");
+
+  const Move rotate = [=](const Moving& moving) {
+    const int64_t length = shape[dim];
+    for (int64_t line = 0; line < (is_skewed ? shape[across] : 1); ++line) {
+      const int64_t shift =
+          ((moving.registers.scalar(amount) + line * skew) % length + length) % length;
+      const View from = moving.source().from(across, line);
+      const View to = moving.target(shape).from(across, line);
+      Dims part = shape;
+      part[across] = 1;
+      part[dim] = length - shift;
+      copy(part, moving.bytes, to.from(dim, shift), from);
+      part[dim] = shift;
+      copy(part, moving.bytes, to, from.from(dim, length - shift));
+    }
+    return moving.target(shape);
+  };
+  emit_move(builder, {builder.operand(0)}, rotate, {amount});
+}
+
+void lower_gather(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  const Register indices = builder.operand(1);
+  const Dims& to = builder.result_type().shape;
+  const Dims dims = builder.attributes().dims("dimensions");
+  Dims gathered;
+  Dims expected = to;
+  for (const int64_t dim : dims)
+    gathered.push_back(expected[axis(dim, to)] = from[axis(dim, from)]);
+  require(indices.type.shape == to && expected == from, "its shapes do not agree");
+
+  const Move gather = [=](const Moving& moving) {
+    const View positions = moving.registers.view(indices);
+    View source = moving.source();
+    Dims steps;
+    for (const int64_t dim : dims)
+      steps.push_back(std::exchange(source.strides[static_cast<int>(dim)], 0));
+    const int64_t count = gathered.product();
+    const int index_bytes = indices.type.element_bytes();
+    std::byte* next = moving.spare;
+    for_each_index(to, [&](const Dims& index) {
+      int32_t position = 0;
+      std::memcpy(&position, positions.data + dot(index, positions.strides), index_bytes);
+      const int64_t offset = dot(unravel((position % count + count) % count, gathered), steps);
+      next = std::copy_n(source.data + dot(index, source.strides) + offset, moving.bytes, next);
+    });
+    return moving.target(to);
+  };
+  emit_move(builder, {builder.operand(0)}, gather, {indices});
+}
+
+// Between widths, rows are packed together or taken apart, just as for a reference.
+void lower_bitcast(Builder& builder) {
+  const Register source = builder.operand(0);
+  const int bits = bit_width(source.type.element);
+  const int new_bits = bit_width(builder.result_type().element);
+  if (bits == new_bits) return lower_reshape(builder);
+
+  const Register result = builder.define_result();
+  memory::Ref cast = memory::Ref::whole(0, source.type.element, source.type.shape);
+  require(builder.op().name == "tpu.bitcast" && cast.bitcast(result.type.element) &&
+              cast.shape == result.type.shape,
+          "it cannot repack these shapes");
+  const Storage dense = builder.scratch(source.type.bytes());
+  const Storage storage = builder.storage_for(result);
+  const auto repack = [=](Core& core) {
+    Registers& registers = core.registers();
+    const int bytes = source.type.element_bytes();
+    copy(source.type.shape, bytes, View::dense(registers.at(dense), source.type.shape, bytes),
+         registers.view(source));
+    registers.set(result, memory::read(registers.at(dense), cast, registers.at(storage)));
+  };
+  const auto repack_mask = [=](Core& core, std::span<uint8_t> mask) {
+    const std::vector<uint8_t>& undefined = core.registers().taint(source).mask;
+    const int64_t width = cast.shape.back();
+    const int narrowest = std::min(bits, new_bits);
+    const int64_t pieces = std::ssize(mask) / width * new_bits / narrowest;
+    for (int64_t piece = 0; piece < pieces; ++piece) {
+      const uint8_t* from = &undefined[piece * narrowest / bits * width];
+      uint8_t* to = &mask[piece * narrowest / new_bits * width];
+      for (int64_t i = 0; i < width; ++i) to[i] |= from[i];
+    }
+  };
+  builder.emit(repack, taint_with(result, {source}, repack_mask), result.type.bytes());
+}
+
+}  // namespace
+
+void add_layout_rules(Rules& rules) {
+  const auto concatenate = [](Builder& builder) {
+    emit_concatenation(builder, builder.values(builder.op().operands));
+  };
+  rules.insert({
+      {"vector.broadcast", {Nature::kView, lower_broadcast}},
+      {"vector.shape_cast", {Nature::kView, lower_reshape}},
+      {"tpu.reshape", {Nature::kView, lower_reshape}},
+      {"vector.transpose", {Nature::kView, lower_transpose}},
+      {"tpu.transpose", {Nature::kView, lower_transpose}},
+      {"vector.extract", {Nature::kView, lower_extract}},
+      {"vector.extract_strided_slice", {Nature::kView, lower_slice}},
+      {"arith.bitcast", {Nature::kView, lower_bitcast}},
+      {"vector.bitcast", {Nature::kView, lower_bitcast}},
+      {"tpu.bitcast", {Nature::kView, lower_bitcast}},
+      {"tpu.concatenate", {Nature::kPure, concatenate}},
+      {"tpu.repeat", {Nature::kPure, lower_repeat}},
+      {"tpu.dynamic_rotate", {Nature::kPure, lower_rotate}},
+      {"tpu.dynamic_gather", {Nature::kPure, lower_gather}},
+  });
+}
+
+}  // namespace drypod::megacore

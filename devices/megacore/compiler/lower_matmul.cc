@@ -1,0 +1,261 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+#include "devices/simd/matmul.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::Operand;
+using memory::View;
+using Axes = std::vector<int64_t>;
+
+constexpr int kLaneBytes = 4;
+
+struct Roles {
+  Axes batch;
+  Axes free;
+  Axes contracted;
+};
+
+struct DimensionNumbers {
+  Roles lhs;
+  Roles rhs;
+  Axes output;  // pairs of a side, 0 or 1, and one of its dimensions
+};
+
+DimensionNumbers read_dimension_numbers(const mosaic::Attributes& attributes) {
+  if (attributes.has("dimension_numbers")) {
+    const std::vector<Axes> lists = attributes.at("dimension_numbers").lists();
+    require(lists.size() == 7, "its dimension_numbers are malformed");
+    return {{lists[5], lists[2], lists[0]}, {lists[6], lists[3], lists[1]}, lists[4]};
+  }
+  const int64_t lhs_free = attributes.flag("transpose_lhs") ? 1 : 0;
+  const int64_t rhs_free = attributes.flag("transpose_rhs") ? 0 : 1;
+  return {{{}, {lhs_free}, {1 - lhs_free}},
+          {{}, {rhs_free}, {1 - rhs_free}},
+          {0, lhs_free, 1, rhs_free}};
+}
+
+Dims pick(const Dims& values, const Axes& axes) {
+  Dims picked;
+  for (const int64_t axis : axes) picked.push_back(values[static_cast<int>(axis)]);
+  return picked;
+}
+
+// An operand as a stack of matrices of 32-bit lanes. Its last dimension stays last where it can,
+// so that converting it is a plain pass.
+struct Factor {
+  Register value;
+  Axes order;
+  bool contracts_last;
+  int64_t batches;
+  int64_t free;
+  int64_t contracted;
+  simd::Kernel convert = nullptr;
+  Storage storage;
+
+  Factor(Builder& builder, size_t operand, const Roles& roles, bool rounds)
+      : value(builder.operand(operand)), order(roles.batch) {
+    const Dims& shape = value.type.shape;
+    contracts_last = std::ranges::count(roles.contracted, shape.size() - 1) > 0;
+    for (const Axes* group : {contracts_last ? &roles.free : &roles.contracted,
+                              contracts_last ? &roles.contracted : &roles.free}) {
+      order.insert(order.end(), group->begin(), group->end());
+    }
+    Axes all(shape.size());
+    std::iota(all.begin(), all.end(), 0);
+    require(
+        value.type.kind == mosaic::Type::Kind::kVector && std::ranges::is_permutation(order, all),
+        "its dimension numbers do not fit an operand");
+    batches = pick(shape, roles.batch).product();
+    free = pick(shape, roles.free).product();
+    contracted = pick(shape, roles.contracted).product();
+
+    const ElementType type = value.type.element;
+    if (bit_width(type) != 32) convert = simd::widen_kernel(type, /*sign_extend=*/true);
+    if (type == ElementType::kF32 && rounds)
+      convert = simd::lane_kernel(simd::LaneOp::kRoundToBf16);
+    storage = builder.scratch(shape.product() * kLaneBytes);
+  }
+
+  // `as_floats` is for integers beside a float operand.
+  const std::byte* prepare(Registers& registers, bool as_floats) const {
+    const Dims shape = pick(value.type.shape, order);
+    const View whole = registers.view(value);
+    const View source{whole.data, pick(whole.strides, order)};
+    const View target = View::dense(registers.at(storage), shape, kLaneBytes);
+    if (convert != nullptr) {
+      map(convert, shape, {&target, kLaneBytes}, {{{&source, value.type.element_bytes()}}});
+    } else {
+      copy(shape, kLaneBytes, target, source);
+    }
+    if (as_floats && !is_float(value.type.element)) {
+      map(simd::lane_kernel(simd::LaneOp::kSToF), shape, {&target, kLaneBytes},
+          {{{&target, kLaneBytes}}});
+    }
+    return target.data;
+  }
+
+  template <typename Lane>
+  simd::Factor<Lane> matrix(const std::byte* stack, int64_t batch, bool is_lhs) const {
+    return {reinterpret_cast<const Lane*>(stack) + batch * free * contracted,
+            contracts_last ? contracted : free, contracts_last != is_lhs};
+  }
+
+  // For each batch and free index, whether anything along the contraction is undefined.
+  std::vector<uint8_t> undefined_lines(Registers& registers) const {
+    std::vector<uint8_t> lines(batches * free);
+    if (!registers.taint(value).any()) return lines;
+    const Dims shape = pick(value.type.shape, order);
+    const View whole = mask_of(registers, value);
+    std::vector<uint8_t> mask(shape.product());
+    copy(shape, 1, View::dense(reinterpret_cast<std::byte*>(mask.data()), shape, 1),
+         {whole.data, pick(whole.strides, order)});
+    const uint8_t* next = mask.data();
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      for (int64_t row = 0; row < (contracts_last ? free : contracted); ++row) {
+        for (int64_t column = 0; column < (contracts_last ? contracted : free); ++column) {
+          lines[batch * free + (contracts_last ? row : column)] |= *next++;
+        }
+      }
+    }
+    return lines;
+  }
+};
+
+// The strides, in elements, that show a dense [batch, lhs free, rhs free] array as the result.
+Dims result_strides(const DimensionNumbers& numbers, const Dims& lhs, const Dims& rhs,
+                    const Dims& result) {
+  std::vector<std::pair<int64_t, int64_t>> computed;
+  Dims shape;
+  for (const auto& [side, axes] :
+       {std::pair(0, &numbers.lhs.batch), std::pair(0, &numbers.lhs.free),
+        std::pair(1, &numbers.rhs.free)}) {
+    for (const int64_t axis : *axes) {
+      require(shape.size() < result.size(), "its shapes do not agree");
+      computed.emplace_back(side, axis);
+      shape.push_back((side == 0 ? lhs : rhs)[static_cast<int>(axis)]);
+    }
+  }
+  require(std::ssize(numbers.output) == 2 * result.size() && shape.product() == result.product(),
+          "its shapes do not agree");
+  const Dims dense = dense_strides(shape, 1);
+  Dims strides;
+  for (int d = 0; d < result.size(); ++d) {
+    const auto place =
+        std::ranges::find(computed, std::pair(numbers.output[2 * d], numbers.output[2 * d + 1]));
+    const auto index = static_cast<int>(place - computed.begin());
+    require(place != computed.end() && shape[index] == result[d], "its shapes do not agree");
+    strides.push_back(dense[index]);
+  }
+  return strides;
+}
+
+struct Matmul {
+  Factor lhs;
+  Factor rhs;
+  Register accumulator;  // absent if it is zero
+  Register result;
+  Dims strides;
+  Storage lanes;
+  Storage storage;  // the same as `lanes`, unless the result is narrower or in another order
+
+  View computed(std::byte* data, int element_bytes) const {
+    View view{data, strides};
+    for (int d = 0; d < strides.size(); ++d) view.strides[d] *= element_bytes;
+    return view;
+  }
+
+  template <typename Lane>
+  void multiply(Registers& registers) const {
+    const std::byte* const left = lhs.prepare(registers, std::is_same_v<Lane, float>);
+    const std::byte* const right = rhs.prepare(registers, std::is_same_v<Lane, float>);
+    for (int64_t batch = 0; batch < lhs.batches; ++batch) {
+      simd::matmul({lhs.free, rhs.free, lhs.contracted}, lhs.matrix<Lane>(left, batch, true),
+                   rhs.matrix<Lane>(right, batch, false),
+                   reinterpret_cast<Lane*>(registers.at(lanes)) + batch * lhs.free * rhs.free,
+                   static_cast<bool>(accumulator));
+    }
+  }
+
+  void operator()(Core& core) const {
+    Registers& registers = core.registers();
+    const mosaic::Type& type = result.type;
+    const int bytes = type.element_bytes();
+    const View sums = computed(registers.at(lanes), kLaneBytes);
+    if (accumulator) {
+      const View start = registers.view(accumulator);
+      map(simd::widen_kernel(type.element, true), type.shape, {&sums, kLaneBytes},
+          {{{&start, bytes}}});
+    }
+    is_float(type.element) ? multiply<float>(registers) : multiply<int32_t>(registers);
+    const View target = View::dense(registers.at(storage), type.shape, bytes);
+    if (bytes == kLaneBytes) {
+      copy(type.shape, bytes, target, sums);
+    } else {
+      map(simd::narrow_kernel(type.element), type.shape, {&target, bytes}, {{{&sums, kLaneBytes}}});
+    }
+    registers.set(result, target);
+  }
+
+  void fill_mask(Registers& registers, std::span<uint8_t> mask) const {
+    const std::vector<uint8_t> rows = lhs.undefined_lines(registers);
+    const std::vector<uint8_t> columns = rhs.undefined_lines(registers);
+    std::vector<uint8_t> products(mask.size());
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      const uint8_t* const column = &columns[row / lhs.free * rhs.free];
+      for (int64_t i = 0; i < rhs.free; ++i) products[row * rhs.free + i] = rows[row] | column[i];
+    }
+    const Dims& shape = result.type.shape;
+    copy(shape, 1, View::dense(reinterpret_cast<std::byte*>(mask.data()), shape, 1),
+         computed(reinterpret_cast<std::byte*>(products.data()), 1));
+    if (accumulator) add_taint(registers, accumulator, mask);
+  }
+};
+
+// At default precision, the hardware rounds f32 operands to bf16. It always sums in 32 bits.
+void lower_matmul(Builder& builder) {
+  const mosaic::Attributes& attributes = builder.attributes();
+  const bool rounds =
+      !attributes.has("precision") || attributes.at("precision").keyword() == "bf16";
+  const DimensionNumbers numbers = read_dimension_numbers(attributes);
+  const Factor lhs(builder, 0, numbers.lhs, rounds);
+  const Factor rhs(builder, 1, numbers.rhs, rounds);
+  const Register accumulator = builder.operand(2);
+  const Register result = builder.define_result();
+  const mosaic::Type& type = result.type;
+  require(lhs.batches == rhs.batches && lhs.contracted == rhs.contracted &&
+              type.kind == mosaic::Type::Kind::kVector && accumulator.type.kind == type.kind &&
+              accumulator.type.shape == type.shape && accumulator.type.element == type.element,
+          "its shapes do not agree");
+  require(is_float(type.element) ||
+              !(is_float(lhs.value.type.element) || is_float(rhs.value.type.element)),
+          "it sums floats into integers");
+
+  const Dims strides =
+      result_strides(numbers, lhs.value.type.shape, rhs.value.type.shape, type.shape);
+  const Storage storage = builder.storage_for(result);
+  const bool sums_in_place =
+      type.element_bytes() == kLaneBytes && strides == dense_strides(type.shape, 1);
+  const Matmul matmul{
+      lhs,    rhs,     builder.is_zero_constant(accumulator) ? Register() : accumulator,
+      result, strides, sums_in_place ? storage : builder.scratch(type.shape.product() * kLaneBytes),
+      storage};
+  const auto fill_mask = [matmul](Core& core, std::span<uint8_t> mask) {
+    matmul.fill_mask(core.registers(), mask);
+  };
+  builder.emit(matmul, taint_with(result, {lhs.value, rhs.value, accumulator}, fill_mask),
+               type.shape.product() * lhs.contracted / 32);
+}
+
+}  // namespace
+
+void add_matmul_rules(Rules& rules) { rules["tpu.matmul"] = {Nature::kPure, lower_matmul}; }
+
+}  // namespace drypod::megacore

@@ -1,0 +1,168 @@
+// Loads and stores.
+
+#include <algorithm>
+#include <cstring>
+
+#include "devices/megacore/compiler/address.h"
+#include "devices/megacore/compiler/formula.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::Ref;
+using memory::Taint;
+using memory::View;
+
+void emit_load(Builder& builder, const Address& address, const Register& result, bool must_copy) {
+  const auto load = [=, storage = builder.storage_for(result)](Core& core) {
+    Registers& registers = core.registers();
+    std::byte* const spare = registers.at(storage);
+    View elements = core.load(address.locate(registers), spare, result);
+    if (must_copy) {
+      const View own = View::dense(spare, address.shape, result.type.element_bytes());
+      copy(address.shape, result.type.element_bytes(), own, elements);
+      elements = own;
+    }
+    registers.set(result, elements);
+  };
+  builder.emit(load, require_defined(address.indices, "an address"),
+               50 + (must_copy ? result.type.bytes() / 16 : 0));
+}
+
+void lower_load(Builder& builder) {
+  const Register result = builder.define_result();
+  const Address address = Address::of(builder, builder.op(), 0, result.type);
+  require(!result.type.is_ref(), "it loads a memref");
+  require(builder.op().operands.size() == 1 + address.indices.size(), "it has a mask");
+  emit_load(
+      builder, address, result,
+      !result.type.is_scalar() && builder.lifetimes().may_change_during(address.ref.id, result.id));
+}
+
+struct Store {
+  Address address;
+  Register value;
+  Register mask;
+  Storage staging;
+
+  void operator()(Core& core) const {
+    Registers& registers = core.registers();
+    const Ref ref = address.locate(registers);
+    const Dims& shape = address.shape;
+    const int bytes = value.type.element_bytes();
+    View elements = registers.view(value);
+    if (overwrites_its_value(core, ref, elements)) {
+      const View staged = View::dense(registers.at(staging), shape, bytes);
+      copy(shape, bytes, staged, elements);
+      elements = staged;
+    }
+    if (mask) return store_where_set(core, elements, Dims::filled(shape.size(), 0), shape);
+    core.store(ref, elements, registers.is_tracking() ? &registers.taint(value) : nullptr);
+  }
+
+  bool overwrites_its_value(Core& core, const Ref& ref, const View& elements) const {
+    const memory::Buffer& buffer = core.port().buffer(ref.buffer);
+    if (elements.data < buffer.data() || elements.data >= buffer.data() + buffer.size())
+      return false;
+    if (!ref.is_plain() || !ref.in_bounds()) return true;
+    const View place = ref.view(buffer.data());
+    const int bytes = value.type.element_bytes();
+    return !same_elements(ref.shape, place, elements) &&
+           may_overlap(ref.shape, {&place, bytes}, {&elements, bytes});
+  }
+
+  // Halves the box until its mask is uniform, so that only the bytes written count as accessed.
+  void store_where_set(Core& core, const View& elements, const Dims& start,
+                       const Dims& size) const {
+    Registers& registers = core.registers();
+    const std::optional<bool> uniform = uniform_value(registers.view(mask), start, size);
+    if (uniform) {
+      if (*uniform) store_box(core, elements, start, size);
+      return;
+    }
+    const auto dim = static_cast<int>(
+        std::ranges::find_if(size, [](int64_t length) { return length > 1; }) - size.begin());
+    Dims half = size;
+    half[dim] = size[dim] / 2;
+    store_where_set(core, elements, start, half);
+    Dims rest = start;
+    rest[dim] += half[dim];
+    half[dim] = size[dim] - half[dim];
+    store_where_set(core, elements, rest, half);
+  }
+
+  static std::optional<bool> uniform_value(const View& mask, const Dims& start, Dims size) {
+    for (int d = 0; d < size.size(); ++d) {
+      if (mask.strides[d] == 0) size[d] = 1;
+    }
+    const std::byte* const first = mask.data + dot(start, mask.strides);
+    Dims index = Dims::filled(size.size(), 0);
+    while (advance(index, size)) {
+      if (first[dot(index, mask.strides)] != *first) return std::nullopt;
+    }
+    return *first != std::byte{0};
+  }
+
+  void store_box(Core& core, const View& elements, const Dims& start, const Dims& size) const {
+    Registers& registers = core.registers();
+    const auto part_of = [&](const View& whole) {
+      return View{whole.data + dot(start, whole.strides), whole.strides};
+    };
+    Taint taint;
+    if (registers.is_tracking() && registers.taint(value).any()) {
+      taint = {std::vector<uint8_t>(size.product()), registers.taint(value).origin};
+      copy(size, 1, View::dense(reinterpret_cast<std::byte*>(taint.mask.data()), size, 1),
+           part_of(mask_of(registers, value)));
+    }
+    core.store(address.locate(registers, start, size), part_of(elements), &taint);
+  }
+};
+
+Register add_to_memory(Builder& builder, const Address& address, const Register& value) {
+  const Register old = builder.temporary(value.type);
+  emit_load(builder, address, old, false);
+  Register sum = builder.temporary(value.type);
+  Formula formula(builder);
+  const ElementType type = value.type.element;
+  const Formula::Term lanes =
+      formula.apply(is_float(type) ? simd::LaneOp::kAddF : simd::LaneOp::kAddI,
+                    {formula.lanes(old), formula.lanes(value)});
+  formula.emit(formula.narrow(lanes, type), sum);
+  return sum;
+}
+
+void lower_store(Builder& builder) {
+  Register value = builder.operand(0);
+  require(!value.type.is_ref(), "it stores a memref");
+  const Address address = Address::of(builder, builder.op(), 1, value.type);
+  builder.buffer_of(address.ref).written = true;
+  const size_t after_indices = 2 + address.indices.size();
+  const Register mask =
+      after_indices < builder.op().operands.size() ? builder.operand(after_indices) : Register();
+  require(!mask || (mask.type.element == ElementType::kI1 && !mask.type.is_ref() &&
+                    mask.type.shape == value.type.shape),
+          "its mask does not fit its value");
+  if (builder.attributes().flag("add")) value = add_to_memory(builder, address, value);
+
+  std::vector<Register> steering = address.indices;
+  steering.push_back(mask);
+  builder.emit(Store{address, value, mask, builder.scratch(value.type.bytes())},
+               require_defined(std::move(steering), "an address"), 50 + value.type.bytes() / 16);
+}
+
+}  // namespace
+
+void add_memory_rules(Rules& rules) {
+  for (const char* name : {"memref.load", "vector.load", "tpu.vector_load", "tpu.strided_load"}) {
+    rules[name] = {Nature::kLoad, lower_load};
+  }
+  for (const char* name :
+       {"memref.store", "vector.store", "tpu.vector_store", "tpu.strided_store"}) {
+    rules[name] = {Nature::kStore, lower_store};
+  }
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,209 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "devices/megacore/compiler/formula.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::Operand;
+using memory::View;
+using simd::LaneOp;
+using enum LaneOp;
+
+constexpr int kLaneBytes = 4;
+
+struct Kind {
+  std::string_view name;
+  bool is_float;
+  LaneOp op;
+  uint32_t identity;
+};
+
+Kind kind_of(Builder& builder) {
+  constexpr auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  static constexpr auto kKinds = std::to_array<Kind>({
+      {"add", true, kAddF, bits(-0.0F)},
+      {"mul", true, kMulF, bits(1.0F)},
+      {"maximumf", true, kMaxF, bits(-kInfinity)},
+      {"minimumf", true, kMinF, bits(kInfinity)},
+      {"maxf", true, kMaxF, bits(-kInfinity)},
+      {"minf", true, kMinF, bits(kInfinity)},
+      {"maxnumf", true, kMaxNumF, bits(-kInfinity)},
+      {"minnumf", true, kMinNumF, bits(kInfinity)},
+      {"add", false, kAddI, 0},
+      {"mul", false, kMulI, 1},
+      {"maxsi", false, kMaxS, 0x8000'0000},
+      {"minsi", false, kMinS, 0x7FFF'FFFF},
+      {"maxui", false, kMaxU, 0},
+      {"minui", false, kMinU, UINT32_MAX},
+      {"and", false, kAnd, UINT32_MAX},
+      {"or", false, kOr, 0},
+      {"xor", false, kXor, 0},
+  });
+  const std::string_view name = builder.attributes().at("kind").keyword();
+  const bool on_floats = is_float(builder.operand(0).type.element);
+  const auto* const kind = std::ranges::find_if(
+      kKinds, [&](const Kind& known) { return known.name == name && known.is_float == on_floats; });
+  require(kind != kKinds.end(), "its kind, " + std::string(name) + ", is not supported");
+  return *kind;
+}
+
+Register as_lanes(Builder& builder, const Register& value, bool sign_extend) {
+  require(value.type.kind == mosaic::Type::Kind::kVector && !value.type.shape.empty(),
+          "its operand is not a vector");
+  if (bit_width(value.type.element) == 32) return value;
+  mosaic::Type type = value.type;
+  type.element = ElementType::kI32;
+  Register wide = builder.temporary(type);
+  Formula formula(builder);
+  formula.emit(formula.lanes(value, sign_extend), wide);
+  return wide;
+}
+
+// `shape` with 1 for each of `dims`.
+Dims collapse(Dims shape, const Dims& dims) {
+  for (const int64_t dim : dims) {
+    require(dim >= 0 && dim < shape.size(), "it names a dimension that does not exist");
+    shape[static_cast<int>(dim)] = 1;
+  }
+  return shape;
+}
+
+// A dense array of shape `kept`, seen from the shape that it was collapsed from.
+View spread(std::byte* data, const Dims& kept, int element_bytes) {
+  View view = View::dense(data, kept, element_bytes);
+  for (int d = 0; d < kept.size(); ++d) {
+    if (kept[d] == 1) view.strides[d] = 0;
+  }
+  return view;
+}
+
+Action taint_collapsed(const Register& result, const Register& source, const Dims& kept) {
+  return taint_with(result, {source}, [=](Core& core, std::span<uint8_t> mask) {
+    const Dims strides = spread(nullptr, kept, 1).strides;
+    const uint8_t* row = core.registers().taint(source).mask.data();
+    Dims rows = source.type.shape;
+    const int64_t width = rows.back();
+    rows.pop_back();
+    for_each_index(rows, [&](const Dims& index) {
+      uint8_t* const out = &mask[dot(index, strides)];
+      for (int64_t i = 0; i < width; ++i) out[i * strides.back()] |= row[i];
+      row += width;
+    });
+  });
+}
+
+struct Reduction {
+  Kind kind;
+  Register source;
+  Register result;
+  Dims kept;
+  Storage dense;
+  Storage rows;
+  Storage storage;
+
+  void operator()(Core& core) const {
+    Registers& registers = core.registers();
+    Dims shape = source.type.shape;
+    View view = registers.view(source);
+    if (kept.back() != shape.back()) {
+      view = reduce_rows(registers, view);
+      shape.back() = 1;
+    }
+    std::byte* const data = registers.at(storage);
+    const View total = spread(data, kept, kLaneBytes);
+    std::fill_n(reinterpret_cast<uint32_t*>(data), kept.product(), kind.identity);
+    const std::array<Operand, 2> operands{{{&total, kLaneBytes}, {&view, kLaneBytes}}};
+    map(simd::lane_kernel(kind.op), shape, operands[0], operands);
+    registers.set(result, View::dense(data, result.type.shape, kLaneBytes));
+  }
+
+  View reduce_rows(Registers& registers, View view) const {
+    Dims shape = source.type.shape;
+    if (!is_dense(shape, kLaneBytes, view)) {
+      const View packed = View::dense(registers.at(dense), shape, kLaneBytes);
+      copy(shape, kLaneBytes, packed, view);
+      view = packed;
+    }
+    const int64_t width = std::exchange(shape.back(), 1);
+    const simd::Source block{view.data, width * kLaneBytes, false};
+    simd::row_reduce_kernel(kind.op)({shape.product(), width}, {registers.at(rows), kLaneBytes},
+                                     &block);
+    return View::dense(registers.at(rows), shape, kLaneBytes);
+  }
+};
+
+void lower_multi_reduction(Builder& builder) {
+  const Kind kind = kind_of(builder);
+  const bool is_signed = kind.op == kMaxS || kind.op == kMinS;
+  const Register source = as_lanes(builder, builder.operand(0), is_signed);
+  const Dims kept = collapse(source.type.shape, builder.attributes().dims("reduction_dims"));
+  mosaic::Type type = builder.result_type();
+  type.element = ElementType::kI32;
+  require(type.shape.product() == kept.product(), "its shapes do not agree");
+  const Register reduced = builder.temporary(type);
+  builder.emit(Reduction{kind, source, reduced, kept, builder.scratch(source.type.bytes()),
+                         builder.scratch(source.type.bytes() / source.type.shape.back()),
+                         builder.storage_for(reduced)},
+               taint_collapsed(reduced, source, kept), 100 + source.type.shape.product() / 4);
+
+  Formula formula(builder);
+  const Formula::Term total = formula.apply(
+      kind.op, {formula.lanes(builder.operand(1), is_signed), formula.input(reduced)});
+  const Register result = builder.define_result();
+  formula.emit(formula.narrow(total, result.type.element), result);
+}
+
+// The first NaN wins, and otherwise the first of equals.
+void lower_reduce_index(Builder& builder) {
+  const std::string_view kind = builder.attributes().at("kind").keyword();
+  require(is_float(builder.operand(0).type.element) && (kind == "arg_max" || kind == "arg_min"),
+          "it is not an arg_max or arg_min of floats");
+  const float sign = kind == "arg_max" ? 1.0F : -1.0F;
+  const Register source = as_lanes(builder, builder.operand(0), false);
+  const int64_t axis = builder.attributes().integer("axis");
+  const Dims kept = collapse(source.type.shape, {axis});
+  const Register result = builder.define_result();
+  require(!result.type.is_ref() && result.type.shape.product() == kept.product(),
+          "its shapes do not agree");
+
+  const auto find = [=, dim = static_cast<int>(axis),
+                     storage = builder.storage_for(result)](Core& core) {
+    const View view = core.registers().view(source);
+    const int bytes = result.type.element_bytes();
+    std::byte* next = core.registers().at(storage);
+    core.registers().set(result, View::dense(next, result.type.shape, bytes));
+    for_each_index(kept, [&](const Dims& index) {
+      const std::byte* const line = view.data + dot(index, view.strides);
+      const auto at = [&](int32_t i) {
+        return sign * *reinterpret_cast<const float*>(line + i * view.strides[dim]);
+      };
+      int32_t best = 0;
+      for (int32_t i = 1; i < source.type.shape[dim] && !std::isnan(at(best)); ++i) {
+        if (!(at(i) <= at(best))) best = i;
+      }
+      std::memcpy(next, &best, bytes);
+      next += bytes;
+    });
+  };
+  require(!result.type.is_scalar(), "its result is not a vector");
+  builder.emit(find, taint_collapsed(result, source, kept), source.type.shape.product());
+}
+
+}  // namespace
+
+void add_reduction_rules(Rules& rules) {
+  rules["vector.multi_reduction"] = {Nature::kPure, lower_multi_reduction};
+  rules["tpu.reduce_index"] = {Nature::kPure, lower_reduce_index};
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,149 @@
+// Ops that allocate references, or make one out of another.
+
+#include <fmt/format.h>
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::Ref;
+
+// The bridge names a scoped allocation after the variable that holds it.
+std::string name_of_allocation(Builder& builder, std::string_view otherwise) {
+  const mosaic::Attributes& attributes = builder.attributes();
+  return std::string(attributes.has("drypod.name") ? attributes.at("drypod.name").text : otherwise);
+}
+
+void lower_alloca(Builder& builder) {
+  const mosaic::Type& type = builder.result_type();
+  require(type.space != mosaic::Space::kSemaphores, "it allocates semaphores");
+  const int32_t buffer =
+      builder.allocations().add_buffer(name_of_allocation(builder, "a scoped buffer"), type);
+  builder.define_ref(builder.op().results[0], buffer);
+  builder.emit([buffer](Core& core) { core.enter_scope(buffer); });
+}
+
+void lower_sem_alloc(Builder& builder) {
+  const mosaic::Type& type = builder.result_type();
+  require(type.space == mosaic::Space::kSemaphores, "it allocates data");
+  builder.define_ref(builder.op().results[0], builder.allocations().add_semaphores(
+                                                  name_of_allocation(builder, "a scoped semaphore"),
+                                                  type, checks::Lifetime::kKernel));
+}
+
+void lower_sem_barrier(Builder& builder) {
+  const mosaic::Type& type = builder.result_type();
+  require(type.space == mosaic::Space::kSemaphores && type.shape.product() == 1,
+          "its result is not one semaphore");
+  builder.program().uses_barrier = true;
+  builder.define_ref(builder.op().results[0], Program::kBarrierSemaphore);
+}
+
+// `change` turns a copy of the operand into the result.
+template <typename Change>
+void emit_view(Builder& builder, Change change, Action track = {}) {
+  require(builder.operand(0).type.is_ref() && builder.result_type().is_ref(),
+          "a memref is expected");
+  builder.emit(
+      [source = builder.operand(0), result = builder.define_result(), change](Core& core) {
+        Registers& registers = core.registers();
+        change(core, registers.ref(result) = registers.ref(source));
+      },
+      std::move(track), 30);
+}
+
+void lower_slice(Builder& builder) {
+  const Dims& shape = builder.result_type().shape;
+  const Register source = builder.operand(0);
+  const std::vector<Register> values = builder.values(std::span(builder.op().operands).subspan(1));
+  require(source.type.shape.size() == shape.size() &&
+              std::ssize(values) == shape.size() + std::ranges::count(shape, mosaic::kDynamic) &&
+              std::ranges::all_of(values, &mosaic::Type::is_scalar, &Register::type),
+          "its indices do not fit the memref");
+  // An array in HBM or VMEM is padded to whole tiles, and a DMA may include that padding.
+  const mosaic::Space space = builder.result_type().space;
+  const bool is_tiled = space == mosaic::Space::kHbm || space == mosaic::Space::kVmem;
+  const auto slice = [=](Core& core, Ref& ref) {
+    auto next_size = values.begin() + shape.size();
+    for (int d = 0; d < shape.size(); ++d) {
+      const int64_t start = core.registers().scalar(values[d]);
+      const int64_t size =
+          shape[d] == mosaic::kDynamic ? core.registers().scalar(*next_size++) : shape[d];
+      is_tiled ? ref.slice_tiles(d, start, size) : ref.slice(d, start, size);
+    }
+  };
+  emit_view(builder, slice, require_defined(values, "an address"));
+}
+
+void lower_squeeze(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  Dims left = builder.result_type().shape;
+  Dims dropped;  // in falling order
+  for (int d = from.size() - 1; d >= 0; --d) {
+    if (!left.empty() && left.back() == from[d]) {
+      left.pop_back();
+    } else {
+      require(from[d] == 1, "it drops a dimension whose size is not one");
+      dropped.push_back(d);
+    }
+  }
+  require(left.empty(), "its shapes do not agree");
+  emit_view(builder, [dropped](Core&, Ref& ref) {
+    for (const int64_t dim : dropped) ref.squeeze(static_cast<int>(dim));
+  });
+}
+
+[[noreturn]] void halt_at_view(Core& core, const Ref& ref, std::string_view verb) {
+  core.witness().halt(
+      FindingKind::kOutOfBounds, fmt::format("this part of a reference cannot be {}", verb),
+      fmt::format("takes a view of a slice of shape [{}]", fmt::join(ref.shape, ", ")),
+      "apply the view to the whole reference, and slice afterwards");
+}
+
+void lower_reshape(Builder& builder) {
+  emit_view(builder, [shape = builder.result_type().shape](Core& core, Ref& ref) {
+    if (ref.reshape(shape)) return;
+    // One that is out of bounds is never accessed, so only its shape matters.
+    if (ref.in_bounds()) halt_at_view(core, ref, "reshaped");
+    const memory::Violation violation = ref.violation;
+    ref = Ref::whole(ref.buffer, ref.type, shape);
+    ref.violation = violation;
+  });
+}
+
+void lower_bitcast(Builder& builder) {
+  builder.buffer_of(builder.operand(0));
+  emit_view(builder, [type = builder.result_type().element](Core& core, Ref& ref) {
+    if (!ref.bitcast(type)) halt_at_view(core, ref, "bitcast");
+  });
+}
+
+// Makes the padding of an array's last tiles addressable.
+void lower_pad(Builder& builder) {
+  const Dims& shape = builder.result_type().shape;
+  require(builder.operand(0).type.shape.size() == shape.size(), "it changes the rank");
+  emit_view(builder, [shape](Core&, Ref& ref) {
+    for (int d = 0; d < shape.size(); ++d) ref.shape[d] = std::max(ref.shape[d], shape[d]);
+  });
+}
+
+}  // namespace
+
+void add_ref_rules(Rules& rules) {
+  rules.insert({
+      {"memref.alloca", {Nature::kOther, lower_alloca}},
+      {"tpu.sem_alloc", {Nature::kOther, lower_sem_alloc}},
+      {"tpu.sem_barrier", {Nature::kOther, lower_sem_barrier}},
+      {"tpu.memref_slice", {Nature::kView, lower_slice}},
+      {"tpu.memref_squeeze", {Nature::kView, lower_squeeze}},
+      {"tpu.memref_reshape", {Nature::kView, lower_reshape}},
+      {"tpu.memref_bitcast", {Nature::kView, lower_bitcast}},
+      {"tpu.memref_pad", {Nature::kView, lower_pad}},
+  });
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,147 @@
+// Ops that make a value out of no other.
+
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+using memory::View;
+
+// `shape` is the result's, with 1 for each dimension along which the elements repeat.
+void emit_table(Builder& builder, const Register& result, const Dims& shape,
+                std::vector<std::byte> elements) {
+  const auto table = std::make_shared<std::vector<std::byte>>(std::move(elements));
+  View view = View::dense(table->data(), shape, result.type.element_bytes());
+  for (int d = 0; d < shape.size(); ++d) {
+    if (shape[d] == 1) view.strides[d] = 0;
+  }
+  builder.emit([result, view, table](Core& core) { core.registers().set(result, view); });
+}
+
+void lower_constant(Builder& builder) {
+  const mosaic::Type& type = builder.result_type();
+  const std::vector<std::byte>& elements = builder.attributes().at("value").elements;
+  const bool is_splat = std::ssize(elements) == type.element_bytes();
+  require(type.unsupported.empty(), "the type " + type.unsupported + " is not supported");
+  require(!type.is_ref() && (is_splat || std::ssize(elements) == type.bytes()),
+          "its value does not fit its type");
+  if (type.is_scalar()) {
+    int32_t bits = 0;
+    std::memcpy(&bits, elements.data(), elements.size());
+    builder.define_scalar(builder.op().results[0], bits);
+  } else {
+    emit_table(builder, builder.define_result(),
+               is_splat ? Dims::filled(type.shape.size(), 1) : type.shape, elements);
+  }
+}
+
+// The named dimensions are counted through together, the last of them fastest.
+void lower_iota(Builder& builder) {
+  const Register result = builder.define_result();
+  const Dims& full = result.type.shape;
+  const Dims dims =
+      builder.attributes().has("dimensions") ? builder.attributes().dims("dimensions") : Dims{0};
+  require(!is_float(result.type.element), "its elements are not integers");
+  Dims shape = Dims::filled(full.size(), 1);
+  Dims weights = Dims::filled(full.size(), 0);
+  int64_t weight = 1;
+  for (int i = dims.size() - 1; i >= 0; --i) {
+    require(dims[i] >= 0 && dims[i] < full.size(), "it names a dimension that does not exist");
+    const auto dim = static_cast<int>(dims[i]);
+    shape[dim] = full[dim];
+    weights[dim] = std::exchange(weight, weight * full[dim]);
+  }
+  std::vector<std::byte> elements;
+  const int64_t low_bits = (int64_t{1} << bit_width(result.type.element)) - 1;
+  for_each_index(shape, [&](const Dims& index) {
+    const int64_t count = dot(index, weights) & low_bits;
+    const auto* bytes = reinterpret_cast<const std::byte*>(&count);
+    elements.insert(elements.end(), bytes, bytes + result.type.element_bytes());
+  });
+  emit_table(builder, result, shape, std::move(elements));
+}
+
+Register define_scalar_result(Builder& builder) {
+  require(builder.result_type().is_scalar(), "its result is not a scalar");
+  return builder.define_result();
+}
+
+void lower_device_id(Builder& builder) {
+  builder.emit([slot = define_scalar_result(builder).slot](Core& core) {
+    core.registers().scalar(slot) = core.position();
+  });
+}
+
+void lower_core_id(Builder& builder) {
+  builder.emit([slot = define_scalar_result(builder).slot](Core& core) {
+    core.registers().scalar(slot) = core.port().id().core;
+  });
+}
+
+void lower_iteration_bound(Builder& builder) {
+  const int64_t dim = builder.attributes().integer("dim");
+  require(dim >= 0 && dim < builder.program().grid.bounds.size(), "the grid has no such axis");
+  builder.emit([slot = define_scalar_result(builder).slot, dim](Core& core) {
+    core.registers().scalar(slot) =
+        static_cast<int32_t>(core.grid().bounds()[static_cast<int>(dim)]);
+  });
+}
+
+// SplitMix64. The hardware's bits differ from these, and between generations.
+uint64_t next_random(uint64_t& state) {
+  uint64_t bits = state += 0x9E37'79B9'7F4A'7C15;
+  bits = (bits ^ (bits >> 30)) * 0xBF58'476D'1CE4'E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D0'49BB'1331'11EB;
+  return bits ^ (bits >> 31);
+}
+
+void lower_seed(Builder& builder) {
+  const std::vector<Register> seeds = builder.values(builder.op().operands);
+  for (const Register& seed : seeds) require(seed.type.is_scalar(), "a seed is not a scalar");
+  const auto set_seed = [seeds](Core& core) {
+    uint64_t state = 0;
+    for (const Register& seed : seeds) {
+      state ^= static_cast<uint32_t>(core.registers().scalar(seed));
+      state = next_random(state);
+    }
+    core.random_state() = state;
+  };
+  builder.emit(set_seed, require_defined(seeds, "a random seed"));
+}
+
+void lower_random_bits(Builder& builder) {
+  const Register result = builder.define_result();
+  require(!result.type.is_ref() && bit_width(result.type.element) == 32,
+          "its elements are not 32 bits wide");
+  const auto generate = [result, storage = builder.storage_for(result)](Core& core) {
+    std::byte* const data = core.registers().at(storage);
+    std::generate_n(reinterpret_cast<uint32_t*>(data), result.type.shape.product(),
+                    [&] { return static_cast<uint32_t>(next_random(core.random_state())); });
+    core.registers().set(result, View::dense(data, result.type.shape, sizeof(uint32_t)));
+    core.sync().note_progress();
+  };
+  builder.emit(generate, {}, result.type.shape.product());
+}
+
+}  // namespace
+
+void add_source_rules(Rules& rules) {
+  rules.insert({
+      {"arith.constant", {Nature::kPure, lower_constant}},
+      {"tpu.iota", {Nature::kPure, lower_iota}},
+      {"tpu.device_id", {Nature::kPure, lower_device_id}},
+      {"tpu.core_id", {Nature::kPure, lower_core_id}},
+      {"tpu.iteration_bound", {Nature::kPure, lower_iteration_bound}},
+      {"tpu.prng_set_seed_32", {Nature::kOther, lower_seed}},
+      {"tpu.prng_random_bits", {Nature::kOther, lower_random_bits}},
+  });
+}
+
+}  // namespace drypod::megacore

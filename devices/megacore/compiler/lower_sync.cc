@@ -1,0 +1,142 @@
+// Semaphores and DMAs.
+
+#include "devices/megacore/compiler/builder.h"
+#include "devices/megacore/compiler/rules.h"
+#include "devices/megacore/compiler/taint_rules.h"
+#include "devices/megacore/machine/core.h"
+
+namespace drypod::megacore {
+namespace {
+
+constexpr int64_t kSyncCost = 100;
+
+Register group(Builder& builder, size_t index) {
+  return builder.value(builder.op().optional_operand(index));
+}
+
+Register scalar(Register value) {
+  require(value.type.is_scalar(), "a scalar is expected");
+  return value;
+}
+
+// The device, core and subcore are three groups in a row.
+struct Peer {
+  Register device;
+  Register core;
+
+  Peer(Builder& builder, size_t first)
+      : device(scalar(group(builder, first))), core(scalar(group(builder, first + 1))) {
+    require(!group(builder, first + 2), "it names a SparseCore subcore");
+    builder.program().names_cores |= static_cast<bool>(core);
+  }
+
+  bool is_named() const { return device || core; }
+  Destination in(Registers& registers) const {
+    const auto read = [&](const Register& id) {
+      return id ? std::optional(registers.scalar(id)) : std::nullopt;
+    };
+    return {read(device), read(core)};
+  }
+};
+
+void lower_signal(Builder& builder) {
+  const Register semaphore = builder.operand(0);
+  const Register amount = scalar(builder.operand(1));
+  const Peer peer(builder, 2);
+  builder.semaphores_of(semaphore).shared |= peer.is_named();
+  const auto signal = [=](Core& core) {
+    Registers& registers = core.registers();
+    core.sync().signal(registers.ref(semaphore), registers.scalar(amount), peer.in(registers));
+    core.synchronised(true);
+  };
+  builder.emit(signal, require_defined({amount, peer.device, peer.core}, "a signal"), kSyncCost);
+}
+
+void lower_wait(Builder& builder) {
+  const Register semaphore = builder.operand(0);
+  const Register amount = scalar(builder.operand(1));
+  builder.semaphores_of(semaphore);
+  const auto wait = [=](Core& core) {
+    Registers& registers = core.registers();
+    core.synchronised(core.sync().wait(registers.ref(semaphore), registers.scalar(amount)));
+  };
+  builder.emit(wait, require_defined({amount}, "a count"), kSyncCost);
+}
+
+void lower_read(Builder& builder) {
+  const Register semaphore = builder.operand(0);
+  builder.semaphores_of(semaphore);
+  builder.emit([=, result = scalar(builder.define_result())](Core& core) {
+    Registers& registers = core.registers();
+    const std::optional<int64_t> count =
+        core.sync().read(registers.ref(semaphore), core.pc(), registers.scalars());
+    if (count) registers.scalar(result) = static_cast<int32_t>(*count);
+    core.synchronised(count.has_value());
+    core.yield();
+  });
+}
+
+void lower_enqueue(Builder& builder) {
+  const Register source = group(builder, 0);
+  const Register sent = group(builder, 1);
+  const Register target = group(builder, 2);
+  const Register landed = group(builder, 3);
+  const Peer peer(builder, 4);
+  require(static_cast<bool>(landed), "it has no semaphore for its arrival");
+  require(peer.is_named() == static_cast<bool>(sent),
+          "a remote DMA, and no other, has a semaphore for its source");
+  require(source.type.element == target.type.element, "its two ends differ in type");
+  builder.buffer_of(source);
+  builder.buffer_of(target).written = true;
+  builder.semaphores_of(landed).shared |= peer.is_named();
+  if (sent) builder.semaphores_of(sent).shared = true;
+  for (const Register& end : {source, target}) {
+    builder.allocations().note_dma(builder.allocation_of(end), builder.allocation_of(landed));
+  }
+
+  const auto start = [=](Core& core) {
+    Registers& registers = core.registers();
+    core.sync().start_dma(registers.ref(source), sent ? &registers.ref(sent) : nullptr,
+                          registers.ref(target), registers.ref(landed), peer.in(registers));
+    core.synchronised(true);
+  };
+  const bool is_static = std::ranges::count(target.type.shape, mosaic::kDynamic) == 0;
+  builder.emit(start, require_defined({peer.device, peer.core}, "a DMA's target"),
+               kSyncCost + (is_static ? target.type.bytes() / 8 : 0));
+}
+
+// A wait is always local, whatever device it names.
+void emit_dma_wait(Builder& builder, const Register& semaphore, const Register& data) {
+  builder.semaphores_of(semaphore);
+  builder.buffer_of(data);
+  const auto wait = [=](Core& core) {
+    Registers& registers = core.registers();
+    core.synchronised(core.sync().wait_for_dma(registers.ref(semaphore), registers.ref(data)));
+  };
+  builder.emit(wait, {}, kSyncCost);
+}
+
+void lower_wait_dma(Builder& builder) {
+  const bool for_arrival =
+      !builder.attributes().has("wait_target") || builder.attributes().flag("wait_target");
+  emit_dma_wait(builder, group(builder, for_arrival ? 3 : 1), group(builder, for_arrival ? 2 : 0));
+}
+
+void lower_wait_dma2(Builder& builder) {
+  emit_dma_wait(builder, builder.operand(0), builder.operand(2));
+}
+
+}  // namespace
+
+void add_sync_rules(Rules& rules) {
+  rules.insert({
+      {"tpu.sem_signal", {Nature::kSync, lower_signal}},
+      {"tpu.sem_wait", {Nature::kSync, lower_wait}},
+      {"tpu.sem_read", {Nature::kSync, lower_read}},
+      {"tpu.enqueue_dma", {Nature::kSync, lower_enqueue}},
+      {"tpu.wait_dma", {Nature::kSync, lower_wait_dma}},
+      {"tpu.wait_dma2", {Nature::kSync, lower_wait_dma2}},
+  });
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,260 @@
+#include "devices/megacore/compiler/signature.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include "devices/megacore/compiler/builder.h"
+
+namespace drypod::megacore {
+namespace {
+
+using mosaic::Attributes;
+using mosaic::Op;
+using mosaic::Space;
+using mosaic::Type;
+using mosaic::ValueId;
+
+constexpr int kFirstVersionWithFirmDoubleBuffers = 9;
+
+Op& find_entry(mosaic::Module& module) {
+  auto entry = std::ranges::find_if(
+      module.functions, [](const Op& op) { return op.attributes.has("dimension_semantics"); });
+  if (entry == module.functions.end()) entry = module.functions.begin();
+  require(entry != module.functions.end() && entry->regions.size() == 1,
+          "it has no entry function");
+  for (const Op& function : module.functions) {
+    const Attributes& attributes = function.attributes;
+    require(!attributes.has("tpu.core_type") || attributes.at("tpu.core_type").keyword() == "tc",
+            "SparseCore kernels are not supported");
+  }
+  return *entry;
+}
+
+Grid read_grid(const Attributes& entry) {
+  Grid grid;
+  if (entry.has("iteration_bounds")) grid.bounds = entry.dims("iteration_bounds");
+  for (const int64_t bound : grid.bounds) {
+    require(bound == mosaic::kDynamic || (bound >= 0 && bound <= INT32_MAX),
+            "its grid is malformed");
+  }
+  if (!entry.has("dimension_semantics")) return grid;
+  for (const mosaic::Attribute& semantics : entry.at("dimension_semantics").items) {
+    if (!semantics.keyword().ends_with("parallel")) break;
+    grid.leading_parallel_axes = std::min(grid.leading_parallel_axes + 1, grid.bounds.size());
+  }
+  return grid;
+}
+
+Dims padding(const std::vector<std::vector<int64_t>>& lists, size_t index, int rank) {
+  Dims dims = Dims::filled(rank, 0);
+  if (index >= lists.size()) return dims;
+  for (int d = 0; d < std::min<int64_t>(rank, std::ssize(lists[index])); ++d)
+    dims[d] = lists[index][d];
+  return dims;
+}
+
+class Binder {
+ public:
+  Binder(mosaic::Module& module, Program& program, Allocations& allocations)
+      : module_(module),
+        program_(program),
+        kernel_(program.kernel),
+        allocations_(allocations),
+        entry_(find_entry(module)),
+        arguments_(entry_.regions[0].arguments) {}
+
+  Step bind() && {
+    const Attributes& attributes = entry_.attributes;
+    const auto count = [&](std::string_view name) {
+      return attributes.has(name) ? attributes.integer(name) : 0;
+    };
+    program_.grid = read_grid(attributes);
+    const int axes = program_.grid.bounds.size();
+    const auto bounds =
+        static_cast<int>(std::ranges::count(program_.grid.bounds, mosaic::kDynamic));
+    const auto bindings = static_cast<int>(kernel_.operands.size() + kernel_.results.size());
+    prefetched_ = count("scalar_prefetch");
+    const int64_t scratch = count("scratch_operands");
+    require(prefetched_ >= 0 && scratch >= 0 &&
+                bounds + prefetched_ <= std::ssize(kernel_.operands) &&
+                std::ssize(arguments_) == axes + bindings - bounds + scratch,
+            "its arguments do not match the call's operands and results");
+    for (int i = 0; i < bounds; ++i) require(spec_of(i).bytes() == 4, "a grid bound is not an i32");
+
+    step_.body.arguments = arguments_;
+    for (int position = 0; axes + position < std::ssize(arguments_); ++position) {
+      const ValueId argument = arguments_[axes + position];
+      const Type& type = module_.types[argument];
+      require(type.unsupported.empty(), "the type " + type.unsupported + " is not supported");
+      require(type.is_ref(), "an argument is not a memref");
+      if (bounds + position < bindings) {
+        bind_array(argument, position, bounds + position);
+      } else if (type.space == Space::kSemaphores) {
+        step_.refs.emplace_back(argument, allocations_.add_semaphores(name_of(position), type,
+                                                                      checks::Lifetime::kKernel));
+      } else {
+        step_.refs.emplace_back(argument, allocations_.add_buffer(name_of(position), type));
+      }
+    }
+    step_.body.ops.push_back({.name = kMoveWindows});
+    std::ranges::move(entry_.regions[0].ops, std::back_inserter(step_.body.ops));
+    return std::move(step_);
+  }
+
+ private:
+  // What a binding's memory already is, for the result that aliases it.
+  struct Bound {
+    int32_t allocation;
+    ValueId direct = mosaic::kNoValue;  // the argument that refers to the whole of it
+  };
+
+  std::string name_of(int position) const {
+    return position < std::ssize(kernel_.argument_names) ? kernel_.argument_names[position]
+                                                         : fmt::format("arg{}", position);
+  }
+
+  const ArraySpec& spec_of(int binding) const {
+    const auto operands = std::ssize(kernel_.operands);
+    return binding < operands ? kernel_.operands[binding] : kernel_.results[binding - operands];
+  }
+
+  // The operand that a result aliases, or else the binding itself.
+  int owner_of(int binding) const {
+    for (const auto& [operand, result] : kernel_.aliases) {
+      if (std::ssize(kernel_.operands) + result == binding) return operand;
+    }
+    return binding;
+  }
+
+  const Attributes& window_params(int position) const {
+    static const Attributes kNone;
+    if (!entry_.attributes.has("window_params")) return kNone;
+    const std::vector<mosaic::Attribute>& all = entry_.attributes.at("window_params").items;
+    const int64_t index = position - prefetched_;
+    return index >= 0 && index < std::ssize(all) ? all[index].fields : kNone;
+  }
+
+  void bind_array(ValueId argument, int position, int binding) {
+    const Type& type = module_.types[argument];
+    const ArraySpec& spec = spec_of(binding);
+    const std::string name = name_of(position);
+    const int owner = owner_of(binding);
+    const bool is_output = binding >= std::ssize(kernel_.operands);
+    const bool is_whole = type.shape.product() == spec.shape.product();
+    const bool is_semaphores = type.space == Space::kSemaphores;
+    const bool is_direct =
+        is_semaphores || type.space == Space::kHbm || (spec.on_core && type.shape == spec.shape);
+    const bool keeps_rank = type.shape.size() == spec.shape.size();
+    require((is_whole || (keeps_rank && !is_direct)) && spec.bytes() == spec_of(owner).bytes() &&
+                (is_semaphores ? storage_bytes(spec.type) >= 2
+                               : storage_bytes(spec.type) == type.element_bytes()),
+            name + " does not match the call's array");
+
+    if (!bound_.contains(owner)) {
+      bound_[owner].allocation =
+          is_semaphores
+              ? add_handles(name, type, owner, is_output)
+              : allocations_.add_binding(name, type.element,
+                                         keeps_rank && !is_direct ? spec.shape : type.shape, owner);
+    }
+    Bound& bound = bound_[owner];
+    const bool has_semaphores =
+        bound.direct != mosaic::kNoValue && module_.types[bound.direct].space == Space::kSemaphores;
+    require(owner == binding || has_semaphores == is_semaphores,
+            name + " aliases another kind of memory");
+    if (is_output && !is_semaphores) program_.debug.buffers[bound.allocation].name = name;
+
+    if (!is_direct) {
+      step_.refs.emplace_back(
+          argument, add_window(name, type, bound.allocation, is_output, window_params(position)));
+    } else if (bound.direct == mosaic::kNoValue) {
+      bound.direct = argument;
+      step_.refs.emplace_back(argument, bound.allocation);
+    } else {
+      const Type& aliased = module_.types[bound.direct];
+      require(aliased.shape == type.shape && aliased.element == type.element,
+              name + " aliases an operand of another type");
+      step_.replacements[argument] = bound.direct;
+    }
+  }
+
+  int32_t add_handles(const std::string& name, const Type& type, int binding, bool is_new) {
+    const int32_t array = allocations_.add_semaphores(name, type, checks::Lifetime::kHandle);
+    program_.handles.push_back({binding, program_.debug.semaphores[array].first, is_new});
+    return array;
+  }
+
+  // Returns the window's buffer.
+  int32_t add_window(const std::string& name, const Type& type, int32_t array, bool is_output,
+                     const Attributes& params) {
+    const auto keyword = [&](std::string_view key) {
+      return params.has(key) ? params.at(key).keyword() : "";
+    };
+    const int rank = type.shape.size();
+    const Dims array_shape = program_.debug.buffers[array].shape;
+    require(array_shape.size() == rank, name + " aliases an operand of another rank");
+    const bool is_doubled = type.shape != array_shape &&
+                            keyword("pipeline_mode") != "synchronous" &&
+                            module_.version >= kFirstVersionWithFirmDoubleBuffers;
+    const auto paddings = params.has("window_kind") ? params.at("window_kind").lists()
+                                                    : std::vector<std::vector<int64_t>>();
+    program_.windows.push_back({.array = array,
+                                .buffer = allocations_.add_buffer(name, type, is_doubled ? 2 : 1),
+                                .is_output = is_output,
+                                .reloads = is_output && keyword("revisit_mode") == "any",
+                                .indexes_elements = !paddings.empty(),
+                                .low_padding = padding(paddings, 0, rank),
+                                .high_padding = padding(paddings, 1, rank)});
+    if (params.has("transform_indices") && params.has("window_bounds") && rank > 0) {
+      Op choice = inline_index_map(params.at("transform_indices").text);
+      require(std::ssize(choice.operands) == rank,
+              "the index map of " + name + " has the wrong rank");
+      choice.attributes.set("window", {std::ssize(program_.windows) - 1});
+      step_.body.ops.push_back(std::move(choice));
+    }
+    return program_.windows.back().buffer;
+  }
+
+  // Returns the op that takes its results, placed at the last op that has a place.
+  Op inline_index_map(const std::string& symbol) {
+    if (const auto done = choices_.find(symbol); done != choices_.end()) return done->second;
+    const auto function = std::ranges::find_if(module_.functions, [&](const Op& op) {
+      return op.attributes.has("sym_name") && op.attributes.at("sym_name").text == symbol;
+    });
+    require(
+        function != module_.functions.end() && &*function != &entry_ &&
+            function->regions.size() == 1 && !function->regions[0].ops.empty() &&
+            std::ssize(function->regions[0].arguments) <= program_.grid.bounds.size() + prefetched_,
+        "its index map " + symbol + " is missing or malformed");
+    mosaic::Block& map = function->regions[0];
+    for (size_t i = 0; i < map.arguments.size(); ++i) {
+      step_.replacements[map.arguments[i]] = arguments_[i];
+    }
+    Op choice{
+        .name = kChooseBlock, .operands = map.ops.back().operands, .site = map.ops.back().site};
+    std::move(map.ops.begin(), map.ops.end() - 1, std::back_inserter(step_.body.ops));
+    return choices_[symbol] = choice;
+  }
+
+  mosaic::Module& module_;
+  Program& program_;
+  const KernelSpec& kernel_;
+  Allocations& allocations_;
+  Op& entry_;
+  const std::vector<ValueId>& arguments_;
+  int64_t prefetched_ = 0;
+  std::map<int, Bound> bound_;         // by the binding that owns the memory
+  std::map<std::string, Op> choices_;  // by index map
+  Step step_;
+};
+
+}  // namespace
+
+Step bind_signature(mosaic::Module& module, Program& program, Allocations& allocations) {
+  return Binder(module, program, allocations).bind();
+}
+
+}  // namespace drypod::megacore

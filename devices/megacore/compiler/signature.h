@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "devices/megacore/compiler/allocations.h"
+#include "devices/megacore/compiler/simplify.h"
+#include "devices/megacore/machine/program.h"
+
+namespace drypod::megacore {
+
+// Ops of our own. The first takes the results of a window's index map.
+inline constexpr const char* kChooseBlock = "drypod.choose_block";
+inline constexpr const char* kMoveWindows = "drypod.move_windows";
+
+// One step of the grid: the index maps, the pipeline, and then the kernel's own ops.
+struct Step {
+  mosaic::Block body;  // its first arguments are the grid's indices
+  Replacements replacements;
+  // Each reference among the arguments, with its buffer or array of semaphores.
+  std::vector<std::pair<mosaic::ValueId, int32_t>> refs;
+};
+
+// Matches the module's entry function to the call's operands and results, and sets up the
+// program's grid and windows. Throws InputError.
+Step bind_signature(mosaic::Module& module, Program& program, Allocations& allocations);
+
+}  // namespace drypod::megacore

@@ -1,0 +1,103 @@
+#include "devices/megacore/compiler/simplify.h"
+
+#include <algorithm>
+#include <ranges>
+#include <span>
+
+#include "devices/megacore/compiler/rules.h"
+
+namespace drypod::megacore {
+namespace {
+
+using mosaic::Block;
+using mosaic::Op;
+using mosaic::Type;
+using mosaic::ValueId;
+
+bool only_renames(const Op& op, const std::vector<Type>& types) {
+  if (op.operands.size() != 1 || op.results.size() != 1) return false;
+  const Type& from = types[op.operands[0]];
+  const Type& to = types[op.results[0]];
+  if (from.kind != to.kind || from.element != to.element || from.shape != to.shape ||
+      from.unsupported != to.unsupported) {
+    return false;
+  }
+  return op.name == "vector.shape_cast" || op.name == "vector.broadcast" ||
+         op.name == "arith.index_cast" || op.name == "tpu.assume_multiple" ||
+         op.name == "tpu.annotate" || op.name == "tpu.erase_memref_layout" ||
+         op.name == "memref.memory_space_cast";
+}
+
+// The values that an op's results are the same as, if any.
+std::span<const ValueId> synonyms_of_results(const Op& op, const std::vector<Type>& types) {
+  if (only_renames(op, types)) return op.operands;
+  if (op.regions.empty() || op.regions.back().ops.empty()) return {};
+  const Block& last = op.regions.back();
+  if (op.name == "scf.for" && !last.arguments.empty()) return std::span(last.arguments).subspan(1);
+  if (op.name == "scf.while") return last.arguments;
+  if (op.name == "tpu.region") return last.ops.back().operands;
+  return {};
+}
+
+void substitute(Block& block, const std::vector<Type>& types, Replacements& replacements) {
+  for (Op& op : block.ops) {
+    for (ValueId& operand : op.operands) {
+      if (const auto other = replacements.find(operand); other != replacements.end()) {
+        operand = other->second;
+      }
+    }
+    for (Block& region : op.regions) substitute(region, types, replacements);
+    const std::span<const ValueId> synonyms = synonyms_of_results(op, types);
+    if (synonyms.empty() || synonyms.size() != op.results.size()) continue;
+    for (size_t i = 0; i < synonyms.size(); ++i) replacements[op.results[i]] = synonyms[i];
+    if (op.regions.empty()) op.name.clear();
+    op.results.clear();
+  }
+}
+
+// Also counts the uses that remain.
+void drop_unused(Block& block, std::vector<int>& uses) {
+  for (Op& op : block.ops | std::views::reverse) {
+    const auto is_used = [&](ValueId result) { return uses[result] > 0; };
+    if (nature_of(op.name) <= Nature::kLoad && std::ranges::none_of(op.results, is_used)) {
+      op.name.clear();
+    }
+    if (op.name.empty()) continue;
+    for (Block& region : op.regions) drop_unused(region, uses);
+    for (const ValueId operand : op.operands) ++uses[operand];
+  }
+  std::erase_if(block.ops, [](const Op& op) { return op.name.empty(); });
+}
+
+bool is_plain_store(const Op& op, const std::vector<Type>& types) {
+  const auto is_vector = [&](ValueId value) { return types[value].kind == Type::Kind::kVector; };
+  return nature_of(op.name) == Nature::kStore && !op.attributes.flag("add") &&
+         std::ranges::count_if(op.operands, is_vector) == 1 && is_vector(op.operands[0]);
+}
+
+void sink_to_stores(Block& block, const std::vector<Type>& types, const std::vector<int>& uses) {
+  // Looking only this far back keeps the pass linear; the op is nearly always just before.
+  constexpr std::ptrdiff_t kReach = 32;
+  for (auto op = block.ops.begin(); op != block.ops.end(); ++op) {
+    for (Block& region : op->regions) sink_to_stores(region, types, uses);
+    if (!is_plain_store(*op, types) || uses[op->operands[0]] != 1) continue;
+    const auto first = op - std::min(kReach, op - block.ops.begin());
+    const auto source = std::find_if(first, op, [&](const Op& earlier) {
+      return earlier.results.size() == 1 && earlier.results[0] == op->operands[0];
+    });
+    if (source == op || nature_of(source->name) != Nature::kLanewise) continue;
+    source->attributes.set(std::string(kFeedsStore), {1});
+    std::rotate(source, source + 1, op);
+  }
+}
+
+}  // namespace
+
+void simplify(Block& body, const std::vector<Type>& types, Replacements replacements) {
+  substitute(body, types, replacements);
+  std::vector<int> uses(types.size());
+  drop_unused(body, uses);
+  sink_to_stores(body, types, uses);
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "devices/megacore/mosaic/ir.h"
+
+namespace drypod::megacore {
+
+using Replacements = std::unordered_map<mosaic::ValueId, mosaic::ValueId>;
+
+// Marks a lanewise op whose only use is the plain store that follows it.
+inline constexpr std::string_view kFeedsStore = "drypod.feeds_store";
+
+// Applies `replacements`, folds ops that only rename a value, drops unused ones, and moves
+// lanewise ops next to their stores. Afterwards a loop's results are its own block arguments, and
+// a scope's are the values that it yields.
+void simplify(mosaic::Block& body, const std::vector<mosaic::Type>& types,
+              Replacements replacements);
+
+}  // namespace drypod::megacore

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "devices/megacore/machine/program.h"
+#include "devices/megacore/machine/registers.h"
+
+// The ways in which ops pass on what is undefined. Each makes an instruction's `track`.
+namespace drypod::megacore {
+
+// A value's mask as an array of bytes. A scalar's, or one with nothing undefined, is a broadcast.
+memory::View mask_of(Registers& registers, const Register& value);
+
+// A value's elements in row-major order, extended with zeros, and broadcast to `shape`.
+std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const Dims& shape);
+
+// If some source is undefined anywhere, `fill` is given the result's mask, dense and zeroed.
+using FillMask = std::function<void(Core&, std::span<uint8_t> mask)>;
+Action taint_with(const Register& result, std::vector<Register> sources, FillMask fill);
+
+// Sets in `mask` what is undefined in a value of its size, or all of it for an undefined scalar.
+void add_taint(Registers& registers, const Register& source, std::span<uint8_t> mask);
+
+// An element is undefined if it is in any source.
+Action taint_lanewise(const Register& result, const std::vector<Register>& sources);
+// As lanewise, but defined where either source is defined and has the bits `decisive`.
+Action taint_unless_decided(const Register& result, const Register& a, const Register& b,
+                            uint32_t decisive);
+Action taint_selected(const Register& result, const Register& condition, const Register& if_true,
+                      const Register& if_false);
+
+// Reports an error if one of `values` is undefined; absent ones are skipped.
+Action require_defined(std::vector<Register> values, std::string_view decision);
+
+}  // namespace drypod::megacore

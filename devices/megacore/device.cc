@@ -1,0 +1,45 @@
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "devices/megacore/compiler/compile.h"
+#include "devices/megacore/factory.h"
+#include "devices/megacore/machine/run.h"
+
+namespace drypod::megacore {
+namespace {
+
+class Device final : public devices::Device {
+ public:
+  Device(ChipSpec chip, devices::RunOptions options) : chip_(std::move(chip)), options_(options) {}
+
+  std::shared_ptr<const devices::Executable> compile(KernelSpec spec) const override {
+    return compile_kernel(std::move(spec));
+  }
+
+  std::unique_ptr<devices::Run> start(devices::Launch launch,
+                                      devices::Environment& environment) override {
+    std::vector<Carryover*> carryovers;
+    for (const devices::Launch::Local& local : launch.chips) {
+      const std::scoped_lock lock(mutex_);
+      carryovers.push_back(&carryovers_[launch.mesh[local.position].chip]);
+    }
+    return std::make_unique<Run>(chip_, options_, std::move(launch), std::move(carryovers), pool_,
+                                 environment);
+  }
+
+ private:
+  ChipSpec chip_;
+  devices::RunOptions options_;
+  memory::Pool pool_;
+  std::mutex mutex_;
+  std::map<ChipId, Carryover> carryovers_;
+};
+
+}  // namespace
+
+std::unique_ptr<devices::Device> make_device(ChipSpec chip, devices::RunOptions options) {
+  return std::make_unique<Device>(std::move(chip), options);
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/chip_spec.h"
+#include "devices/device.h"
+#include "devices/megacore/machine/carryover.h"
+#include "devices/megacore/machine/core.h"
+#include "devices/megacore/machine/fabric.h"
+#include "devices/memory/pool.h"
+
+namespace drypod::megacore {
+
+// One dispatch on the chips of one host: their memory and their cores.
+class Run final : public devices::Run {
+ public:
+  // `carryovers` has an entry for each of the launch's chips. They and the references outlive it.
+  Run(const ChipSpec& chip, devices::RunOptions options, devices::Launch launch,
+      std::vector<Carryover*> carryovers, memory::Pool& pool, devices::Environment& environment);
+  ~Run() override;
+
+  int cores() const override { return static_cast<int>(cores_.size()); }
+  ChipId chip_of(int core) const override { return cores_[core]->port().id().chip; }
+  Status resume(int core) override { return cores_[core]->resume(); }
+  void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
+  checks::Outcome finish() override;
+
+ private:
+  void add_chip(const devices::Launch::Local& local, Carryover& carryover);
+  Buffers make_shared_buffers(const Program& program, const devices::Launch::Local& local);
+  std::byte* allocate(int64_t bytes);
+
+  devices::Launch launch_;
+  Fabric fabric_;
+  std::vector<Carryover*> carryovers_;
+  memory::Pool& pool_;
+  std::vector<Payload> memory_;
+  std::vector<std::unique_ptr<Core>> cores_;
+  std::vector<Finding> over_budget_;  // if there is any, no core runs
+};
+
+}  // namespace drypod::megacore

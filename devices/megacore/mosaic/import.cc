@@ -1,0 +1,354 @@
+#include "devices/megacore/mosaic/import.h"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/Support/raw_ostream.h>
+#include <mlir/Bytecode/BytecodeImplementation.h>
+#include <mlir/IR/AsmState.h>
+#include <mlir/IR/BuiltinAttributes.h>
+#include <mlir/IR/BuiltinTypes.h>
+#include <mlir/IR/Diagnostics.h>
+#include <mlir/IR/Dialect.h>
+#include <mlir/IR/DialectImplementation.h>
+#include <mlir/IR/Operation.h>
+#include <mlir/Parser/Parser.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+
+namespace drypod::megacore::mosaic {
+namespace {
+
+constexpr llvm::StringLiteral kPrefix = "stable_mosaic.";
+constexpr int kFirstVersionWithUnpackedBooleans = 10;
+
+// MLIR refuses opaque attributes and types inside a memref. So the tpu dialect is stood in for by
+// one attribute and one type, which each keep their text.
+template <typename Base>
+struct TextStorage : Base {
+  using KeyTy = llvm::StringRef;
+
+  explicit TextStorage(KeyTy key) : text(key) {}
+  bool operator==(KeyTy key) const { return key == text; }
+  static TextStorage* construct(mlir::StorageUniquer::StorageAllocator& allocator, KeyTy key) {
+    return new (allocator.allocate<TextStorage>()) TextStorage(allocator.copyInto(key));
+  }
+
+  llvm::StringRef text;
+};
+
+struct TpuAttribute : mlir::Attribute::AttrBase<TpuAttribute, mlir::Attribute,
+                                                TextStorage<mlir::AttributeStorage>> {
+  using Base::Base;
+  static constexpr llvm::StringLiteral name = "tpu.attribute";
+  llvm::StringRef text() const { return getImpl()->text; }
+};
+
+struct TpuType : mlir::Type::TypeBase<TpuType, mlir::Type, TextStorage<mlir::TypeStorage>,
+                                      mlir::MemRefElementTypeInterface::Trait> {
+  using Base::Base;
+  static constexpr llvm::StringLiteral name = "tpu.type";
+  llvm::StringRef text() const { return getImpl()->text; }
+};
+
+}  // namespace
+}  // namespace drypod::megacore::mosaic
+
+// MLIR derives a type's id from its name, which it cannot do in an anonymous namespace.
+template <typename T>
+  requires std::is_same_v<T, drypod::megacore::mosaic::TpuAttribute> ||
+           std::is_same_v<T, drypod::megacore::mosaic::TpuType>
+class mlir::detail::TypeIDResolver<T, void> {
+ public:
+  static TypeID resolveTypeID() {
+    static const SelfOwningTypeID id;
+    return id;
+  }
+};
+
+namespace drypod::megacore::mosaic {
+namespace {
+
+class TpuDialect : public mlir::Dialect {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TpuDialect)
+
+  explicit TpuDialect(mlir::MLIRContext* context)
+      : Dialect(getDialectNamespace(), context, mlir::TypeID::get<TpuDialect>()) {
+    addAttributes<TpuAttribute>();
+    addTypes<TpuType>();
+    allowUnknownOperations();
+  }
+  static constexpr llvm::StringLiteral getDialectNamespace() { return "tpu"; }
+
+  mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser, mlir::Type) const override {
+    return TpuAttribute::get(getContext(), parser.getFullSymbolSpec());
+  }
+  mlir::Type parseType(mlir::DialectAsmParser& parser) const override {
+    return TpuType::get(getContext(), parser.getFullSymbolSpec());
+  }
+  void printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter& out) const override {
+    out << llvm::cast<TpuAttribute>(attribute).text();
+  }
+  void printType(mlir::Type type, mlir::DialectAsmPrinter& out) const override {
+    out << llvm::cast<TpuType>(type).text();
+  }
+};
+
+// jaxlib's MLIR has bytecode for small floats, which ours stores as text.
+mlir::Type small_float_type(uint64_t code, mlir::MLIRContext* context) {
+  switch (code) {
+    case 22:
+      return mlir::Float8E5M2Type::get(context);
+    case 23:
+      return mlir::Float8E4M3Type::get(context);
+    case 24:
+      return mlir::Float8E4M3FNType::get(context);
+    case 25:
+      return mlir::Float8E5M2FNUZType::get(context);
+    case 26:
+      return mlir::Float8E4M3FNUZType::get(context);
+    case 27:
+      return mlir::Float8E4M3B11FNUZType::get(context);
+    case 28:
+      return mlir::Float8E3M4Type::get(context);
+    case 29:
+      return mlir::Float4E2M1FNType::get(context);
+    case 32:
+      return mlir::Float8E8M0FNUType::get(context);
+    default:
+      return {};
+  }
+}
+
+template <typename Printable>
+std::string spell(const Printable& printable) {
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  return text;
+}
+
+std::optional<Space> space_of(mlir::MemRefType memref) {
+  if (!memref.getMemorySpace()) return Space::kHbm;
+  const Attribute space{.text = spell(memref.getMemorySpace())};
+  std::string_view name = space.keyword();
+  if (name.ends_with(", tc")) name.remove_suffix(4);
+  if (name == "vmem") return Space::kVmem;
+  if (name == "smem") return Space::kSmem;
+  if (name == "semaphore_mem") return Space::kSemaphores;
+  if (name == "any" || name == "hbm" || name == "cmem" || name == "host") return Space::kHbm;
+  return std::nullopt;
+}
+
+Type convert(mlir::Type source) {
+  Type type;
+  bool supported = true;
+  mlir::Type element = source;
+  if (const auto shaped = llvm::dyn_cast<mlir::ShapedType>(source); shaped && shaped.hasRank()) {
+    type.kind = Type::Kind::kVector;
+    element = shaped.getElementType();
+    supported = shaped.getRank() <= kMaxRank;
+    for (const int64_t size : shaped.getShape().take_front(kMaxRank)) type.shape.push_back(size);
+  }
+  if (const auto memref = llvm::dyn_cast<mlir::MemRefType>(source)) {
+    const std::optional<Space> space = space_of(memref);
+    type.kind = Type::Kind::kRef;
+    type.space = space.value_or(Space::kHbm);
+    supported &= space.has_value();
+  }
+  const std::string name = spell(element);
+  if (name == "!tpu.semaphore" || name == "!tpu.dma_semaphore") {
+    type.space = Space::kSemaphores;
+    type.counts_bytes = name == "!tpu.dma_semaphore";
+  } else if (const std::optional<ElementType> known = element_type_named(name)) {
+    type.element = *known;
+  } else {
+    supported &= name == "index";
+  }
+  if (!supported) type.unsupported = spell(source);
+  return type;
+}
+
+void append_frames(mlir::Location location, llvm::StringRef function, Stack& stack) {
+  if (const auto named = llvm::dyn_cast<mlir::NameLoc>(location)) {
+    append_frames(named.getChildLoc(), named.getName(), stack);
+  } else if (const auto call = llvm::dyn_cast<mlir::CallSiteLoc>(location)) {
+    append_frames(call.getCallee(), "", stack);
+    append_frames(call.getCaller(), "", stack);
+  } else if (const auto fused = llvm::dyn_cast<mlir::FusedLoc>(location)) {
+    if (!fused.getLocations().empty()) append_frames(fused.getLocations()[0], function, stack);
+  } else if (const auto place = llvm::dyn_cast<mlir::FileLineColRange>(location)) {
+    Frame frame{place.getFilename().str(), static_cast<int>(place.getStartLine()),
+                static_cast<int>(place.getStartColumn()), function.str()};
+    if (std::ranges::find(stack, frame) == stack.end()) stack.push_back(std::move(frame));
+  }
+}
+
+class Importer {
+ public:
+  Importer(int version, bool is_bytecode)
+      : module_{.version = version, .sites = {{}}},
+        booleans_are_packed_(!is_bytecode || version < kFirstVersionWithUnpackedBooleans) {}
+
+  Module run(mlir::Operation& top) && {
+    module_.functions = import_region(top.getRegion(0), 0).ops;
+    return std::move(module_);
+  }
+
+ private:
+  // An op with no location is placed at the op before it.
+  Block import_region(mlir::Region& region, uint32_t site) {
+    Block block;
+    if (region.empty()) return block;
+    if (!region.hasOneBlock()) throw InputError("a region of the Mosaic module has several blocks");
+    for (const mlir::Value argument : region.getArguments()) {
+      block.arguments.push_back(define(argument));
+    }
+    for (mlir::Operation& op : region.front()) {
+      if (const uint32_t own = site_of(op.getLoc()); own != 0) site = own;
+      block.ops.push_back(import_op(op, site));
+    }
+    return block;
+  }
+
+  Op import_op(mlir::Operation& source, uint32_t site) {
+    llvm::StringRef name = source.getName().getStringRef();
+    if (!name.consume_front(kPrefix)) {
+      throw InputError("the op " + name.str() + " lacks the prefix " + kPrefix.str());
+    }
+    Op op{.name = name.str(), .site = site};
+    for (const mlir::Value operand : source.getOperands()) {
+      const auto known = values_.find(operand);
+      if (known == values_.end()) throw InputError(op.name + " uses a value before it is defined");
+      op.operands.push_back(known->second);
+    }
+    add_fields(source.getAttrDictionary(), op.attributes);
+    add_fields(source.getPropertiesAsAttribute(), op.attributes);
+    for (mlir::Region& region : source.getRegions()) {
+      op.regions.push_back(import_region(region, site));
+    }
+    for (const mlir::Value result : source.getResults()) op.results.push_back(define(result));
+    return op;
+  }
+
+  ValueId define(mlir::Value value) {
+    const auto [known, is_new] = types_.try_emplace(value.getType());
+    if (is_new) known->second = convert(value.getType());
+    module_.types.push_back(known->second);
+    return values_[value] = static_cast<ValueId>(module_.types.size() - 1);
+  }
+
+  uint32_t site_of(mlir::Location location) {
+    const auto [known, is_new] = sites_by_location_.try_emplace(location);
+    if (!is_new) return known->second;
+    Stack stack;
+    append_frames(location, "", stack);
+    const auto [site, is_new_site] = sites_.try_emplace(stack, module_.sites.size());
+    if (is_new_site) module_.sites.push_back(std::move(stack));
+    return known->second = site->second;
+  }
+
+  void add_fields(mlir::Attribute source, Attributes& fields) const {
+    if (const auto dictionary = llvm::dyn_cast_or_null<mlir::DictionaryAttr>(source)) {
+      for (const mlir::NamedAttribute field : dictionary) {
+        fields.entries[field.getName().str()] = import_attribute(field.getValue());
+      }
+    }
+  }
+
+  Attribute import_attribute(mlir::Attribute source) const {
+    Attribute attribute;
+    if (const auto integer = llvm::dyn_cast<mlir::IntegerAttr>(source)) {
+      const llvm::APInt value = integer.getValue();
+      attribute.integers = {value.sextOrTrunc(64).getSExtValue()};
+      append_element(value, attribute.elements);
+    } else if (const auto real = llvm::dyn_cast<mlir::FloatAttr>(source)) {
+      append_element(real.getValue().bitcastToAPInt(), attribute.elements);
+    } else if (const auto dense = llvm::dyn_cast<mlir::DenseIntOrFPElementsAttr>(source)) {
+      attribute.elements = import_elements(dense);
+    } else if (const auto longs = llvm::dyn_cast<mlir::DenseI64ArrayAttr>(source)) {
+      attribute.integers = longs.asArrayRef();
+    } else if (const auto ints = llvm::dyn_cast<mlir::DenseI32ArrayAttr>(source)) {
+      attribute.integers.assign(ints.asArrayRef().begin(), ints.asArrayRef().end());
+    } else if (const auto array = llvm::dyn_cast<mlir::ArrayAttr>(source)) {
+      for (const mlir::Attribute item : array) attribute.items.push_back(import_attribute(item));
+    } else if (const auto string = llvm::dyn_cast<mlir::StringAttr>(source)) {
+      attribute.text = string.str();
+    } else if (const auto symbol = llvm::dyn_cast<mlir::FlatSymbolRefAttr>(source)) {
+      attribute.text = symbol.getValue();
+    } else if (llvm::isa<mlir::DictionaryAttr>(source)) {
+      add_fields(source, attribute.fields);
+    } else {
+      attribute.text = spell(source);
+    }
+    return attribute;
+  }
+
+  static void append_element(const llvm::APInt& value, std::vector<std::byte>& elements) {
+    const unsigned bits = value.getBitWidth();
+    const uint64_t word = value.zextOrTrunc(64).getZExtValue();
+    const auto* bytes = reinterpret_cast<const std::byte*>(&word);
+    elements.insert(elements.end(), bytes, bytes + (bits == 1 || bits > 32 ? 4 : (bits + 7) / 8));
+  }
+
+  std::vector<std::byte> import_elements(mlir::DenseIntOrFPElementsAttr dense) const {
+    std::vector<std::byte> elements;
+    const int64_t count = dense.isSplat() ? 1 : dense.getNumElements();
+    if (dense.getElementType().isInteger(1) && !booleans_are_packed_) {
+      for (const char byte : dense.getRawData()) {
+        append_element(llvm::APInt(1, byte != 0 ? 1 : 0), elements);
+      }
+    } else if (llvm::isa<mlir::FloatType>(dense.getElementType())) {
+      auto value = dense.value_begin<llvm::APFloat>();
+      for (int64_t i = 0; i < count; ++i) append_element((*value++).bitcastToAPInt(), elements);
+    } else if (dense.getElementType().isIntOrIndex()) {
+      auto value = dense.value_begin<llvm::APInt>();
+      for (int64_t i = 0; i < count; ++i) append_element(*value++, elements);
+    }
+    return elements;
+  }
+
+  Module module_;
+  bool booleans_are_packed_;
+  llvm::DenseMap<mlir::Value, ValueId> values_;
+  llvm::DenseMap<mlir::Type, Type> types_;
+  llvm::DenseMap<mlir::Location, uint32_t> sites_by_location_;
+  std::map<Stack, uint32_t> sites_{{Stack(), 0}};
+};
+
+}  // namespace
+
+Module import_module(std::string_view serialized) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  context.loadDialect<TpuDialect>();
+  std::string complaint;
+  const mlir::ScopedDiagnosticHandler listener(&context, [&](mlir::Diagnostic& diagnostic) {
+    if (complaint.empty()) complaint = diagnostic.str();
+  });
+  mlir::ParserConfig config(&context, /*verifyAfterParse=*/false);
+  config.getBytecodeReaderConfig().attachTypeCallback(
+      [&](mlir::DialectBytecodeReader& reader, llvm::StringRef dialect, mlir::Type& type) {
+        uint64_t code = 0;
+        if (dialect == "builtin" && mlir::succeeded(reader.readVarInt(code))) {
+          type = small_float_type(code, &context);
+        }
+        return mlir::success();
+      });
+
+  const std::string terminated(serialized);  // the text parser reads up to a zero byte
+  mlir::Block parsed;
+  if (mlir::failed(mlir::parseSourceString(terminated, &parsed, config))) {
+    throw InputError("cannot read the Mosaic module: " + complaint);
+  }
+  const auto version =
+      llvm::hasSingleElement(parsed) && parsed.front().getNumRegions() == 1
+          ? parsed.front().getAttrOfType<mlir::IntegerAttr>("stable_mosaic.version")
+          : nullptr;
+  if (!version) throw InputError("the Mosaic module has no stable_mosaic.version");
+  const auto number = static_cast<int>(version.getValue().getLimitedValue(INT32_MAX));
+  return Importer(number, serialized.starts_with("ML\xEFR")).run(parsed.front());
+}
+
+}  // namespace drypod::megacore::mosaic

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/dims.h"
+#include "core/element_type.h"
+#include "core/finding.h"
+
+// A Mosaic module as plain data, so that only the importer needs MLIR.
+namespace drypod::megacore::mosaic {
+
+inline constexpr int64_t kDynamic = INT64_MIN;
+
+enum class Space : uint8_t { kHbm, kVmem, kSmem, kSemaphores };
+
+struct Type {
+  enum class Kind : uint8_t { kScalar, kVector, kRef };
+
+  Kind kind = Kind::kScalar;
+  ElementType element = ElementType::kI32;  // also of `index` and of semaphores
+  Dims shape;
+  Space space = Space::kHbm;
+  bool counts_bytes = false;  // of DMA semaphores
+  std::string unsupported;    // the type's spelling, if it is beyond the fields above
+
+  bool is_scalar() const { return kind == Kind::kScalar; }
+  bool is_ref() const { return kind == Kind::kRef; }
+  int element_bytes() const { return storage_bytes(element); }
+  int64_t bytes() const { return shape.product() * element_bytes(); }
+};
+
+struct Attribute;
+
+// The getters throw InputError if the attribute is missing.
+struct Attributes {
+  std::map<std::string, Attribute, std::less<>> entries;
+
+  bool has(std::string_view name) const;
+  const Attribute& at(std::string_view name) const;
+  int64_t integer(std::string_view name) const;
+  Dims dims(std::string_view name) const;
+  // False if missing.
+  bool flag(std::string_view name) const;
+  void set(const std::string& name, std::vector<int64_t> integers);
+};
+
+struct Attribute {
+  std::string text;               // a string or symbol; else a type or dialect attribute, spelt out
+  std::vector<int64_t> integers;  // one integer or boolean, or an array of them
+  std::vector<std::byte> elements;  // a constant, as emulated memory holds it; just one if a splat
+  std::vector<Attribute> items;
+  Attributes fields;
+
+  // The "add" of `#vector.kind<add>`.
+  std::string_view keyword() const;
+  // The bracketed lists of a dialect attribute such as `#tpu.element_window<[0, 1], [2, 0]>`.
+  std::vector<std::vector<int64_t>> lists() const;
+};
+
+using ValueId = int32_t;
+inline constexpr ValueId kNoValue = -1;
+
+struct Op;
+
+struct Block {
+  std::vector<ValueId> arguments;
+  std::vector<Op> ops;
+};
+
+struct Op {
+  std::string name;
+  std::vector<ValueId> operands;
+  std::vector<ValueId> results;
+  Attributes attributes;
+  std::vector<Block> regions;  // Mosaic's have one block at most
+  uint32_t site = 0;
+
+  // The operands of one group of `operandSegmentSizes`.
+  std::vector<ValueId> segment(size_t index) const;
+  // The operand of a group that holds one at most, or kNoValue.
+  ValueId optional_operand(size_t index) const;
+};
+
+struct Module {
+  int version = 0;
+  std::vector<Op> functions;
+  std::vector<Type> types;   // by value
+  std::vector<Stack> sites;  // site 0 is empty, for ops with no location
+};
+
+// Calls `visit` for each op of the block, and then for those nested in it.
+template <typename AnyBlock, typename Visit>
+void walk(AnyBlock& block, const Visit& visit) {
+  for (auto& op : block.ops) {
+    visit(op);
+    for (auto& region : op.regions) walk(region, visit);
+  }
+}
+
+}  // namespace drypod::megacore::mosaic
