@@ -9,6 +9,8 @@ include(cmake/Layer.cmake)
 add_subdirectory(core)
 add_subdirectory(transport)
 add_subdirectory(devices)
+add_subdirectory(scheduler)
+add_subdirectory(launcher)
 
 if(DRYPOD_BUILD_TESTS)
   enable_testing()

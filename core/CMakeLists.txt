@@ -3,7 +3,7 @@ find_package(Protobuf REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/core)
 
-set(schemas chip finding kernel)
+set(schemas chip finding kernel wire)
 list(TRANSFORM schemas REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/proto/\\0.proto"
      OUTPUT_VARIABLE schema_files)
 list(TRANSFORM schemas REPLACE ".+" "${generated}/core/proto/\\0.pb.cc" OUTPUT_VARIABLE schema_sources)

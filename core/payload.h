@@ -21,6 +21,7 @@ class Payload {
   size_t size() const { return bytes_.size(); }
   bool empty() const { return bytes_.empty(); }
   std::span<std::byte> bytes() const { return bytes_; }
+  bool is_borrowed() const { return !owner_ && !empty(); }
 
  private:
   std::shared_ptr<void> owner_;

@@ -27,9 +27,9 @@ void Transfer::send(MPI_Comm communicator, HostId peer, bool confirm) {
   send_envelope(envelope_.data(), count_of(envelope_), MPI_BYTE, peer, kEnvelopeTag, communicator,
                 &requests_.emplace_back());
   if (whole) return;
-  // The payload may be borrowed, and a send cannot be called off: MPI would go on reading it after
+  // A send cannot be called off, so MPI would go on reading a borrowed payload after
   // either end has failed, and deliver whatever the memory held by then.
-  message_.payload = Payload::copy_of(message_.payload.bytes());
+  if (message_.payload.is_borrowed()) message_.payload = Payload::copy_of(message_.payload.bytes());
   for (const std::span<std::byte> chunk : chunks()) {
     MPI_Isend(chunk.data(), count_of(chunk), MPI_BYTE, peer, kChunkTag, communicator,
               &requests_.emplace_back());

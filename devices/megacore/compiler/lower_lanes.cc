@@ -107,7 +107,7 @@ Term compare_integers(Builder& b, Formula& f) {
 }
 
 Term compare_floats(Builder& b, Formula& f) {
-  // MLIR's predicates from 1. Pallas lowers `!=` to "one", and a TPU finds NaNs with that.
+  // MLIR's predicates from 1. JAX 0.10 lowers `!=` to "one", and means it to hold for NaN.
   static constexpr auto kPredicates = std::to_array<Comparison>({
       {kEqF},                                        // oeq
       {.op = kLtF, .swaps = true},                   // ogt

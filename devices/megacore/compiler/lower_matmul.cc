@@ -11,7 +11,7 @@
 namespace drypod::megacore {
 namespace {
 
-using memory::Operand;
+using memory::map;
 using memory::View;
 using Axes = std::vector<int64_t>;
 

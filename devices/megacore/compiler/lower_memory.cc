@@ -71,7 +71,7 @@ struct Store {
     const View place = ref.view(buffer.data());
     const int bytes = value.type.element_bytes();
     return !same_elements(ref.shape, place, elements) &&
-           may_overlap(ref.shape, {&place, bytes}, {&elements, bytes});
+           memory::may_overlap(ref.shape, {&place, bytes}, {&elements, bytes});
   }
 
   // Halves the box until its mask is uniform, so that only the bytes written count as accessed.

@@ -1,0 +1,31 @@
+#pragma once
+
+// The C interface of libdrypod, for the `drypod` program and the Python package. It is private to
+// them. A function that returns a status gives 0, or else an exit status and a message in `*text`.
+// Every `*text` is to be freed with `drypod_free`.
+
+#define DRYPOD_API extern "C" __attribute__((visibility("default")))
+
+struct DrypodSession;
+
+DRYPOD_API int drypod_main(int argc, const char* const* argv);
+
+// Takes the options of `drypod run`, and gives the pod's devices as JSON. On a rank of `mpirun`
+// other than the first, it hosts chips until the job ends, and then gives no session.
+DRYPOD_API int drypod_open(int count, const char* const* options, DrypodSession** session,
+                           char** text);
+// Gives them as JSON.
+DRYPOD_API int drypod_take_findings(DrypodSession* session, char** text);
+// Returns the exit status of a script that ended with `script_status`.
+DRYPOD_API int drypod_close(DrypodSession* session, int script_status);
+DRYPOD_API void drypod_free(char* text);
+
+// These exist if the library was built with XLA's headers. Custom calls go to the session that was
+// connected last.
+struct DrypodXlaTarget {
+  void* instantiate;
+  void* execute;
+  void* state_id;
+  const void* state_info;
+};
+DRYPOD_API DrypodXlaTarget drypod_connect_xla(DrypodSession* session);

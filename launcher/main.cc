@@ -1,0 +1,3 @@
+#include "launcher/drypod.h"
+
+int main(int argc, char** argv) { return drypod_main(argc, argv); }

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace drypod::launcher {
+
+// A child process. Its exit status is 128 plus the signal, if one ended it.
+class Process {
+ public:
+  // In a group of its own, it does not see the terminal's Ctrl-C. Throws ClusterError.
+  Process(const std::vector<std::string>& command, bool in_own_group);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  // Kills it, if it is still running.
+  ~Process();
+
+  int wait();
+  std::optional<int> wait_for(std::chrono::milliseconds limit);
+
+ private:
+  void reap(int flags);
+
+  pid_t id_ = 0;
+  std::optional<int> status_;
+};
+
+// Replaces this process. Throws InputError if it cannot.
+[[noreturn]] void become(const std::vector<std::string>& command);
+
+// The `drypod` program that lies beside this library.
+std::filesystem::path own_program();
+
+// The threads that one of `processes` on this machine should use.
+int share_of_cores(int processes);
+
+}  // namespace drypod::launcher

@@ -1,0 +1,268 @@
+"""Hooks drypod into JAX. Every private name of JAX that we use is in this module."""
+
+import contextvars
+import ctypes
+import functools
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from drypod import _custom_call, _library
+
+OLDEST = (0, 10, 2)
+NEWEST_SERIES = (0, 12)
+_SUPPORTED = "drypod supports jax {}.{}.{} to {}.{}".format(*OLDEST, *NEWEST_SERIES)
+_A_MONTH_IN_SECONDS = 30 * 24 * 3600
+
+# The jaxpr of the kernel that is being lowered.
+_kernel_jaxpr: contextvars.ContextVar[Any] = contextvars.ContextVar("kernel_jaxpr", default=None)
+
+
+def backend_has_started() -> bool:
+    from jax._src import xla_bridge
+
+    return bool(xla_bridge.backends_are_initialized())
+
+
+def check_usable() -> None:
+    """Raises RuntimeError if this JAX cannot be connected."""
+    version = tuple(map(int, re.findall(r"\d+", jax.__version__)[:3]))
+    if version < OLDEST:
+        raise RuntimeError(f"{_SUPPORTED}, and this is jax {jax.__version__}")
+    if version[:2] > NEWEST_SERIES:
+        warnings.warn(f"{_SUPPORTED}; jax {jax.__version__} is untested", stacklevel=2)
+    if backend_has_started():
+        raise RuntimeError("call drypod.install before JAX starts its backend")
+
+
+def connect(pod: Mapping[str, Any], target: _library.XlaTarget) -> None:
+    """Makes JAX's CPU devices pose as the pod's, and sends their kernels to `target`."""
+    try:
+        _configure_backend(len(pod["devices"]))
+        _register_target(target)
+        _disguise_devices(pod)
+        _lower_kernels_for_tpu()
+        _redirect_custom_calls()
+        _keep_source_information()
+    except (AttributeError, ImportError) as error:
+        raise RuntimeError(f"{_SUPPORTED}, and cannot hook jax {jax.__version__}") from error
+
+
+def _wrap(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replaces a function by the decorated one, which gets the original as its first argument."""
+    original = getattr(owner, name)
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        setattr(owner, name, functools.wraps(original)(functools.partial(wrapper, original)))
+
+    return replace
+
+
+def _configure_backend(devices: int) -> None:
+    settings = {"jax_platforms": "cpu", "jax_num_cpu_devices": devices}
+    if "jax_mosaic_unzip_debug_locations" in _all_settings():
+        settings["jax_mosaic_unzip_debug_locations"] = False
+    for name, value in settings.items():
+        jax.config.update(name, value)  # type: ignore[no-untyped-call]
+    # With fewer threads, launches that wait their turn can fill XLA's pool and hang it.
+    os.environ["PJRT_NPROC"] = str(max(2 * devices + 1, len(os.sched_getaffinity(0))))
+    # XLA aborts the process when a collective waits long, as it may behind a slow kernel.
+    patience = f"--xla_cpu_collective_call_terminate_timeout_seconds={_A_MONTH_IN_SECONDS}"
+    os.environ["XLA_FLAGS"] = f"{patience} {os.environ.get('XLA_FLAGS', '')}"
+
+
+def _all_settings() -> Mapping[str, object]:
+    import jax._src.tpu_custom_call  # Declares Mosaic's settings.
+
+    return dict(jax.config.values)
+
+
+def _register_target(target: _library.XlaTarget) -> None:
+    def capsule(address: int) -> Any:
+        return jax.ffi.pycapsule(ctypes.c_void_p(address))  # type: ignore[no-untyped-call]
+
+    state: Any = {"type_id": capsule(target.state_id), "type_info": capsule(target.state_info)}
+    jax.ffi.register_ffi_type("drypod.call_site", state, platform="cpu")
+    stages = {"instantiate": capsule(target.instantiate), "execute": capsule(target.execute)}
+    jax.ffi.register_ffi_target(_custom_call.TARGET, stages, platform="cpu")
+
+
+def _disguise_devices(pod: Mapping[str, Any]) -> None:
+    properties: dict[str, Callable[[Any], object]] = {
+        "platform": lambda _: "tpu",
+        "device_kind": lambda _: pod["device_kind"],
+        "num_cores": lambda _: pod["num_cores"],
+        "coords": lambda device: list(pod["devices"][device.id]["coords"]),
+        "core_on_chip": lambda device: pod["devices"][device.id]["core_on_chip"],
+    }
+    for name, getter in properties.items():
+        setattr(jax.Device, name, property(getter))
+
+    def describe(device: Any) -> str:
+        coords = ",".join(map(str, device.coords))
+        return (
+            f"TpuDevice(id={device.id}, process_index={device.process_index}, "
+            f"coords=({coords}), core_on_chip={device.core_on_chip})"
+        )
+
+    setattr(jax.Device, "__repr__", describe)  # noqa: B010
+    _wrap(jax, "default_backend")(lambda _: "tpu")
+
+    def on_cpu(original: Callable[..., Any], *args: object, **kwargs: object) -> Any:
+        def swap(value: object) -> object:
+            return "cpu" if value == "tpu" else value
+
+        return original(*map(swap, args), **{key: swap(value) for key, value in kwargs.items()})
+
+    for name in ("devices", "local_devices", "device_count", "local_device_count"):
+        _wrap(jax, name)(on_cpu)
+
+    # One process drives the whole pod, so there is no cluster to discover.
+    @_wrap(jax.distributed, "initialize")
+    def _(original: Callable[..., Any], *args: object, **kwargs: object) -> None:
+        if args or kwargs.get("coordinator_address"):
+            original(*args, **kwargs)
+
+
+def _lower_kernels_for_tpu() -> None:
+    from jax._src.interpreters import mlir
+    from jax._src.pallas import mpmd, pallas_call
+    from jax._src.pallas.mosaic import pallas_call_registration
+
+    def lower(rule: Callable[..., Any], jaxpr: Any, *args: Any, **params: Any) -> Any:
+        token = _kernel_jaxpr.set(jaxpr)
+        try:
+            return rule(*args, **params)
+        finally:
+            _kernel_jaxpr.reset(token)
+
+    def lower_pallas_call(*args: Any, interpret: Any, **params: Any) -> Any:
+        if interpret:
+            return pallas_call._pallas_call_lowering(*args, interpret=interpret, **params)
+        rule = functools.partial(pallas_call_registration.pallas_call_tpu_lowering_rule, **params)
+        return lower(rule, params["jaxpr"], *args)
+
+    def lower_mpmd_map(*args: Any, **params: Any) -> Any:
+        if params["interpret"]:
+            return mpmd._mpmd_map_fallback_lowering(*args, **params)
+        return lower(mpmd._mpmd_map_tpu_lowering, params["jaxprs"][0], *args, **params)
+
+    mlir.register_lowering(pallas_call.pallas_call_p, lower_pallas_call, platform="cpu")
+    mlir.register_lowering(mpmd.mpmd_map_p, lower_mpmd_map, platform="cpu")
+
+    @_wrap(mlir, "lower_jaxpr_to_module")
+    def _(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        _custom_call.coordinate(result.module)
+        return result
+
+
+def _redirect_custom_calls() -> None:
+    from jax._src import core, sharding_impls, tpu_custom_call
+    from jax._src.interpreters import mlir
+
+    @_wrap(tpu_custom_call, "_tpu_custom_call_lowering")
+    def _(original: Callable[..., Any], ctx: Any, *operands: Any, config: Any, **params: Any) -> Any:
+        if "cpu" not in (ctx.platforms or ctx.module_context.platforms):
+            return original(ctx, *operands, config=config, **params)
+        axes = ctx.module_context.axis_context
+        is_manual = isinstance(axes, sharding_impls.SPMDAxisContext)
+        avals = (*ctx.avals_in, core.ShapedArray((), jax.numpy.uint32))  # type: ignore[no-untyped-call]
+        results = original(
+            ctx.replace(avals_in=avals),
+            *operands,
+            _custom_call.partition_id(),
+            config=config,
+            **params,
+        )
+        call = _custom_call.last_op()
+        kernel = _describe_kernel(config, params, _frames(ctx.traceback))
+        _custom_call.redirect(call, kernel, axes.mesh.size if is_manual else 1)
+        return results
+
+    mlir.register_lowering(
+        tpu_custom_call.tpu_custom_call_p,
+        tpu_custom_call._tpu_custom_call_lowering,
+        platform="cpu",
+    )
+
+
+def _describe_kernel(
+    config: Any, params: Mapping[str, Any], call_stack: Sequence[Mapping[str, object]]
+) -> _custom_call.Kernel:
+    def on_core(spaces: Sequence[Any] | None) -> set[int]:
+        return {i for i, s in enumerate(spaces or ()) if s and s.name in ("VMEM", "SMEM")}
+
+    jaxpr = _kernel_jaxpr.get()
+    info = jaxpr.debug_info if jaxpr is not None else None
+    if not call_stack and info is not None and info.func_filename:
+        call_stack = [{"file": info.func_filename, "line": info.func_lineno}]
+    return _custom_call.Kernel(
+        module=_as_text(config.lowered_module_asm),
+        operands_on_core=on_core(config.input_memory_spaces),
+        results_on_core=on_core(config.output_memory_spaces),
+        fields={
+            "name": params["kernel_name"] or "kernel",
+            "aliases": dict(params["input_output_aliases"]),
+            "has_communication": config.has_communication,
+            "collective_id": config.collective_id,
+            "skip_device_barrier": config.skip_device_barrier,
+            "vmem_limit_bytes": config.vmem_limit_bytes,
+            "argument_names": _argument_names(jaxpr) if jaxpr is not None else [],
+            "call_stack": call_stack,
+        },
+    )
+
+
+def _argument_names(jaxpr: Any) -> list[str]:
+    names = jaxpr.debug_info.arg_names or ()
+    if len(names) != len(jaxpr.invars):
+        return []
+    return [name or f"arg{i}" for i, name in enumerate(names)]
+
+
+def _frames(traceback: Any) -> list[dict[str, object]]:
+    from jax._src import source_info_util
+
+    return [
+        {"file": f.file_name, "line": f.start_line, "column": f.start_column}
+        for f in (source_info_util.user_frames(traceback) if traceback else ())
+    ]
+
+
+def _as_text(module: bytes) -> str:
+    """jaxlib's MLIR is newer than ours, and its text changes less than its bytecode."""
+    from jax._src.lib import tpu
+    from jaxlib.mlir import ir
+
+    with ir.Context() as context:
+        context.allow_unregistered_dialects = True
+        tpu.register_dialect(context)
+        operation = ir.Module.parse(module).operation
+        return str(operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
+
+
+def _keep_source_information() -> None:
+    from jax._src.pallas.mosaic import lowering
+    from jaxlib.mlir import ir
+
+    # Pallas lowers a primitive once and inlines that wherever it recurs. Without this, each copy
+    # would also name the line of the first.
+    @_wrap(lowering, "_emit_pallas_lowering_rule_as_fun")
+    def _(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with ir.Location.unknown():
+            return original(*args, **kwargs)
+
+    def name_allocations(rule: Callable[..., Any], *args: Any, jaxpr: Any, **params: Any) -> Any:
+        results = rule(*args, jaxpr=jaxpr, **params)
+        _custom_call.name_allocations(_custom_call.last_op(), _argument_names(jaxpr))
+        return results
+
+    for rules in lowering.lowering_rules.values():
+        for primitive, rule in rules.items():
+            if primitive.name == "run_scoped":
+                rules[primitive] = functools.partial(name_allocations, rule)

@@ -1,0 +1,73 @@
+"""What `drypod run` starts: `python -m drypod._runner OPTION... -- SCRIPT [ARGUMENT...]`."""
+
+import importlib.util
+import io
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+
+from drypod import _library, _session
+
+_FAULT = "drypod found a fault"
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Returns the script's own status; the job's outcome is added to it at exit."""
+    divide = arguments.index("--")
+    try:
+        installation = _session.start(arguments[:divide])
+    except (ImportError, RuntimeError, ValueError) as error:
+        print(f"drypod: {error}", file=sys.stderr)
+        is_cluster = isinstance(error, _library.ClusterError)
+        return _library.CLUSTER_FAILED if is_cluster else _library.BAD_INPUT
+    # Kernels print straight to the descriptor, and the script's lines should keep their place.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    try:
+        status = _run(list(arguments[divide + 1 :]))
+    except SystemExit as ending:
+        status = _status_of(ending)
+    except BaseException as error:
+        _print_traceback(error, report_follows=not installation.has_taken_findings)
+        status = _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    installation.script_status = status
+    return status
+
+
+def _run(command: list[str]) -> int:
+    if command[0] != "-m":
+        sys.argv = command
+        sys.path.insert(0, os.path.dirname(os.path.realpath(command[0])))
+        runpy.run_path(command[0], run_name="__main__")
+        return 0
+    sys.argv = command[1:]
+    sys.path.insert(0, os.getcwd())
+    if importlib.util.find_spec(command[1].partition(".")[0]) is None:
+        print(f"drypod: there is no module {command[1]}", file=sys.stderr)
+        return _library.BAD_INPUT
+    runpy.run_module(command[1], run_name="__main__", alter_sys=True)
+    return 0
+
+
+def _status_of(ending: SystemExit) -> int:
+    if ending.code is None or isinstance(ending.code, int):
+        return ending.code or 0
+    print(ending.code, file=sys.stderr)
+    return 1
+
+
+def _print_traceback(error: BaseException, report_follows: bool) -> None:
+    """Leaves out our own frames, and a report that is about to be printed."""
+    frames = error.__traceback__
+    ours = (__file__, runpy.run_path.__code__.co_filename)
+    while frames and frames.tb_frame.f_code.co_filename in ours:
+        frames = frames.tb_next
+    if report_follows and _FAULT in str(error):
+        error.args = (_FAULT,)
+    sys.excepthook(type(error), error.with_traceback(frames), frames)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

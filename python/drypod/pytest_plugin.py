@@ -1,0 +1,51 @@
+"""`pytest --drypod POD` runs a test session on an emulated pod."""
+
+import shlex
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from drypod import _session
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("drypod")
+    group.addoption("--drypod", metavar="POD", help="run JAX on this emulated pod, such as v5p:8")
+    group.addoption(
+        "--drypod-options",
+        metavar="OPTIONS",
+        default="",
+        help="options of `drypod run`, as in --drypod-options='--hosts 2 --checks strict'",
+    )
+
+
+# Before any conftest.py, which might start JAX's backend.
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    options = early_config.known_args_namespace
+    if options.drypod is None:
+        return
+    try:
+        _session.start([f"--pod={options.drypod}", *shlex.split(options.drypod_options)])
+    except (RuntimeError, ValueError) as error:
+        raise pytest.UsageError(f"drypod: {error}") from error
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Fails a test that passed, but left an error finding untaken."""
+    if item.config.getoption("drypod") is None:
+        return (yield)
+    try:
+        yield
+    finally:
+        errors = [f for f in _session.take_findings() if f["severity"] == "error"]
+    if errors:
+        lines = [f"{error['kind']}: {error['message']}{_place(error)}" for error in errors]
+        pytest.fail("\n".join(["drypod found errors that the test did not take:", *lines]), False)
+
+
+def _place(finding: dict[str, Any]) -> str:
+    frames = [site["stack"][0] for site in finding["sites"] if site["stack"]]
+    return f" ({frames[0]['file']}:{frames[0]['line']})" if frames else ""

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "scheduler/dispatch.h"
+
+namespace drypod::scheduler {
+
+// One chip's arrival at a kernel, from a front end that drives each chip by itself, as JAX does.
+//
+// A call with no kernel is a checkpoint. It runs nothing, waits for its whole mesh, and fails on
+// every chip if anything in the execution has failed.
+struct Call {
+  int64_t execution = 0;
+  // Communicating calls with equal keys form one dispatch, a call of each position, in order of
+  // arrival.
+  int64_t key = 0;
+  int position = 0;  // the chip's logical device id
+  int mesh_size = 1;
+  // A failure is kept for the execution's next checkpoint, and the call succeeds with undefined
+  // results. Otherwise one chip could stop while the others wait for it outside any kernel.
+  bool defers_failure = false;
+  Part part;
+  Completion completion;
+};
+
+}  // namespace drypod::scheduler

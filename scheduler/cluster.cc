@@ -1,0 +1,130 @@
+#include "scheduler/cluster.h"
+
+#include <fmt/format.h>
+
+#include <future>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "core/error.h"
+#include "devices/megacore/factory.h"
+
+namespace drypod::scheduler {
+namespace {
+
+constexpr const char* kClosed = "drypod has shut down";
+
+}  // namespace
+
+Cluster::Cluster(Pod pod, Options options, std::unique_ptr<transport::Transport> transport,
+                 Journal& journal)
+    : pod_(std::move(pod)),
+      compiler_(megacore::make_device(pod_.spec(), options.run)),
+      host_(
+          std::move(transport), options.default_threads,
+          {.on_message = [this](HostId from,
+                                Message message) { coordinator_.handle(from, std::move(message)); },
+           .on_failure =
+               [this](const std::string& reason) {
+                 summary_.failure = reason;
+                 coordinator_.fail(reason);
+               }}),
+      coordinator_(pod_, host_, journal, std::move(options.print)),
+      rendezvous_(coordinator_, host_.executor(), journal, options.gang_timeout) {
+  for (HostId host = 0; host < host_.hosts(); ++host) {
+    host_.send(host, Configure{pod_.name(), options.run, options.threads});
+  }
+  host_.start();
+}
+
+std::shared_ptr<const Kernel> Cluster::compile(KernelSpec spec) const {
+  for (const auto& [operand, result] : spec.aliases) {
+    if (operand < 0 || operand >= std::ssize(spec.operands) || result < 0 ||
+        result >= std::ssize(spec.results)) {
+      throw InputError(fmt::format("the kernel {} aliases an array that it lacks", spec.name));
+    }
+  }
+  return std::make_shared<Kernel>(compiler_->compile(std::move(spec)));
+}
+
+void Cluster::submit(Dispatch dispatch, Completion completion) {
+  std::set<ChipId> chips;
+  for (const Part& part : dispatch.parts) {
+    validate(part);
+    chips.insert(part.chip);
+  }
+  if (chips.empty() || chips.size() != dispatch.parts.size()) {
+    throw InputError("a dispatch needs at least one chip, and none twice");
+  }
+  const auto task = [this, dispatch = std::move(dispatch), completion]() mutable {
+    coordinator_.submit(std::move(dispatch), std::move(completion));
+  };
+  if (!post(task)) completion(Failure{true, kClosed});
+}
+
+void Cluster::call(Call call) {
+  if (call.part.kernel) validate(call.part);
+  if (call.position < 0 || call.position >= call.mesh_size || call.mesh_size > pod_.devices()) {
+    throw InputError("a call's position is outside its mesh, or its mesh larger than the pod");
+  }
+  const Completion completion = call.completion;
+  if (!post([this, call = std::move(call)]() mutable { rendezvous_.arrive(std::move(call)); })) {
+    completion(Failure{true, kClosed});
+  }
+}
+
+void Cluster::settle() {
+  const std::shared_lock lock(mutex_);
+  if (!is_closed_) run_on_control_loop([&] { coordinator_.end_executions(); });
+}
+
+Cluster::Summary Cluster::close() {
+  const std::unique_lock lock(mutex_);
+  if (std::exchange(is_closed_, true)) return summary_;
+  run_on_control_loop([&] {
+    coordinator_.end_executions();
+    const std::optional<std::string> failure = summary_.failure;
+    host_.fail(kClosed);
+    rendezvous_.close({true, kClosed});
+    summary_ = {.statistics = coordinator_.statistics(), .failure = failure};
+    for (HostId host = 1; host < host_.hosts(); ++host) host_.send(host, Shutdown{});
+  });
+  host_.close();
+  summary_.traffic = host_.transport().traffic();
+  return summary_;
+}
+
+void Cluster::validate(const Part& part) const {
+  if (part.chip < 0 || part.chip >= pod_.devices()) {
+    throw InputError(fmt::format("{} has no chip {}", pod_.name(), part.chip));
+  }
+  if (!part.kernel) throw InputError("a part of a dispatch has no kernel");
+  const KernelSpec& spec = part.kernel->executable->spec();
+  const size_t operands = spec.operands.size();
+  bool fits = part.bindings.size() == operands + spec.results.size();
+  for (size_t i = 0; fits && i < part.bindings.size(); ++i) {
+    fits = std::ssize(part.bindings[i].bytes()) ==
+           (i < operands ? spec.operands[i] : spec.results[i - operands]).bytes();
+  }
+  for (const auto& [operand, result] : spec.aliases) {
+    fits = fits && (part.bindings[operand].empty() ||
+                    part.bindings[operand].data() == part.bindings[operands + result].data());
+  }
+  if (!fits) throw InputError(fmt::format("the arrays do not fit the kernel {}", spec.name));
+}
+
+bool Cluster::post(Executor::Task task) {
+  const std::shared_lock lock(mutex_);
+  if (!is_closed_) host_.executor().post(std::move(task));
+  return !is_closed_;
+}
+
+void Cluster::run_on_control_loop(const Executor::Task& task) {
+  const auto packaged = std::make_shared<std::packaged_task<void()>>(task);
+  std::future<void> done = packaged->get_future();
+  host_.executor().post([packaged] { (*packaged)(); });
+  done.get();
+}
+
+}  // namespace drypod::scheduler

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/finding.h"
+
+namespace drypod::scheduler {
+
+// The findings of a whole job, with repeats merged. Thread-safe.
+class Journal {
+ public:
+  struct Policy {
+    bool is_strict = false;  // warnings become errors
+    std::vector<Suppression> suppressions;
+    std::function<void(const Finding&)> on_new_warning;
+  };
+
+  explicit Journal(Policy policy) : policy_(std::move(policy)) {}
+
+  // Returns the report of those that are errors, if any is. One that stopped a core is never
+  // silenced, since the call then has no result.
+  std::optional<std::string> record(std::vector<Finding> findings);
+
+  // Returns and forgets what has not been taken yet.
+  std::vector<Finding> take();
+  std::vector<Finding> all() const;
+  int64_t ignored() const;
+
+ private:
+  Policy policy_;
+  mutable std::mutex mutex_;
+  std::vector<Finding> all_;
+  std::vector<Finding> untaken_;
+  int64_t ignored_ = 0;
+};
+
+}  // namespace drypod::scheduler

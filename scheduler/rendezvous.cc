@@ -1,0 +1,140 @@
+#include "scheduler/rendezvous.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/report.h"
+
+namespace drypod::scheduler {
+namespace {
+
+constexpr size_t kMostFailedExecutions = 256;
+// A loop that tests the result of a skipped kernel might never reach its checkpoint.
+constexpr int64_t kMostSkippedCalls = 100'000;
+
+void complete(const Call& call, const std::optional<Failure>& failure) {
+  call.completion(call.defers_failure ? std::nullopt : failure);
+}
+
+}  // namespace
+
+Rendezvous::Rendezvous(Coordinator& coordinator, Executor& executor, Journal& journal,
+                       std::chrono::milliseconds patience)
+    : coordinator_(coordinator), executor_(executor), journal_(journal), patience_(patience) {}
+
+void Rendezvous::arrive(Call call) {
+  last_activity_ = Executor::Clock::now();
+  const bool is_checkpoint = !call.part.kernel;
+  FailedExecution* const failed = find_failed(call.execution);
+  if (failed != nullptr && (!is_checkpoint || failed->skipped_calls > kMostSkippedCalls)) {
+    return skip(call, *failed);
+  }
+  std::vector<Call> calls;
+  if (!is_checkpoint && !call.part.kernel->executable->spec().has_communication) {
+    calls.push_back(std::move(call));
+    return launch(std::move(calls));
+  }
+
+  auto gang = std::ranges::find_if(gangs_, [&](const Gang& open) {
+    return open.execution == call.execution && open.key == call.key &&
+           open.mesh_size == call.mesh_size && open.is_checkpoint == is_checkpoint &&
+           !open.calls.contains(call.position);
+  });
+  if (gang == gangs_.end()) {
+    gang = gangs_.insert(gang, {call.execution, call.key, call.mesh_size, is_checkpoint});
+  }
+  const int position = call.position;
+  gang->calls[position] = std::move(call);
+  if (std::ssize(gang->calls) < gang->mesh_size) {
+    if (!std::exchange(is_watching_, true)) watch();
+    return;
+  }
+  for (auto& [index, member] : gang->calls) calls.push_back(std::move(member));
+  gangs_.erase(gang);
+  if (!is_checkpoint) return launch(std::move(calls));
+  for (const Call& member : calls) {
+    member.completion(failed != nullptr ? std::optional(failed->failure) : std::nullopt);
+  }
+}
+
+void Rendezvous::close(const Failure& failure) {
+  for (const Gang& gang : std::exchange(gangs_, {})) {
+    for (const auto& [position, call] : gang.calls) call.completion(failure);
+  }
+}
+
+void Rendezvous::launch(std::vector<Call> calls) {
+  Dispatch dispatch{calls.front().execution, calls.front().position};
+  for (Call& call : calls) dispatch.parts.push_back(std::move(call.part));
+  coordinator_.submit(std::move(dispatch),
+                      [this, calls = std::move(calls)](const std::optional<Failure>& failure) {
+                        last_activity_ = Executor::Clock::now();
+                        if (failure) fail_execution(calls.front().execution, *failure);
+                        for (const Call& call : calls) complete(call, failure);
+                      });
+}
+
+void Rendezvous::fail_execution(int64_t execution, const Failure& failure) {
+  if (find_failed(execution) != nullptr) return;
+  if (failed_.size() == kMostFailedExecutions) failed_.pop_front();
+  release(failed_.emplace_back(FailedExecution{execution, failure}), false);
+}
+
+Rendezvous::FailedExecution* Rendezvous::find_failed(int64_t execution) {
+  const auto failed = std::ranges::find(failed_, execution, &FailedExecution::execution);
+  return failed == failed_.end() ? nullptr : &*failed;
+}
+
+void Rendezvous::skip(const Call& call, FailedExecution& failed) {
+  if (++failed.skipped_calls <= kMostSkippedCalls) return complete(call, failed.failure);
+  call.completion(failed.failure);
+  release(failed, true);
+}
+
+void Rendezvous::release(const FailedExecution& failed, bool with_checkpoints) {
+  std::erase_if(gangs_, [&](const Gang& gang) {
+    if (gang.execution != failed.execution || (gang.is_checkpoint && !with_checkpoints))
+      return false;
+    for (const auto& [position, call] : gang.calls) complete(call, failed.failure);
+    return true;
+  });
+}
+
+void Rendezvous::watch() {
+  const Executor::Clock::time_point now = Executor::Clock::now();
+  if (coordinator_.is_busy()) last_activity_ = now;
+  const auto is_kernel = [](const Gang& gang) { return !gang.is_checkpoint; };
+  if (now >= last_activity_ + patience_) {
+    last_activity_ = now;
+    if (const auto gang = std::ranges::find_if(gangs_, is_kernel); gang != gangs_.end()) {
+      fail_execution(gang->execution, {.report = *journal_.record({describe_absence(*gang)})});
+    }
+  }
+  is_watching_ = !gangs_.empty();
+  if (is_watching_) executor_.post_at(last_activity_ + patience_, [this] { watch(); });
+}
+
+Finding Rendezvous::describe_absence(const Gang& gang) const {
+  std::vector<ChipId> absent;
+  for (int position = 0; position < gang.mesh_size; ++position) {
+    if (!gang.calls.contains(position)) absent.push_back(position);
+  }
+  Finding finding{
+      .kind = FindingKind::kDeadlock,
+      .message =
+          fmt::format("{} of the mesh did not enter a communicating kernel within {:g} s",
+                      describe_chips(absent), std::chrono::duration<double>(patience_).count()),
+      .hint =
+          "every device of the mesh must call it, in every branch of a lax.cond; if they are "
+          "only slow, raise --gang-timeout"};
+  for (const auto& [position, call] : gang.calls) {
+    const KernelSpec& kernel = call.part.kernel->executable->spec();
+    finding.sites.push_back(
+        {call.part.chip, 0, "waits to enter " + kernel.name, kernel.call_stack});
+  }
+  return finding;
+}
+
+}  // namespace drypod::scheduler

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "scheduler/call.h"
+#include "scheduler/coordinator.h"
+#include "scheduler/executor.h"
+#include "scheduler/journal.h"
+
+namespace drypod::scheduler {
+
+// Gathers calls into dispatches, which are submitted only when complete. Lives on the control loop.
+class Rendezvous {
+ public:
+  // A gang that is still incomplete when no kernel has been called or has run for `patience` is
+  // reported as a deadlock. The references outlive it.
+  Rendezvous(Coordinator& coordinator, Executor& executor, Journal& journal,
+             std::chrono::milliseconds patience);
+
+  // The call must be well formed.
+  void arrive(Call call);
+  // Fails the calls that are waiting, checkpoints too.
+  void close(const Failure& failure);
+
+ private:
+  struct Gang {
+    int64_t execution;
+    int64_t key;
+    int mesh_size;
+    bool is_checkpoint;
+    std::map<int, Call> calls;  // by position
+  };
+  struct FailedExecution {
+    int64_t execution;
+    Failure failure;
+    int64_t skipped_calls = 0;
+  };
+
+  void launch(std::vector<Call> calls);
+  void fail_execution(int64_t execution, const Failure& failure);
+  FailedExecution* find_failed(int64_t execution);
+  void skip(const Call& call, FailedExecution& failed);
+  void release(const FailedExecution& failed, bool with_checkpoints);
+  void watch();
+  Finding describe_absence(const Gang& gang) const;
+
+  Coordinator& coordinator_;
+  Executor& executor_;
+  Journal& journal_;
+  std::chrono::milliseconds patience_;
+
+  std::list<Gang> gangs_;               // incomplete, oldest first
+  std::deque<FailedExecution> failed_;  // the latest few
+  Executor::Clock::time_point last_activity_;
+  bool is_watching_ = false;
+};
+
+}  // namespace drypod::scheduler
