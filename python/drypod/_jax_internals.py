@@ -82,11 +82,14 @@ def _all_settings() -> Mapping[str, object]:
 
 
 def _register_target(target: _library.XlaTarget) -> None:
+    from jax._src.lib import _jax
+
     def capsule(address: int) -> Any:
         return jax.ffi.pycapsule(ctypes.c_void_p(address))  # type: ignore[no-untyped-call]
 
     state: Any = {"type_id": capsule(target.state_id), "type_info": capsule(target.state_info)}
-    jax.ffi.register_ffi_type("drypod.call_site", state, platform="cpu")
+    # XLA wants the type first, but JAX would hold it back until after the handlers.
+    _jax.register_custom_type("drypod.call_site", state)
     stages = {"instantiate": capsule(target.instantiate), "execute": capsule(target.execute)}
     jax.ffi.register_ffi_target(_custom_call.TARGET, stages, platform="cpu")
 
@@ -133,18 +136,18 @@ def _lower_kernels_for_tpu() -> None:
     from jax._src.pallas import mpmd, pallas_call
     from jax._src.pallas.mosaic import pallas_call_registration
 
-    def lower(rule: Callable[..., Any], jaxpr: Any, *args: Any, **params: Any) -> Any:
+    def lower(rule: Callable[..., Any], jaxpr: Any, /, *args: Any, **params: Any) -> Any:
         token = _kernel_jaxpr.set(jaxpr)
         try:
             return rule(*args, **params)
         finally:
             _kernel_jaxpr.reset(token)
 
-    def lower_pallas_call(*args: Any, interpret: Any, **params: Any) -> Any:
-        if interpret:
-            return pallas_call._pallas_call_lowering(*args, interpret=interpret, **params)
-        rule = functools.partial(pallas_call_registration.pallas_call_tpu_lowering_rule, **params)
-        return lower(rule, params["jaxpr"], *args)
+    def lower_pallas_call(*args: Any, **params: Any) -> Any:
+        if params["interpret"]:
+            return pallas_call._pallas_call_lowering(*args, **params)
+        rule = pallas_call_registration.pallas_call_tpu_lowering_rule
+        return lower(rule, params["jaxpr"], *args, **params)
 
     def lower_mpmd_map(*args: Any, **params: Any) -> Any:
         if params["interpret"]:
