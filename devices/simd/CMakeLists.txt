@@ -17,6 +17,7 @@ target_include_directories(drypod_openblas SYSTEM INTERFACE ${OpenBLAS_INCLUDE_D
 target_link_options(drypod_openblas INTERFACE LINKER:--exclude-libs=libdrypod_openblas.a)
 
 target_sources(drypod_devices PRIVATE
+  bf16_matmul.cc
   convert.cc
   integer_matmul.cc
   lanes.cc

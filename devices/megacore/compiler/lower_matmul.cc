@@ -13,6 +13,7 @@ namespace {
 
 using memory::map;
 using memory::View;
+using simd::LaneOp;
 using Axes = std::vector<int64_t>;
 
 constexpr int kLaneBytes = 4;
@@ -48,8 +49,8 @@ Dims pick(const Dims& values, const Axes& axes) {
   return picked;
 }
 
-// An operand as a stack of matrices of 32-bit lanes. Its last dimension stays last where it can,
-// so that converting it is a plain pass.
+// An operand as a stack of matrices. Its last dimension stays last where it can, so that converting
+// it is a plain pass.
 struct Factor {
   Register value;
   Axes order;
@@ -57,10 +58,10 @@ struct Factor {
   int64_t batches;
   int64_t free;
   int64_t contracted;
-  simd::Kernel convert = nullptr;
+  std::vector<simd::Kernel> conversions;  // the first from the operand, the rest in place
   Storage storage;
 
-  Factor(Builder& builder, size_t operand, const Roles& roles, bool rounds)
+  Factor(Builder& builder, size_t operand, const Roles& roles)
       : value(builder.operand(operand)), order(roles.batch) {
     const Dims& shape = value.type.shape;
     contracts_last = std::ranges::count(roles.contracted, shape.size() - 1) > 0;
@@ -76,28 +77,37 @@ struct Factor {
     batches = pick(shape, roles.batch).product();
     free = pick(shape, roles.free).product();
     contracted = pick(shape, roles.contracted).product();
-
-    const ElementType type = value.type.element;
-    if (bit_width(type) != 32) convert = simd::widen_kernel(type, /*sign_extend=*/true);
-    if (type == ElementType::kF32 && rounds)
-      convert = simd::lane_kernel(simd::LaneOp::kRoundToBf16);
     storage = builder.scratch(shape.product() * kLaneBytes);
   }
 
-  // `as_floats` is for integers beside a float operand.
-  const std::byte* prepare(Registers& registers, bool as_floats) const {
+  // `lanes` is what the product takes: bf16, f32 or i32. `rounds` is whether f32 loses its low
+  // bits.
+  void plan_conversion(ElementType lanes, bool rounds) {
+    const ElementType type = value.type.element;
+    if (lanes == ElementType::kBF16) {
+      if (type != lanes) conversions.push_back(simd::narrow_kernel(lanes));
+      return;
+    }
+    if (bit_width(type) != 32)
+      conversions.push_back(simd::widen_kernel(type, /*sign_extend=*/true));
+    if (is_float(lanes) && !is_float(type)) conversions.push_back(simd::lane_kernel(LaneOp::kSToF));
+    if (type == ElementType::kF32 && rounds)
+      conversions.push_back(simd::lane_kernel(LaneOp::kRoundToBf16));
+  }
+
+  const std::byte* prepare(Registers& registers, int lane_bytes) const {
     const Dims shape = pick(value.type.shape, order);
     const View whole = registers.view(value);
     const View source{whole.data, pick(whole.strides, order)};
-    const View target = View::dense(registers.at(storage), shape, kLaneBytes);
-    if (convert != nullptr) {
-      map(convert, shape, {&target, kLaneBytes}, {{{&source, value.type.element_bytes()}}});
-    } else {
-      copy(shape, kLaneBytes, target, source);
+    const View target = View::dense(registers.at(storage), shape, lane_bytes);
+    if (conversions.empty()) {
+      if (is_dense(shape, lane_bytes, source)) return source.data;
+      copy(shape, lane_bytes, target, source);
     }
-    if (as_floats && !is_float(value.type.element)) {
-      map(simd::lane_kernel(simd::LaneOp::kSToF), shape, {&target, kLaneBytes},
-          {{{&target, kLaneBytes}}});
+    memory::Operand from{&source, value.type.element_bytes()};
+    for (const simd::Kernel convert : conversions) {
+      map(convert, shape, {&target, lane_bytes}, {&from, 1});
+      from = {&target, lane_bytes};
     }
     return target.data;
   }
@@ -160,6 +170,7 @@ Dims result_strides(const DimensionNumbers& numbers, const Dims& lhs, const Dims
 struct Matmul {
   Factor lhs;
   Factor rhs;
+  ElementType factor_type;
   Register accumulator;  // absent if it is zero
   Register result;
   Dims strides;
@@ -172,14 +183,14 @@ struct Matmul {
     return view;
   }
 
-  template <typename Lane>
+  template <typename Lane, typename Sum>
   void multiply(Registers& registers) const {
-    const std::byte* const left = lhs.prepare(registers, std::is_same_v<Lane, float>);
-    const std::byte* const right = rhs.prepare(registers, std::is_same_v<Lane, float>);
+    const std::byte* const left = lhs.prepare(registers, sizeof(Lane));
+    const std::byte* const right = rhs.prepare(registers, sizeof(Lane));
     for (int64_t batch = 0; batch < lhs.batches; ++batch) {
       simd::matmul({lhs.free, rhs.free, lhs.contracted}, lhs.matrix<Lane>(left, batch, true),
                    rhs.matrix<Lane>(right, batch, false),
-                   reinterpret_cast<Lane*>(registers.at(lanes)) + batch * lhs.free * rhs.free,
+                   reinterpret_cast<Sum*>(registers.at(lanes)) + batch * lhs.free * rhs.free,
                    static_cast<bool>(accumulator));
     }
   }
@@ -194,7 +205,9 @@ struct Matmul {
       map(simd::widen_kernel(type.element, true), type.shape, {&sums, kLaneBytes},
           {{{&start, bytes}}});
     }
-    is_float(type.element) ? multiply<float>(registers) : multiply<int32_t>(registers);
+    if (factor_type == ElementType::kBF16) multiply<simd::Bf16, float>(registers);
+    if (factor_type == ElementType::kF32) multiply<float, float>(registers);
+    if (factor_type == ElementType::kI32) multiply<int32_t, int32_t>(registers);
     const View target = View::dense(registers.at(storage), type.shape, bytes);
     if (bytes == kLaneBytes) {
       copy(type.shape, bytes, target, sums);
@@ -225,8 +238,8 @@ void lower_matmul(Builder& builder) {
   const bool rounds =
       !attributes.has("precision") || attributes.at("precision").keyword() == "bf16";
   const DimensionNumbers numbers = read_dimension_numbers(attributes);
-  const Factor lhs(builder, 0, numbers.lhs, rounds);
-  const Factor rhs(builder, 1, numbers.rhs, rounds);
+  Factor lhs(builder, 0, numbers.lhs);
+  Factor rhs(builder, 1, numbers.rhs);
   const Register accumulator = builder.operand(2);
   const Register result = builder.define_result();
   const mosaic::Type& type = result.type;
@@ -237,6 +250,14 @@ void lower_matmul(Builder& builder) {
   require(is_float(type.element) ||
               !(is_float(lhs.value.type.element) || is_float(rhs.value.type.element)),
           "it sums floats into integers");
+  const auto is_bf16 = [&](const Factor& factor) {
+    const ElementType element = factor.value.type.element;
+    return element == ElementType::kBF16 || (element == ElementType::kF32 && rounds);
+  };
+  ElementType factor_type = is_float(type.element) ? ElementType::kF32 : ElementType::kI32;
+  if (is_bf16(lhs) && is_bf16(rhs) && simd::has_bf16_matmul()) factor_type = ElementType::kBF16;
+  lhs.plan_conversion(factor_type, rounds);
+  rhs.plan_conversion(factor_type, rounds);
 
   const Dims strides =
       result_strides(numbers, lhs.value.type.shape, rhs.value.type.shape, type.shape);
@@ -244,9 +265,14 @@ void lower_matmul(Builder& builder) {
   const bool sums_in_place =
       type.element_bytes() == kLaneBytes && strides == dense_strides(type.shape, 1);
   const Matmul matmul{
-      lhs,    rhs,     builder.is_zero_constant(accumulator) ? Register() : accumulator,
-      result, strides, sums_in_place ? storage : builder.scratch(type.shape.product() * kLaneBytes),
-      storage};
+      .lhs = lhs,
+      .rhs = rhs,
+      .factor_type = factor_type,
+      .accumulator = builder.is_zero_constant(accumulator) ? Register() : accumulator,
+      .result = result,
+      .strides = strides,
+      .lanes = sums_in_place ? storage : builder.scratch(type.shape.product() * kLaneBytes),
+      .storage = storage};
   const auto fill_mask = [matmul](Core& core, std::span<uint8_t> mask) {
     matmul.fill_mask(core.registers(), mask);
   };

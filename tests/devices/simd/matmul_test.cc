@@ -72,20 +72,20 @@ class Matrix {
 
 // Multiplies in every shape and orientation. `check` judges an element, given its row and column
 // and what it was added to.
-template <typename T, typename Generator, typename Check>
+template <typename T, typename Sum = T, typename Generator, typename Check>
 void check_products(Generator next, Check check) {
   for (const MatmulShape shape : kShapes) {
     for (int variant = 0; variant < 8; ++variant) {
       const bool accumulate = (variant & 4) != 0;
       Matrix<T> lhs(shape.m, shape.k, (variant & 1) != 0, variant % 3);
       Matrix<T> rhs(shape.k, shape.n, (variant & 2) != 0, variant % 3);
-      Block out({shape.m, shape.n}, sizeof(T));
+      Block out({shape.m, shape.n}, sizeof(Sum));
       lhs.block().fill(next);
       rhs.block().fill(next);
       // As a float this is NaN, which would survive a multiplication by zero.
-      out.fill([&] { return accumulate ? next() : UINT32_MAX; });
+      out.fill([&] { return accumulate ? next() << 8 * (sizeof(Sum) - sizeof(T)) : UINT32_MAX; });
       const std::vector<uint32_t> before = out.elements();
-      matmul(shape, lhs.factor(), rhs.factor(), reinterpret_cast<T*>(out.target().data),
+      matmul(shape, lhs.factor(), rhs.factor(), reinterpret_cast<Sum*>(out.target().data),
              accumulate);
       std::vector<T> left(shape.k);
       std::vector<T> right(shape.k);
@@ -93,8 +93,8 @@ void check_products(Generator next, Check check) {
         for (int64_t k = 0; k < shape.k; ++k) left[k] = lhs.get(row, k);
         for (int64_t col = 0; col < shape.n; ++col) {
           for (int64_t k = 0; k < shape.k; ++k) right[k] = rhs.get(k, col);
-          const T start = std::bit_cast<T>(accumulate ? before[row * shape.n + col] : 0U);
-          ASSERT_TRUE(check(left, right, start, std::bit_cast<T>(out.get(row, col))))
+          const auto start = std::bit_cast<Sum>(accumulate ? before[row * shape.n + col] : 0U);
+          ASSERT_TRUE(check(left, right, start, std::bit_cast<Sum>(out.get(row, col))))
               << shape.m << "x" << shape.n << "x" << shape.k << ", variant " << variant << ", at "
               << row << ", " << col;
         }
@@ -146,6 +146,23 @@ TEST_F(FloatMatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
     return std::bit_cast<uint32_t>(static_cast<float>(draw % 7 - 3));
   };
   check_products<float>(next, near_dot);
+}
+
+TEST_F(FloatMatmulTest, Bf16SumsAreWithinRounding) {
+  if (!has_bf16_matmul()) GTEST_SKIP() << "this CPU has no bf16 dot product";
+  const auto next = [&] {
+    return std::bit_cast<uint32_t>(random_() % 2000 == 0 ? INFINITY : normal_(random_)) >> 16;
+  };
+  const auto widen = [](const std::vector<Bf16>& values) {
+    std::vector<float> wide(values.size());
+    for (size_t i = 0; i < wide.size(); ++i)
+      wide[i] = std::bit_cast<float>(uint32_t{values[i]} << 16);
+    return wide;
+  };
+  check_products<Bf16, float>(next,
+                              [&](const auto& left, const auto& right, float start, float got) {
+                                return near_dot(widen(left), widen(right), start, got);
+                              });
 }
 
 TEST_P(IntegerMatmulTest, SumsWrap) {

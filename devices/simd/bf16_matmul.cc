@@ -1,0 +1,186 @@
+// Highway 1.0 has no target for AVX-512's bf16 dot product, and OpenBLAS uses it on few CPUs. It
+// does twice the work of a float multiply-add, and needs no widened copies.
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "devices/simd/kernels.h"
+#include "devices/simd/matmul.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define DRYPOD_BF16_TARGET __attribute__((target("avx512f,avx512bw,avx512vl,avx512bf16")))
+
+namespace drypod::simd {
+namespace {
+
+constexpr int kLanes = 16;
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = 4;
+constexpr int64_t kPanelWidth = kLanes * kTileVectors;
+
+// Two elements that are neighbours along k, which the instruction takes together.
+using Pair = uint32_t;
+
+// A row of a panel: one pair of each of its columns.
+struct alignas(64) PanelRow {
+  std::array<Pair, kPanelWidth> pairs;
+};
+
+// The rows of lhs, or the columns of rhs, as pairs.
+struct Lines {
+  const std::byte* data;
+  int64_t stride;  // in bytes
+};
+
+// `runs_along_k` says whether the factor's stored rows do. Uses `spare` unless they can stay.
+Lines as_lines(Factor<Bf16> factor, bool runs_along_k, int64_t lines, int64_t k,
+               std::vector<Pair>& spare) {
+  const Source stored{reinterpret_cast<const std::byte*>(factor.data),
+                      factor.row_stride * int64_t{sizeof(Bf16)}, false};
+  const bool is_paired = k % 2 == 0 && factor.row_stride % 2 == 0 &&
+                         reinterpret_cast<uintptr_t>(factor.data) % sizeof(Pair) == 0;
+  if (runs_along_k && is_paired) return {stored.data, stored.row_stride};
+
+  const int64_t pairs = (k + 1) / 2;
+  spare.assign(lines * pairs, 0);
+  const Target copy{reinterpret_cast<std::byte*>(spare.data()), pairs * int64_t{sizeof(Pair)}};
+  if (!runs_along_k) transpose_kernel(sizeof(Bf16))({k, lines}, copy, &stored);
+  for (int64_t line = 0; runs_along_k && line < lines; ++line) {
+    std::copy_n(stored.data + line * stored.row_stride, k * sizeof(Bf16),
+                copy.data + line * copy.row_stride);
+  }
+  return {copy.data, copy.row_stride};
+}
+
+__mmask16 first_lanes(int64_t count) {
+  return static_cast<__mmask16>((1U << std::clamp<int64_t>(count, 0, kLanes)) - 1);
+}
+
+DRYPOD_BF16_TARGET void interleave_rows(const Bf16* first, int64_t row_stride, int64_t k,
+                                        int64_t width, PanelRow* panel) {
+  for (int64_t row = 0; row < k; row += 2, ++panel) {
+    const Bf16* const even = first + row * row_stride;
+    for (int64_t column = 0; column < width; column += kLanes) {
+      const __mmask16 lanes = first_lanes(width - column);
+      const __m256i low = _mm256_maskz_loadu_epi16(lanes, even + column);
+      const __m256i high = row + 1 < k ? _mm256_maskz_loadu_epi16(lanes, even + row_stride + column)
+                                       : _mm256_setzero_si256();
+      const __m512i shifted =
+          _mm512_maskz_slli_epi32(lanes, _mm512_maskz_cvtepu16_epi32(lanes, high), 16);
+      _mm512_store_si512(&panel->pairs[column],
+                         _mm512_or_si512(_mm512_maskz_cvtepu16_epi32(lanes, low), shifted));
+    }
+  }
+}
+
+struct Tile {
+  Lines lhs;
+  const PanelRow* panel;
+  int64_t pairs;
+  int64_t width;
+  float* out;
+  int64_t out_stride;
+  bool accumulate;
+};
+
+template <int kRows, int kVectors>
+DRYPOD_BF16_TARGET void multiply_tile(const Tile& tile) {
+  __m512 sums[kRows][kVectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const int row = i / kVectors;
+    const int column = i % kVectors * kLanes;
+    sums[row][i % kVectors] =
+        _mm512_maskz_loadu_ps(tile.accumulate ? first_lanes(tile.width - column) : 0,
+                              tile.out + row * tile.out_stride + column);
+  }
+  for (int64_t pair = 0; pair < tile.pairs; ++pair) {
+    __m512bh right[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      right[v] = reinterpret_cast<__m512bh>(_mm512_load_si512(&tile.panel[pair].pairs[v * kLanes]));
+    }
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      int32_t bits = 0;
+      std::memcpy(&bits, tile.lhs.data + row * tile.lhs.stride + pair * sizeof(Pair), sizeof bits);
+      const auto left = reinterpret_cast<__m512bh>(_mm512_set1_epi32(bits));
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v)
+        sums[row][v] = _mm512_dpbf16_ps(sums[row][v], left, right[v]);
+    }
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const int row = i / kVectors;
+    const int column = i % kVectors * kLanes;
+    _mm512_mask_storeu_ps(tile.out + row * tile.out_stride + column,
+                          first_lanes(tile.width - column), sums[row][i % kVectors]);
+  }
+}
+
+// By rows, then vectors.
+template <int... kIndex>
+constexpr auto tile_kernels(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{&multiply_tile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+}
+
+}  // namespace
+
+bool has_bf16_matmul() {
+  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512vl");
+}
+
+void matmul(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out, bool accumulate) {
+  static constexpr auto kKernels =
+      tile_kernels(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  thread_local std::vector<Pair> spare_lhs;
+  thread_local std::vector<Pair> spare_rhs;
+  thread_local std::vector<PanelRow> panel;
+  const int64_t pairs = (shape.k + 1) / 2;
+  if (std::ssize(panel) <= pairs) panel.resize(pairs + 1);
+  const Lines rows = as_lines(lhs, !lhs.transposed, shape.m, shape.k, spare_lhs);
+  const Lines columns = rhs.transposed ? as_lines(rhs, true, shape.n, shape.k, spare_rhs) : Lines{};
+
+  for (int64_t column = 0; column < shape.n; column += kPanelWidth) {
+    const int64_t width = std::min(kPanelWidth, shape.n - column);
+    if (rhs.transposed) {
+      const Source source{columns.data + column * columns.stride, columns.stride, false};
+      transpose_kernel(sizeof(Pair))(
+          {width, pairs}, {reinterpret_cast<std::byte*>(panel.data()), sizeof(PanelRow)}, &source);
+    } else {
+      interleave_rows(rhs.data + column, rhs.row_stride, shape.k, width, panel.data());
+    }
+    for (int64_t row = 0; row < shape.m; row += kTileRows) {
+      const int64_t height = std::min<int64_t>(kTileRows, shape.m - row);
+      kKernels[(height - 1) * kTileVectors + (width - 1) / kLanes](
+          {{rows.data + row * rows.stride, rows.stride},
+           panel.data(),
+           pairs,
+           width,
+           out + row * shape.n + column,
+           shape.n,
+           accumulate});
+    }
+  }
+}
+
+}  // namespace drypod::simd
+
+#else
+
+namespace drypod::simd {
+
+bool has_bf16_matmul() { return false; }
+void matmul(MatmulShape, Factor<Bf16>, Factor<Bf16>, float*, bool) { std::abort(); }
+
+}  // namespace drypod::simd
+
+#endif
