@@ -1,6 +1,7 @@
 #include "devices/memory/ref.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace drypod::memory {
 namespace {
@@ -16,6 +17,26 @@ int64_t largest_tile(const Ref& ref, int dim) {
   if (rank == 1) return int64_t{1024} * packing;
   if (dim == rank - 1) return 128;
   return dim == rank - 2 ? 8 * packing : 1;
+}
+
+// Shows the stored elements again, if the reference covers whole ones along `rows`.
+bool undo_bitcast(Ref& ref, int rows) {
+  const int bits = bit_width(ref.type);
+  const int stored_bits = bit_width(ref.stored);
+  if (bits < stored_bits) {
+    if (ref.split_dim != rows || ref.phase != 0 || ref.shape[rows] * bits % stored_bits != 0) {
+      return false;
+    }
+    ref.split_dim = -1;
+  } else if (bits > stored_bits) {
+    if (ref.shape[rows] > 1 && ref.strides[rows] != ref.piece_stride * (bits / stored_bits)) {
+      return false;
+    }
+    ref.strides[rows] = std::exchange(ref.piece_stride, 0);
+  }
+  ref.shape[rows] = ref.shape[rows] * bits / stored_bits;
+  ref.valid[rows] = ref.valid[rows] * bits / stored_bits;
+  return true;
 }
 
 }  // namespace
@@ -99,24 +120,28 @@ bool Ref::reshape(const Dims& new_shape) {
 }
 
 bool Ref::bitcast(ElementType new_type) {
-  const int bits = bit_width(type);
   const int new_bits = bit_width(new_type);
-  if (new_bits != bits) {
-    const int rows = shape.size() - 2;
-    if (rows < 0 || bits != bit_width(stored) || bits == 1 || new_bits == 1 ||
-        shape[rows] * bits % new_bits != 0) {
-      return false;
-    }
-    shape[rows] = shape[rows] * bits / new_bits;
-    valid[rows] = valid[rows] * bits / new_bits;
-    if (new_bits > bits) {
-      piece_stride = strides[rows];
-      strides[rows] *= new_bits / bits;
-    } else {
-      split_dim = rows;
-    }
+  if (new_bits == bit_width(type)) {
+    type = new_type;
+    return true;
   }
-  type = new_type;
+  const int rows = shape.size() - 2;
+  const int bits = bit_width(stored);
+  Ref cast = *this;
+  if (rows < 0 || bits == 1 || new_bits == 1 || !undo_bitcast(cast, rows) ||
+      cast.shape[rows] * bits % new_bits != 0) {
+    return false;
+  }
+  cast.shape[rows] = cast.shape[rows] * bits / new_bits;
+  cast.valid[rows] = cast.valid[rows] * bits / new_bits;
+  if (new_bits > bits) {
+    cast.piece_stride = cast.strides[rows];
+    cast.strides[rows] *= new_bits / bits;
+  } else if (new_bits < bits) {
+    cast.split_dim = rows;
+  }
+  cast.type = new_type;
+  *this = cast;
   return true;
 }
 

@@ -47,5 +47,5 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def _place(finding: dict[str, Any]) -> str:
-    frames = [site["stack"][0] for site in finding["sites"] if site["stack"]]
-    return f" ({frames[0]['file']}:{frames[0]['line']})" if frames else ""
+    frames = [frame for site in finding["sites"] for frame in site["stack"][:1]]
+    return "".join(f"\n  {frame['file']}:{frame['line']}" for frame in frames)

@@ -1,0 +1,10 @@
+"""These tests run inside drypod: `pytest --drypod v5p:8`. Its plugin fails any that leaves an error."""
+
+import pytest
+
+pytest.register_assert_rewrite("kit")
+
+
+def pytest_configure(config):
+    if config.getoption("drypod") != "v5p:8":
+        raise pytest.UsageError("run these tests with --drypod v5p:8")
