@@ -16,6 +16,7 @@ struct ArraySpec {
   ElementType type = ElementType::kF32;
   Dims shape;
   bool on_core = false;
+  bool is_unused = false;
 
   // In emulated memory.
   int64_t bytes() const { return shape.product() * storage_bytes(type); }
@@ -34,6 +35,20 @@ struct KernelSpec {
   std::optional<int64_t> vmem_limit_bytes;
   std::vector<std::string> argument_names;
   Stack call_stack;
+
+  // Bindings are the operands, then the results.
+  int bindings() const { return static_cast<int>(operands.size() + results.size()); }
+  bool is_operand(int binding) const { return binding < std::ssize(operands); }
+  const ArraySpec& array(int binding) const {
+    return is_operand(binding) ? operands[binding] : results[binding - operands.size()];
+  }
+  // The operand that a result aliases, or else the binding itself.
+  int owner_of(int binding) const {
+    for (const auto& [operand, result] : aliases) {
+      if (std::ssize(operands) + result == binding) return operand;
+    }
+    return binding;
+  }
 };
 
 }  // namespace drypod

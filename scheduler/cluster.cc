@@ -101,15 +101,11 @@ void Cluster::validate(const Part& part) const {
   }
   if (!part.kernel) throw InputError("a part of a dispatch has no kernel");
   const KernelSpec& spec = part.kernel->executable->spec();
-  const size_t operands = spec.operands.size();
-  bool fits = part.bindings.size() == operands + spec.results.size();
-  for (size_t i = 0; fits && i < part.bindings.size(); ++i) {
-    fits = std::ssize(part.bindings[i].bytes()) ==
-           (i < operands ? spec.operands[i] : spec.results[i - operands]).bytes();
-  }
-  for (const auto& [operand, result] : spec.aliases) {
-    fits = fits && (part.bindings[operand].empty() ||
-                    part.bindings[operand].data() == part.bindings[operands + result].data());
+  bool fits = std::ssize(part.bindings) == spec.bindings();
+  for (int i = 0; fits && i < spec.bindings(); ++i) {
+    const Payload& data = part.bindings[i];
+    fits = std::ssize(data.bytes()) == spec.array(i).bytes() &&
+           (data.empty() || data.data() == part.bindings[spec.owner_of(i)].data());
   }
   if (!fits) throw InputError(fmt::format("the arrays do not fit the kernel {}", spec.name));
 }

@@ -141,7 +141,12 @@ std::vector<Finding> Coordinator::judge(const Dispatch& dispatch, checks::Outcom
                           },
                           .collective_id = kernel.collective_id,
                           .starts_with_barrier = starts_with_barrier};
-  if (!kernel.has_communication) return checks::judge_alone(log, outcome);
+  if (!kernel.has_communication) {
+    if (kernel.collective_id) {
+      for (auto& [chip, checker] : checkers_) checker.forget_barrier(*kernel.collective_id);
+    }
+    return checks::judge_alone(log, outcome);
+  }
   return checkers_[std::ranges::min(dispatch.parts, {}, &Part::chip).chip].judge(
       dispatch.execution, std::move(log), std::move(outcome));
 }

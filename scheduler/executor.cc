@@ -1,7 +1,6 @@
 #include "scheduler/executor.h"
 
 #include <algorithm>
-#include <cfenv>
 #include <utility>
 
 namespace drypod::scheduler {
@@ -73,8 +72,6 @@ void Executor::cancel(Crew& crew) {
 }
 
 void Executor::work() {
-  // A thread inherits its maker's treatment of subnormals, which results must not depend on.
-  std::fesetenv(FE_DFL_ENV);
   Lock lock(mutex_);
   while (!is_stopping_) {
     if (run_task(lock) || run_core(lock)) {

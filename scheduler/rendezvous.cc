@@ -130,9 +130,9 @@ Finding Rendezvous::describe_absence(const Gang& gang) const {
           "every device of the mesh must call it, in every branch of a lax.cond; if they are "
           "only slow, raise --gang-timeout"};
   for (const auto& [position, call] : gang.calls) {
-    const KernelSpec& kernel = call.part.kernel->executable->spec();
+    const checks::DebugInfo& kernel = call.part.kernel->executable->debug_info();
     finding.sites.push_back(
-        {call.part.chip, 0, "waits to enter " + kernel.name, kernel.call_stack});
+        {call.part.chip, 0, "waits to enter " + kernel.kernel, kernel.sites[0]});
   }
   return finding;
 }

@@ -95,22 +95,18 @@ void Worker::abandon() {
 
 std::vector<Payload> Worker::bind(const KernelSpec& kernel, DispatchId id, int member) {
   Assignment& assignment = assignments_.at(id);
-  const auto operands = static_cast<int>(kernel.operands.size());
-  std::vector<Payload> bindings(operands + kernel.results.size());
-  for (int binding = 0; binding < std::ssize(bindings); ++binding) {
-    const bool is_operand = binding < operands;
-    const int64_t bytes =
-        (is_operand ? kernel.operands[binding] : kernel.results[binding - operands]).bytes();
+  std::vector<Payload> bindings(kernel.bindings());
+  for (int binding = 0; binding < kernel.bindings(); ++binding) {
+    const ArraySpec& array = kernel.array(binding);
     Payload& data = bindings[binding];
     if (auto uploaded = assignment.uploads.extract({member, binding})) {
       data = std::move(uploaded.mapped());
-    } else if (!is_operand) {
-      const auto alias = std::ranges::find_if(
-          kernel.aliases, [&](const auto& pair) { return operands + pair.second == binding; });
-      data = alias != kernel.aliases.end() ? bindings.at(alias->first) : Payload::allocate(bytes);
-      assignment.downloads.push_back({{id, member, binding, data}});
+    } else if (!kernel.is_operand(binding)) {
+      const int owner = kernel.owner_of(binding);
+      data = owner != binding ? bindings.at(owner) : Payload::allocate(array.bytes());
+      if (!array.is_unused) assignment.downloads.push_back({{id, member, binding, data}});
     }
-    expect(std::ssize(data.bytes()) == bytes, "an array is missing or has the wrong size");
+    expect(std::ssize(data.bytes()) == array.bytes(), "an array is missing or has the wrong size");
   }
   return bindings;
 }

@@ -38,6 +38,7 @@ void arrays_to_proto(const std::vector<ArraySpec>& arrays, Arrays& out) {
     added.set_type(std::string(name_of(array.type)));
     added.mutable_shape()->Add(array.shape.begin(), array.shape.end());
     added.set_on_core(array.on_core);
+    added.set_is_unused(array.is_unused);
   }
 }
 
@@ -46,7 +47,7 @@ std::vector<ArraySpec> arrays_from_proto(const Arrays& arrays) {
   for (const proto::Kernel::Array& array : arrays) {
     const std::optional<ElementType> type = element_type_named(array.type());
     if (!type) throw InputError(fmt::format("a TPU kernel cannot take {} arrays", array.type()));
-    specs.push_back({*type, dims_from_proto(array.shape()), array.on_core()});
+    specs.push_back({*type, dims_from_proto(array.shape()), array.on_core(), array.is_unused()});
   }
   return specs;
 }

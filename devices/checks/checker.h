@@ -18,6 +18,9 @@ class Checker {
   // Dispatches come in the order in which they ran. `dispatch.cores` is taken from the outcome.
   std::vector<Finding> judge(int64_t execution, DispatchLog dispatch, Outcome outcome);
 
+  // A kernel that ran by itself may have taken what was left on this barrier semaphore.
+  void forget_barrier(int collective_id) { barrier_leaks_.erase(collective_id); }
+
   // Ends the current execution, and returns what is wrong with the way it ended.
   std::vector<Finding> end_execution();
 

@@ -19,6 +19,7 @@ target_link_options(drypod_openblas INTERFACE LINKER:--exclude-libs=libdrypod_op
 target_sources(drypod_devices PRIVATE
   bf16_matmul.cc
   convert.cc
+  float_mode.cc
   integer_matmul.cc
   lanes.cc
   matmul.cc

@@ -5,22 +5,19 @@
 namespace drypod::launcher {
 
 Bindings::Bindings(const KernelSpec& kernel, std::span<std::byte* const> buffers) {
-  const auto operands = static_cast<int>(kernel.operands.size());
-  for (int i = 0; i < std::ssize(buffers); ++i) {
-    const ArraySpec& array = i < operands ? kernel.operands[i] : kernel.results[i - operands];
+  for (int i = 0; i < kernel.bindings(); ++i) {
+    const ArraySpec& array = kernel.array(i);
     const auto size = static_cast<size_t>(array.bytes());
     const int bits = bit_width(array.type);
     if (bits >= 8) {
       payloads_.push_back(Payload::borrow({buffers[i], size}));
       continue;
     }
-    const auto alias = std::ranges::find_if(
-        kernel.aliases, [&](const auto& pair) { return operands + pair.second == i; });
-    const Payload elements =
-        alias != kernel.aliases.end() ? payloads_[alias->first] : Payload::allocate(size);
+    const int owner = kernel.owner_of(i);
+    const Payload elements = owner != i ? payloads_[owner] : Payload::allocate(size);
     payloads_.push_back(elements);
-    if (i >= operands) packed_results_.push_back({bits, elements, buffers[i]});
-    for (size_t e = 0; i < operands && e < size; ++e) {
+    if (!kernel.is_operand(i)) packed_results_.push_back({bits, elements, buffers[i]});
+    for (size_t e = 0; kernel.is_operand(i) && e < size; ++e) {
       elements.data()[e] =
           (buffers[i][e * bits / 8] >> (e * bits % 8)) & static_cast<std::byte>((1 << bits) - 1);
     }

@@ -64,11 +64,14 @@ def redirect(call: Any, kernel: Kernel, mesh_size: int) -> None:
 
 
 def coordinate(module: Any) -> None:
-    """Settles what depends on the whole module: how calls pair up, and where they fail."""
+    """Settles what depends on the whole module: what is unused, how calls pair, where they fail."""
     with module.context, ir.Location.unknown():
         calls = _CallGraph(module)
-        if not any(_mesh_size(op) > 1 for op in calls.ops):
+        kernels = [op for op in calls.ops if _mesh_size(op) > 0]
+        if not kernels:
             return
+        for kernel in kernels:
+            _mark_unused_results(kernel)
         for op in calls.ops:
             if op.name == "stablehlo.case":
                 _pair_branches(calls, op)
@@ -101,7 +104,14 @@ class _CallGraph:
 
 def _ops_within(root: Any) -> list[Any]:
     """Lists the ops that matter here, `root` too, since most of a module does not."""
-    wanted = ("func.func", "func.call", "stablehlo.c", "sdy.manual_computation", *_XLA_COLLECTIVES)
+    wanted = (
+        "func.func",
+        "func.call",
+        "stablehlo.case",
+        "stablehlo.custom_call",
+        "sdy.manual_computation",
+        *_XLA_COLLECTIVES,
+    )
     found = []
 
     def visit(op: Any) -> Any:
@@ -111,6 +121,15 @@ def _ops_within(root: Any) -> list[Any]:
 
     root.walk(visit)
     return found
+
+
+def _mark_unused_results(call: Any) -> None:
+    unused = [i for i, result in enumerate(call.results) if not list(result.uses)]
+    if unused:
+        kernel = json.loads(call.attributes["backend_config"]["kernel"].value)
+        for index in unused:
+            kernel["results"][index]["is_unused"] = True
+        _configure(call, kernel=ir.StringAttr.get(json.dumps(kernel)))
 
 
 def _pair_branches(calls: _CallGraph, case: Any) -> None:

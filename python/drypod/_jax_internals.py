@@ -169,7 +169,9 @@ def _redirect_custom_calls() -> None:
     from jax._src.interpreters import mlir
 
     @_wrap(tpu_custom_call, "_tpu_custom_call_lowering")
-    def _(original: Callable[..., Any], ctx: Any, *operands: Any, config: Any, **params: Any) -> Any:
+    def _(
+        original: Callable[..., Any], ctx: Any, *operands: Any, config: Any, **params: Any
+    ) -> Any:
         if "cpu" not in (ctx.platforms or ctx.module_context.platforms):
             return original(ctx, *operands, config=config, **params)
         axes = ctx.module_context.axis_context
@@ -183,7 +185,7 @@ def _redirect_custom_calls() -> None:
             **params,
         )
         call = _custom_call.last_op()
-        kernel = _describe_kernel(config, params, _frames(ctx.traceback))
+        kernel = _describe_kernel(config, params)
         _custom_call.redirect(call, kernel, axes.mesh.size if is_manual else 1)
         return results
 
@@ -194,16 +196,11 @@ def _redirect_custom_calls() -> None:
     )
 
 
-def _describe_kernel(
-    config: Any, params: Mapping[str, Any], call_stack: Sequence[Mapping[str, object]]
-) -> _custom_call.Kernel:
+def _describe_kernel(config: Any, params: Mapping[str, Any]) -> _custom_call.Kernel:
     def on_core(spaces: Sequence[Any] | None) -> set[int]:
         return {i for i, s in enumerate(spaces or ()) if s and s.name in ("VMEM", "SMEM")}
 
     jaxpr = _kernel_jaxpr.get()
-    info = jaxpr.debug_info if jaxpr is not None else None
-    if not call_stack and info is not None and info.func_filename:
-        call_stack = [{"file": info.func_filename, "line": info.func_lineno}]
     return _custom_call.Kernel(
         module=_as_text(config.lowered_module_asm),
         operands_on_core=on_core(config.input_memory_spaces),
@@ -216,7 +213,7 @@ def _describe_kernel(
             "skip_device_barrier": config.skip_device_barrier,
             "vmem_limit_bytes": config.vmem_limit_bytes,
             "argument_names": _argument_names(jaxpr) if jaxpr is not None else [],
-            "call_stack": call_stack,
+            "call_stack": _definition(jaxpr) if jaxpr is not None else [],
         },
     )
 
@@ -225,16 +222,18 @@ def _argument_names(jaxpr: Any) -> list[str]:
     names = jaxpr.debug_info.arg_names or ()
     if len(names) != len(jaxpr.invars):
         return []
-    return [name or f"arg{i}" for i, name in enumerate(names)]
+    # An element of `*refs` is "refs[1]", which a slice would be confused with.
+    return [re.sub(r"\[(.*?)\]", r".\1", name) or f"arg{i}" for i, name in enumerate(names)]
 
 
-def _frames(traceback: Any) -> list[dict[str, object]]:
+def _definition(jaxpr: Any) -> list[dict[str, object]]:
+    """Stands in for the call's own stack, which JAX does not keep for a lowering that it reuses."""
     from jax._src import source_info_util
 
-    return [
-        {"file": f.file_name, "line": f.start_line, "column": f.start_column}
-        for f in (source_info_util.user_frames(traceback) if traceback else ())
-    ]
+    info = jaxpr.debug_info
+    if not info.func_filename or not source_info_util.is_user_filename(info.func_filename):
+        return []
+    return [{"file": info.func_filename, "line": info.func_lineno}]
 
 
 def _as_text(module: bytes) -> str:

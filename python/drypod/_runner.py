@@ -5,6 +5,7 @@ import io
 import os
 import runpy
 import sys
+import traceback
 from collections.abc import Sequence
 
 from drypod import _library, _session
@@ -65,8 +66,10 @@ def _print_traceback(error: BaseException, report_follows: bool) -> None:
     while frames and frames.tb_frame.f_code.co_filename in ours:
         frames = frames.tb_next
     if report_follows and _FAULT in str(error):
-        error.args = (_FAULT,)
-    sys.excepthook(type(error), error.with_traceback(frames), frames)
+        lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames)]
+        print(*lines, f"{type(error).__name__}: {_FAULT}:", sep="", file=sys.stderr)
+    else:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
 
 
 if __name__ == "__main__":

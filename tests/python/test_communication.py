@@ -115,7 +115,9 @@ def test_many_executions_may_be_in_flight():
 
 def test_chips_in_different_branches_run_different_kernels_together():
     def fn(x):
-        return lax.cond(ring_offset(0) % 2 == 0, lambda: shift(x, scale=2), lambda: shift(x, scale=3))
+        return lax.cond(
+            ring_offset(0) % 2 == 0, lambda: shift(x, scale=2), lambda: shift(x, scale=3)
+        )
 
     x = tiles(4)
     scales = np.repeat([2, 3, 2, 3], TILE[0])[:, None].astype(np.float32)
@@ -133,9 +135,15 @@ def test_a_dma_outlives_the_kernel_that_starts_it():
 
     def fn(x):
         specs = [IN_HBM, in_semaphores, in_semaphores]
-        begun = pl.pallas_call(start, [like(x), DMA(()), DMA(())], in_specs=[IN_HBM], out_specs=specs)(x)
+        begun = pl.pallas_call(
+            start, [like(x), DMA(()), DMA(())], in_specs=[IN_HBM], out_specs=specs
+        )(x)
         return pl.pallas_call(
-            finish, like(x), in_specs=[IN_HBM, *specs], out_specs=IN_HBM, input_output_aliases={1: 0}
+            finish,
+            like(x),
+            in_specs=[IN_HBM, *specs],
+            out_specs=IN_HBM,
+            input_output_aliases={1: 0},
         )(x, *begun)
 
     x = tiles(4)
@@ -146,8 +154,8 @@ def test_a_dma_outlives_the_kernel_that_starts_it():
 def test_polling_a_semaphore_ends_or_is_a_deadlock(is_signalled):
     def kernel(x, out, flag):
         pl.semaphore_signal(flag, int(is_signalled), device_id=ring_offset(1))
-        lax.while_loop(lambda seen: seen == 0, lambda _: pl.semaphore_read(flag), 0)
-        pl.semaphore_wait(flag, 1)
+        seen = lax.while_loop(lambda seen: seen == 0, lambda _: pl.semaphore_read(flag), 0)
+        pl.semaphore_wait(flag, seen)
         out[...] = x[...]
 
     x = tiles(3)
@@ -155,7 +163,9 @@ def test_polling_a_semaphore_ends_or_is_a_deadlock(is_signalled):
     if is_signalled:
         assert_close(fn(x), x)
     else:
-        assert [site["action"] for site in error_of(fn, x)["sites"]] == ["polls flag, which stays at 0"] * 3
+        assert [site["action"] for site in error_of(fn, x)["sites"]] == [
+            "polls flag, which stays at 0"
+        ] * 3
 
 
 @pytest.mark.parametrize("then", ["psum", "kernel"])

@@ -164,6 +164,7 @@ def test_a_cycle_of_waits_is_named_and_alike_chips_are_collapsed():
 def test_no_such_core(core):
     def body(x, mid, out, flag):
         pl.semaphore_signal(flag, core_index=core)  # here
+        pltpu.sync_copy(x, out)
 
     error = fail(on_two_cores(body, COUNTER))
     assert (error["kind"], error["count"]) == ("bad-device", 2)
@@ -201,6 +202,27 @@ def test_a_bad_block_index_is_placed_at_the_index_map():
         out_specs=pl.BlockSpec(TILE, lambda i: (i, 0)),
     )
     assert marked_lines(next_block) <= lines_of(error_of(call, x))
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_both_cores_may_use_an_output_as_scratch_unless_the_caller_reads_it(is_used):
+    def kernel(x, out, spare):
+        spare[...] = 2 * x[...]
+        out[...] = spare[...]
+
+    x, block = noise((16, 128)), pl.BlockSpec(TILE, lambda i: (i, 0))
+    call = pl.pallas_call(
+        kernel,
+        [like(x), ONE_TILE],
+        grid=(2,),
+        in_specs=[block],
+        out_specs=[block, pl.BlockSpec(TILE, lambda i: (0, 0))],
+        compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel",)),
+    )
+    if is_used:
+        assert error_of(jax.jit(call), x)["kind"] == "race"
+    else:
+        assert_close(jax.jit(lambda x: call(x)[0])(x), 2 * x)
 
 
 def test_an_aliased_input_is_fetched_while_its_block_is_written_back():
@@ -290,5 +312,7 @@ def test_an_unsupported_op_is_refused_by_name_and_line_when_compiled():
     x = noise((256, 256))
     [line] = marked_lines(kernel)
     lowered = jax.jit(pl.pallas_call(kernel, like(x))).lower(x)
-    with pytest.raises(jax.errors.JaxRuntimeError, match=rf"test_findings.py:{line}: .*tpu.matmul_push_rhs"):
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=rf"test_findings.py:{line}: .*tpu.matmul_push_rhs"
+    ):
         lowered.compile()

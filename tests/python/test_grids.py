@@ -20,7 +20,9 @@ def double(x, out):
 
 def doubled(x):
     grid = (x.shape[0] // 8,)
-    return pl.pallas_call(double, like(x), grid=grid, in_specs=[ROW_OF_TILES], out_specs=ROW_OF_TILES)(x)
+    return pl.pallas_call(
+        double, like(x), grid=grid, in_specs=[ROW_OF_TILES], out_specs=ROW_OF_TILES
+    )(x)
 
 
 @pytest.mark.parametrize("semantics", ["arbitrary", "parallel"])
@@ -60,7 +62,9 @@ def test_dynamic_grid_with_scalar_prefetch_and_aliasing(steps):
     def bump(steps, order, x):
         block = pl.BlockSpec(TILE, lambda i, order: (order[i], 0))
         grid = pltpu.PrefetchScalarGridSpec(1, (steps,), [block], block)
-        return pl.pallas_call(kernel, like(x), grid_spec=grid, input_output_aliases={1: 0})(order, x)
+        return pl.pallas_call(kernel, like(x), grid_spec=grid, input_output_aliases={1: 0})(
+            order, x
+        )
 
     x, order = noise((32, 128)), np.array([2, 0, 3], np.int32)
     visited = np.isin(np.arange(32) // 8, order[:steps])[:, None]

@@ -39,20 +39,26 @@ class Mutator:
     def __init__(self, monkeypatch, changes):
         self.changes = changes
         self.counts = collections.Counter()
-        signal, start = pl.semaphore_signal, pltpu.async_remote_copy
+        signal, wait, start = pl.semaphore_signal, pl.semaphore_wait, pltpu.async_remote_copy
 
+        # These two are removed by a count of zero, as Pallas insists that a barrier be used.
         def mutated_signal(semaphore, device_id):
             change = self.next_change("signal")
-            if change != "remove":
-                signal(semaphore, device_id=redirect(device_id, change))
+            signal(semaphore, int(change != "remove"), device_id=redirect(device_id, change))
+
+        def mutated_wait(semaphore, count):
+            wait(semaphore, 0 if self.next_change("wait") == "remove" else count)
 
         def mutated_start(*args):
             copy = start(*args[:-1], redirect(args[-1], self.next_change("dma")))
-            waits = {kind: self.removable(kind, getattr(copy, kind)) for kind in ("wait_send", "wait_recv")}
+            waits = {
+                kind: self.removable(kind, getattr(copy, kind))
+                for kind in ("wait_send", "wait_recv")
+            }
             return type("Copy", (), waits)
 
         monkeypatch.setattr(pl, "semaphore_signal", mutated_signal)
-        monkeypatch.setattr(pl, "semaphore_wait", self.removable("wait", pl.semaphore_wait))
+        monkeypatch.setattr(pl, "semaphore_wait", mutated_wait)
         monkeypatch.setattr(pltpu, "async_remote_copy", mutated_start)
         jax.clear_caches()
 
@@ -61,23 +67,26 @@ class Mutator:
         return self.changes.get((kind, self.counts[kind] - 1))
 
     def removable(self, kind, fn):
-        return lambda *args: None if self.next_change(kind) == "remove" else fn(*args)
+        return lambda: None if self.next_change(kind) == "remove" else fn()
 
 
 def redirect(target, change):
-    """Misdirects to the next chip, or to the other core if one is named."""
+    """Misdirects to the next chip."""
     if change != "misdirect":
         return target
     if isinstance(target, dict):
-        return {**target, "core": 1 - target["core"]}
+        return {**target, "chip": redirect(target["chip"], change)}
     return lax.rem(target + 1, lax.axis_size("chip"))
 
 
-def errors_with(monkeypatch, example, changes):
+def outcome_with(monkeypatch, example, changes):
+    """Returns whether the answer was right, and the kinds and severities that were reported."""
     Mutator(monkeypatch, changes)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="drypod found a fault"):
-        importlib.import_module(example).run()
-    return {f["kind"] for f in drypod.take_findings() if f["severity"] == "error"}
+    try:
+        is_right = np.array_equal(*importlib.import_module(example).run())
+    except jax.errors.JaxRuntimeError:
+        is_right = False
+    return is_right, {(f["kind"], f["severity"]) for f in drypod.take_findings()}
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
@@ -90,15 +99,13 @@ def test_unchanged_example_is_right_and_quiet(monkeypatch, example):
 
 @pytest.mark.parametrize(("example", "change", "kind", "index"), MUTANTS)
 def test_one_change_is_reported(monkeypatch, example, change, kind, index):
-    if (example, change) == ("megacore_ring", "misdirect"):
-        # A chip's cores enter together, so either may answer the barrier; and a DMA to the other
-        # core is as well synchronised, though it delivers the other half.
-        Mutator(monkeypatch, {(kind, index): change})
-        got, want = importlib.import_module(example).run()
-        assert np.array_equal(got, want) == (kind == "signal")
-        assert drypod.take_findings() == []
-        return
-    assert errors_with(monkeypatch, example, {(kind, index): change})
+    is_right, reported = outcome_with(monkeypatch, example, {(kind, index): change})
+    assert not is_right
+    if (example, kind) == ("all_to_all", "dma") and index < 2:
+        # It lands on the next DMA's block, before that one, and leaves its own unwritten.
+        assert reported == {("race", "warning"), ("uninitialized-read", "warning")}
+    else:
+        assert "error" in {severity for _, severity in reported}
 
 
 @pytest.mark.parametrize(
@@ -110,6 +117,9 @@ def test_one_change_is_reported(monkeypatch, example, change, kind, index):
         ("all_to_all", [0, 1, 2], 0),
     ],
 )
-def test_a_whole_handshake_removed_leaves_the_counts_right_but_races(monkeypatch, example, signals, wait):
+def test_a_whole_handshake_removed_leaves_the_counts_right_but_races(
+    monkeypatch, example, signals, wait
+):
     changes = {("wait", wait): "remove"} | {("signal", index): "remove" for index in signals}
-    assert errors_with(monkeypatch, example, changes) == {"race"}
+    _, reported = outcome_with(monkeypatch, example, changes)
+    assert {kind for kind, severity in reported if severity == "error"} == {"race"}

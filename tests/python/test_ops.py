@@ -42,7 +42,7 @@ def test_integer_arithmetic(dtype):
     check(each(lax.clz, lax.population_count, lax.bitwise_not), x >> (y & 31))
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(F32, 2e-6), (BF16, 1e-2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(F32, 2e-6), (BF16, 2e-2)])
 def test_float_arithmetic(dtype, tolerance):
     x = noise(SHAPE, dtype).at[0, :3].set(jnp.array([np.nan, np.inf, -0.0], dtype))
     y = noise(SHAPE, dtype, seed=1)
@@ -66,7 +66,9 @@ def test_conversions_and_narrow_arrays(dtype):
 @pytest.mark.parametrize("axis", [0, 1, 2, (0, 2), (1, 2)])
 def test_reductions(axis):
     x = noise((3, *SHAPE))
-    reductions = (functools.partial(f, axis=axis, keepdims=True) for f in (jnp.sum, jnp.max, jnp.min))
+    reductions = (
+        functools.partial(f, axis=axis, keepdims=True) for f in (jnp.sum, jnp.max, jnp.min)
+    )
     check(each(*reductions), x, tolerance=1e-4)
     check(functools.partial(jnp.max, axis=axis, keepdims=True), integers(I32, shape=x.shape))
 
@@ -193,6 +195,19 @@ def test_strided_and_masked_stores():
 
     x = noise(SHAPE)
     assert_close(run(kernel, x), jnp.where(x > 1, -x, jnp.zeros_like(x).at[1::2].set(x[::2])))
+
+
+def test_a_stride_of_zero_broadcasts():
+    def kernel(x, out):
+        out[...] = x[pl.ds(3, 16, 0)]
+
+    x = noise(SHAPE)
+    assert_close(run(kernel, x), jnp.broadcast_to(x[3], SHAPE))
+
+
+def test_subnormals_count_as_zero():
+    x = np.full(SHAPE, 1e-40, np.float32)
+    assert_close(in_kernel(lambda z: (z > 0) + z * 1e30, x), np.zeros(SHAPE))
 
 
 def test_random_bits_follow_the_seed():

@@ -69,7 +69,9 @@ def test_splash_attention_forward_and_backward(fused):
     masks = [splash.CausalMask((384, 384)), splash.LocalMask((384, 384), (100, 30), 0)]
     names = ["q", "kv", "kv_compute", "q_dkv", "kv_dkv", "kv_dkv_compute"]
     names += [] if fused else ["q_dq", "kv_dq"]
-    blocks = splash.BlockSizes(**{f"block_{name}": 128 for name in names}, use_fused_bwd_kernel=fused)
+    blocks = splash.BlockSizes(
+        **{f"block_{name}": 128 for name in names}, use_fused_bwd_kernel=fused
+    )
     kernel = splash.make_splash_mha_single_device(splash.MultiHeadMask(masks), block_sizes=blocks)
     plain = functools.partial(attention, visible=np.stack([mask[:, :] for mask in masks]))
     assert_close(with_gradients(kernel, *args), with_gradients(plain, *args), 6e-2)
@@ -118,7 +120,7 @@ def test_gmm_and_tgmm(sizes):
     assert_close(with_gradients(kernel, lhs, rhs), with_gradients(plain, lhs, rhs), 0.15)
 
 
-@pytest.mark.parametrize("shape", [(256, 256), (2, 100, 300)])
+@pytest.mark.parametrize("shape", [(2, 256, 256), (100, 300)])
 def test_philox(shape):
     key = jnp.array([7, 0xDEADBEEF], jnp.uint32)
     counts = jnp.arange(np.prod(shape), dtype=jnp.uint32).reshape(shape)
@@ -127,7 +129,7 @@ def test_philox(shape):
     assert_close(philox.philox_4x32_count(key, shape), high ^ low)
 
 
-@pytest.mark.parametrize("shape", [(256, 256), (2, 100, 300)])
+@pytest.mark.parametrize("shape", [(2, 256, 256), (100, 300)])
 def test_threefry(shape):
     ours = jax.random.key(3, impl=threefry.plthreefry_prng_impl.name)
     assert_close(jax.random.bits(ours, shape), jax.random.bits(jax.random.key(3), shape))

@@ -21,7 +21,7 @@ Address Address::of(Builder& builder, const mosaic::Op& op, size_t operand,
   address.shape = value.shape;
   if (op.attributes.has("strides")) address.steps = op.attributes.dims("strides");
   if (address.steps.empty()) address.steps = Dims::filled(rank, 1);
-  const auto is_forward = [](int64_t step) { return step > 0 && step <= INT32_MAX; };
+  const auto is_forward = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
   require(address.steps.size() == rank && std::ranges::all_of(address.steps, is_forward),
           "its strides do not fit the memref");
   const bool is_narrowed =

@@ -83,10 +83,10 @@ void Allocations::finish() {
     checks::BufferInfo& array = buffers[window.array];
     const bool is_aliased =
         program_.kernel.aliases.contains(*program_.placements[window.array].binding);
-    array.written |= window.is_output;
+    array.written |= window.is_written_back;
     array.moved |= is_aliased;
     window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !is_aliased &&
-                               !window.reloads &&
+                               !window.reloads && window.is_output == window.is_written_back &&
                                !(block.written && (block.exposed || !window.is_output));
   }
 }

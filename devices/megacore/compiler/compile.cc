@@ -46,7 +46,8 @@ std::shared_ptr<const Program> compile_kernel(KernelSpec spec) {
   }
   program->debug.kernel = kernel.name;
   program->debug.sites = std::move(module.sites);
-  program->debug.sites[0] = kernel.call_stack;
+  std::vector<Stack>& sites = program->debug.sites;
+  sites[0] = kernel.call_stack.empty() && sites.size() > 1 ? sites[1] : kernel.call_stack;
 
   simplify(step.body, module.types, std::move(step.replacements));
   const Lifetimes lifetimes(step.body, module.types);

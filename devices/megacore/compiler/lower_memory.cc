@@ -138,6 +138,7 @@ void lower_store(Builder& builder) {
   Register value = builder.operand(0);
   require(!value.type.is_ref(), "it stores a memref");
   const Address address = Address::of(builder, builder.op(), 1, value.type);
+  require(std::ranges::count(address.steps, 0) == 0, "it stores with a stride of zero");
   builder.buffer_of(address.ref).written = true;
   const size_t after_indices = 2 + address.indices.size();
   const Register mask =

@@ -75,14 +75,15 @@ class Binder {
     const int axes = program_.grid.bounds.size();
     const auto bounds =
         static_cast<int>(std::ranges::count(program_.grid.bounds, mosaic::kDynamic));
-    const auto bindings = static_cast<int>(kernel_.operands.size() + kernel_.results.size());
+    const auto bindings = kernel_.bindings();
     prefetched_ = count("scalar_prefetch");
     const int64_t scratch = count("scratch_operands");
     require(prefetched_ >= 0 && scratch >= 0 &&
                 bounds + prefetched_ <= std::ssize(kernel_.operands) &&
                 std::ssize(arguments_) == axes + bindings - bounds + scratch,
             "its arguments do not match the call's operands and results");
-    for (int i = 0; i < bounds; ++i) require(spec_of(i).bytes() == 4, "a grid bound is not an i32");
+    for (int i = 0; i < bounds; ++i)
+      require(kernel_.array(i).bytes() == 4, "a grid bound is not an i32");
 
     step_.body.arguments = arguments_;
     for (int position = 0; axes + position < std::ssize(arguments_); ++position) {
@@ -116,19 +117,6 @@ class Binder {
                                                          : fmt::format("arg{}", position);
   }
 
-  const ArraySpec& spec_of(int binding) const {
-    const auto operands = std::ssize(kernel_.operands);
-    return binding < operands ? kernel_.operands[binding] : kernel_.results[binding - operands];
-  }
-
-  // The operand that a result aliases, or else the binding itself.
-  int owner_of(int binding) const {
-    for (const auto& [operand, result] : kernel_.aliases) {
-      if (std::ssize(kernel_.operands) + result == binding) return operand;
-    }
-    return binding;
-  }
-
   const Attributes& window_params(int position) const {
     static const Attributes kNone;
     if (!entry_.attributes.has("window_params")) return kNone;
@@ -139,16 +127,17 @@ class Binder {
 
   void bind_array(ValueId argument, int position, int binding) {
     const Type& type = module_.types[argument];
-    const ArraySpec& spec = spec_of(binding);
+    const ArraySpec& spec = kernel_.array(binding);
     const std::string name = name_of(position);
-    const int owner = owner_of(binding);
-    const bool is_output = binding >= std::ssize(kernel_.operands);
+    const int owner = kernel_.owner_of(binding);
+    const bool is_output = !kernel_.is_operand(binding);
     const bool is_whole = type.shape.product() == spec.shape.product();
     const bool is_semaphores = type.space == Space::kSemaphores;
     const bool is_direct =
         is_semaphores || type.space == Space::kHbm || (spec.on_core && type.shape == spec.shape);
     const bool keeps_rank = type.shape.size() == spec.shape.size();
-    require((is_whole || (keeps_rank && !is_direct)) && spec.bytes() == spec_of(owner).bytes() &&
+    require((is_whole || (keeps_rank && !is_direct)) &&
+                spec.bytes() == kernel_.array(owner).bytes() &&
                 (is_semaphores ? storage_bytes(spec.type) >= 2
                                : storage_bytes(spec.type) == type.element_bytes()),
             name + " does not match the call's array");
@@ -165,7 +154,10 @@ class Binder {
         bound.direct != mosaic::kNoValue && module_.types[bound.direct].space == Space::kSemaphores;
     require(owner == binding || has_semaphores == is_semaphores,
             name + " aliases another kind of memory");
-    if (is_output && !is_semaphores) program_.debug.buffers[bound.allocation].name = name;
+    if (is_output && !is_semaphores) {
+      program_.debug.buffers[bound.allocation].name = name;
+      program_.placements[bound.allocation].is_wanted = !spec.is_unused;
+    }
 
     if (!is_direct) {
       step_.refs.emplace_back(
@@ -201,10 +193,14 @@ class Binder {
                             module_.version >= kFirstVersionWithFirmDoubleBuffers;
     const auto paddings = params.has("window_kind") ? params.at("window_kind").lists()
                                                     : std::vector<std::vector<int64_t>>();
+    const bool reloads = is_output && keyword("revisit_mode") == "any";
+    const Program::Placement& placement = program_.placements[array];
+    const bool is_read = placement.is_wanted || reloads || kernel_.is_operand(*placement.binding);
     program_.windows.push_back({.array = array,
                                 .buffer = allocations_.add_buffer(name, type, is_doubled ? 2 : 1),
                                 .is_output = is_output,
-                                .reloads = is_output && keyword("revisit_mode") == "any",
+                                .reloads = reloads,
+                                .is_written_back = is_output && is_read,
                                 .indexes_elements = !paddings.empty(),
                                 .low_padding = padding(paddings, 0, rank),
                                 .high_padding = padding(paddings, 1, rank)});

@@ -108,7 +108,7 @@ void check_leaks(const Fabric& fabric, Port& core, checks::Outcome& outcome) {
 void seal_results(const Fabric& fabric, Port& core, checks::Outcome& outcome) {
   const Program& program = core.program();
   for (int32_t index = 0; index < std::ssize(program.placements); ++index) {
-    if (!program.placements[index].binding) continue;
+    if (!program.placements[index].is_wanted) continue;
     const std::optional<memory::Buffer::Undefined> undefined = core.buffer(index).seal();
     if (!undefined || !fabric.is_checked()) continue;
     const std::string part = program.debug.slice_name(

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "devices/simd/float_mode.h"
+
 namespace drypod::megacore {
 namespace {
 
@@ -28,6 +30,7 @@ Core::Core(const Fabric& fabric, Setup setup)
 
 template <typename Condition>
 void Core::run_while(const Condition& condition) {
+  const simd::FloatMode mode;
   const Instruction* const code = program().code.data();
   try {
     while (state_ == State::kRunning && condition()) {

@@ -52,7 +52,7 @@ void Pipeline::move_windows() {
   for (State& state : states_) {
     if (!state.is_open || !state.must_move()) continue;
     if (state.block.moved) dma_.flush();
-    if (state.window.is_output) write_back(state);
+    if (state.window.is_written_back) write_back(state);
   }
   for (State& state : states_) {
     if (!state.window.is_output && state.must_move()) enter(state);
@@ -66,7 +66,7 @@ void Pipeline::move_windows() {
 void Pipeline::close() {
   dma_.flush();
   for (State& state : states_) {
-    if (state.window.is_output && state.is_open) write_back(state);
+    if (state.window.is_written_back && state.is_open) write_back(state);
   }
   if (checks::Recorder* recorder = witness_.recorder()) recorder->finish_pipeline_copies();
 }

@@ -45,6 +45,8 @@ struct Window {
   int32_t buffer = 0;
   bool is_output = false;
   bool reloads = false;  // an output block is fetched before it is visited
+  // Not if nothing reads the array. Kernels use such outputs as scratch, from both cores at once.
+  bool is_written_back = false;
   bool may_stay_in_place = false;
 
   // The block's position; empty if it is the whole array.
@@ -66,6 +68,7 @@ struct Program final : devices::Executable {
   struct Placement {
     std::optional<int> binding;
     int64_t offset = 0;
+    bool is_wanted = false;  // a result that the caller uses
   };
   // An array of semaphores that a binding holds handles to.
   struct Handles {

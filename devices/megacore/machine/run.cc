@@ -99,7 +99,7 @@ Buffers Run::make_shared_buffers(const Program& program, const devices::Launch::
     const checks::BufferInfo& info = program.debug.buffers[i];
     if (info.per_core) continue;
     const std::optional<int> binding = program.placements[i].binding;
-    const bool is_operand = binding && *binding < std::ssize(program.kernel.operands);
+    const bool is_operand = binding && program.kernel.is_operand(*binding);
     std::byte* data =
         binding ? local.bindings[*binding].data() : scratch + program.placements[i].offset;
     // The caller may still need an operand that it did not give up.
