@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include "devices/checks/deadlock.h"
@@ -34,6 +35,19 @@ bool carries(const DispatchLog& dispatch, Lifetime lifetime) {
   });
 }
 
+// A read that races may find nothing written yet, in some schedules. The race says it all.
+void drop_effects_of_races(std::vector<Finding>& findings) {
+  std::set<Stack> racing;
+  for (const Finding& finding : findings) {
+    if (finding.kind != FindingKind::kRace || finding.severity != Severity::kError) continue;
+    for (const Site& site : finding.sites) racing.insert(site.stack);
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.kind == FindingKind::kUninitializedRead && !finding.sites.empty() &&
+           racing.contains(finding.sites.front().stack);
+  });
+}
+
 bool ran_to_end(const Outcome& outcome) { return !outcome.halted && outcome.blocked.empty(); }
 
 }  // namespace
@@ -52,8 +66,10 @@ std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
   const auto is_silent = [](const CoreLog& log) {
     return log.events.empty() && log.accesses.empty();
   };
-  if (std::ranges::all_of(dispatch.cores, is_silent)) return findings;
-  std::vector<Finding> races = find_races(std::array{&std::as_const(dispatch)});
+  std::vector<Finding> races;
+  if (!std::ranges::all_of(dispatch.cores, is_silent)) {
+    races = find_races(std::array{&std::as_const(dispatch)});
+  }
   if (carries(dispatch, Lifetime::kExecution) || carries(dispatch, Lifetime::kHandle)) {
     for (Finding& race : races) {
       const auto is_elsewhere = [&](const Site& site) { return site.chip != race.sites[0].chip; };
@@ -63,6 +79,7 @@ std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
     }
   }
   merge_all(findings, std::move(races));
+  drop_effects_of_races(findings);
   return findings;
 }
 

@@ -122,6 +122,55 @@ mlir::Type small_float_type(uint64_t code, mlir::MLIRContext* context) {
   }
 }
 
+// It has bytecode for affine maps too. In Mosaic they say nothing that we need, so each is skipped
+// and read as an identity.
+mlir::LogicalResult read_affine_map(mlir::DialectBytecodeReader& reader, mlir::Attribute& map) {
+  enum Form : uint8_t { kIdentity, kPermutation, kProjection, kGeneral };
+  constexpr uint64_t kFirstBinaryExpression = 3;
+  bool is_whole = true;
+  const auto next = [&] {
+    uint64_t value = 0;
+    is_whole = is_whole && mlir::succeeded(reader.readVarInt(value));
+    return value;
+  };
+  const uint64_t header = next();
+  const uint64_t form = header % 4;
+  const uint64_t rank = header / 4;
+  if (form == kGeneral) next();  // the number of symbols
+  uint64_t terms = form == kPermutation ? rank : 0;
+  if (form >= kProjection) terms = next();
+  for (; is_whole && terms > 0; --terms) {
+    if (form == kGeneral && next() >= kFirstBinaryExpression) {
+      terms += 2;
+    } else {
+      next();
+    }
+  }
+  if (!is_whole || rank > UINT8_MAX) return mlir::failure();
+  map =
+      mlir::AffineMapAttr::get(mlir::AffineMap::getMultiDimIdentityMap(rank, reader.getContext()));
+  return mlir::success();
+}
+
+void accept_newer_bytecode(mlir::BytecodeReaderConfig& config) {
+  constexpr uint64_t kAffineMapCode = 23;
+  // An entry that is left unset is read again in the usual way.
+  const auto builtin_code = [](mlir::DialectBytecodeReader& reader, llvm::StringRef dialect) {
+    uint64_t code = 0;
+    return dialect == "builtin" && mlir::succeeded(reader.readVarInt(code)) ? code : 0;
+  };
+  config.attachTypeCallback(
+      [=](mlir::DialectBytecodeReader& reader, llvm::StringRef dialect, mlir::Type& type) {
+        type = small_float_type(builtin_code(reader, dialect), reader.getContext());
+        return mlir::success();
+      });
+  config.attachAttributeCallback(
+      [=](mlir::DialectBytecodeReader& reader, llvm::StringRef dialect, mlir::Attribute& map) {
+        return builtin_code(reader, dialect) == kAffineMapCode ? read_affine_map(reader, map)
+                                                               : mlir::success();
+      });
+}
+
 template <typename Printable>
 std::string spell(const Printable& printable) {
   std::string text;
@@ -328,14 +377,7 @@ Module import_module(std::string_view serialized) {
     if (complaint.empty()) complaint = diagnostic.str();
   });
   mlir::ParserConfig config(&context, /*verifyAfterParse=*/false);
-  config.getBytecodeReaderConfig().attachTypeCallback(
-      [&](mlir::DialectBytecodeReader& reader, llvm::StringRef dialect, mlir::Type& type) {
-        uint64_t code = 0;
-        if (dialect == "builtin" && mlir::succeeded(reader.readVarInt(code))) {
-          type = small_float_type(code, &context);
-        }
-        return mlir::success();
-      });
+  accept_newer_bytecode(config.getBytecodeReaderConfig());
 
   const std::string terminated(serialized);  // the text parser reads up to a zero byte
   mlir::Block parsed;
