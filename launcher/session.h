@@ -31,7 +31,7 @@ class Session {
 
  private:
   std::unique_ptr<transport::Transport> connect(const Pod& pod);
-  bool write_report(const scheduler::Cluster::Summary& summary) const;
+  bool write_report(const scheduler::Cluster::Summary& ending) const;
 
   Options options_;
   scheduler::Journal journal_;

@@ -20,6 +20,7 @@ constexpr const char* kClosed = "drypod has shut down";
 Cluster::Cluster(Pod pod, Options options, std::unique_ptr<transport::Transport> transport,
                  Journal& journal)
     : pod_(std::move(pod)),
+      journal_(journal),
       compiler_(megacore::make_device(pod_.spec(), options.run)),
       host_(
           std::move(transport), options.default_threads,
@@ -48,7 +49,7 @@ std::shared_ptr<const Kernel> Cluster::compile(KernelSpec spec) const {
   return std::make_shared<Kernel>(compiler_->compile(std::move(spec)));
 }
 
-void Cluster::submit(Dispatch dispatch, Completion completion) {
+void Cluster::submit(Dispatch dispatch, const Completion& completion) {
   std::set<ChipId> chips;
   for (const Part& part : dispatch.parts) {
     validate(part);
@@ -58,9 +59,13 @@ void Cluster::submit(Dispatch dispatch, Completion completion) {
     throw InputError("a dispatch needs at least one chip, and none twice");
   }
   const auto task = [this, dispatch = std::move(dispatch), completion]() mutable {
-    coordinator_.submit(std::move(dispatch), std::move(completion));
+    coordinator_.submit(std::move(dispatch),
+                        [this, completion](const std::optional<Failure>& failure) {
+                          journal_.show_new_warnings();
+                          completion(failure);
+                        });
   };
-  if (!post(task)) completion(Failure{true, kClosed});
+  if (!post(task)) completion(Failure{.reason = kClosed});
 }
 
 void Cluster::call(Call call) {
@@ -70,7 +75,7 @@ void Cluster::call(Call call) {
   }
   const Completion completion = call.completion;
   if (!post([this, call = std::move(call)]() mutable { rendezvous_.arrive(std::move(call)); })) {
-    completion(Failure{true, kClosed});
+    completion(Failure{.reason = kClosed});
   }
 }
 
@@ -86,7 +91,7 @@ Cluster::Summary Cluster::close() {
     coordinator_.end_executions();
     const std::optional<std::string> failure = summary_.failure;
     host_.fail(kClosed);
-    rendezvous_.close({true, kClosed});
+    rendezvous_.close({.reason = kClosed});
     summary_ = {.statistics = coordinator_.statistics(), .failure = failure};
     for (HostId host = 1; host < host_.hosts(); ++host) host_.send(host, Shutdown{});
   });

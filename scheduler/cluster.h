@@ -47,7 +47,7 @@ class Cluster {
 
   // These never block. They throw InputError, and do nothing, if chips or bindings are wrong.
   // After `close`, the completion is called inside them.
-  void submit(Dispatch dispatch, Completion completion);
+  void submit(Dispatch dispatch, const Completion& completion);
   void call(Call call);
 
   // If nothing is running, ends the executions so far, so that all their findings are recorded.
@@ -62,6 +62,7 @@ class Cluster {
   void run_on_control_loop(const Executor::Task& task);
 
   Pod pod_;
+  Journal& journal_;
   std::unique_ptr<devices::Device> compiler_;
   Host host_;
   Coordinator coordinator_;

@@ -44,14 +44,16 @@ void Coordinator::handle(HostId from, Message message) {
 }
 
 void Coordinator::fail(const std::string& reason) {
-  failure_ = {.is_of_cluster = true, .report = reason};
+  failure_ = {.reason = reason};
   for (auto& [id, flight] : std::exchange(flights_, {})) flight.completion(failure_);
 }
 
 void Coordinator::end_executions() {
   if (is_busy()) return;
-  for (auto& [chip, checker] : std::exchange(checkers_, {}))
+  for (auto& [chip, checker] : std::exchange(checkers_, {})) {
     journal_.record(checker.end_execution());
+  }
+  journal_.show_new_warnings();
 }
 
 ExecutableId Coordinator::load(const std::shared_ptr<const Kernel>& kernel, const Flight& flight) {
@@ -120,11 +122,10 @@ void Coordinator::on_finished(HostId from, Finished finished) {
 
   checks::Outcome outcome;
   for (auto& [host, part] : flight.outcomes) outcome.append(std::move(part));
-  const std::optional<std::string> errors =
-      journal_.record(judge(flight.dispatch, std::move(outcome)));
+  const std::vector<Finding> errors = journal_.record(judge(flight.dispatch, std::move(outcome)));
   const Completion completion = std::move(flight.completion);
   flights_.erase(finished.dispatch);
-  completion(errors ? std::optional(Failure{.report = *errors}) : std::nullopt);
+  completion(errors.empty() ? std::nullopt : std::optional(Failure{errors}));
 }
 
 std::vector<Finding> Coordinator::judge(const Dispatch& dispatch, checks::Outcome outcome) {

@@ -9,6 +9,7 @@
 
 #include "core/ids.h"
 #include "core/payload.h"
+#include "core/report.h"
 #include "devices/device.h"
 
 // What a front end gives the coordinator.
@@ -19,9 +20,13 @@ struct Kernel {
   std::shared_ptr<const devices::Executable> executable;
 };
 
+// Either error findings, or the reason that the cluster cannot run anything.
 struct Failure {
-  bool is_of_cluster = false;  // rather than an error finding
-  std::string report;
+  std::vector<Finding> errors;
+  std::string reason;
+
+  bool is_of_cluster() const { return errors.empty(); }
+  std::string report() const { return is_of_cluster() ? reason : render(errors, /*colour=*/false); }
 };
 
 // Called once, on the control loop, so it must not block. Findings are published before it is.

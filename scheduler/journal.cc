@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/report.h"
-
 namespace drypod::scheduler {
 namespace {
 
@@ -15,7 +13,7 @@ bool stops_a_core(FindingKind kind) {
 
 }  // namespace
 
-std::optional<std::string> Journal::record(std::vector<Finding> findings) {
+std::vector<Finding> Journal::record(std::vector<Finding> findings) {
   const std::scoped_lock lock(mutex_);
   std::vector<Finding> errors;
   for (Finding& finding : findings) {
@@ -26,15 +24,19 @@ std::optional<std::string> Journal::record(std::vector<Finding> findings) {
     }
     if (policy_.is_strict) finding.severity = Severity::kError;
     merge_into(untaken_, finding);
-    const bool is_new = merge_into(all_, finding);
-    if (finding.severity == Severity::kError) {
-      errors.push_back(std::move(finding));
-    } else if (is_new && policy_.on_new_warning) {
-      policy_.on_new_warning(finding);
+    merge_into(all_, finding);
+    if (finding.severity == Severity::kError) errors.push_back(std::move(finding));
+  }
+  return errors;
+}
+
+void Journal::show_new_warnings() {
+  const std::scoped_lock lock(mutex_);
+  for (; shown_ < all_.size(); ++shown_) {
+    if (all_[shown_].severity == Severity::kWarning && policy_.on_new_warning) {
+      policy_.on_new_warning(all_[shown_]);
     }
   }
-  if (errors.empty()) return std::nullopt;
-  return render(errors, /*colour=*/false);
 }
 
 std::vector<Finding> Journal::take() {

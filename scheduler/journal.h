@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "core/finding.h"
@@ -22,9 +20,11 @@ class Journal {
 
   explicit Journal(Policy policy) : policy_(std::move(policy)) {}
 
-  // Returns the report of those that are errors, if any is. One that stopped a core is never
-  // silenced, since the call then has no result.
-  std::optional<std::string> record(std::vector<Finding> findings);
+  // Returns those that are errors. One that stopped a core is never silenced, since the call then
+  // has no result.
+  std::vector<Finding> record(std::vector<Finding> findings);
+  // Calls `on_new_warning`. Left until a call's chips have all reported, it names the lowest.
+  void show_new_warnings();
 
   // Returns and forgets what has not been taken yet.
   std::vector<Finding> take();
@@ -36,6 +36,7 @@ class Journal {
   mutable std::mutex mutex_;
   std::vector<Finding> all_;
   std::vector<Finding> untaken_;
+  size_t shown_ = 0;  // of `all_`
   int64_t ignored_ = 0;
 };
 

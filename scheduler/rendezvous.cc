@@ -27,12 +27,14 @@ Rendezvous::Rendezvous(Coordinator& coordinator, Executor& executor, Journal& jo
 void Rendezvous::arrive(Call call) {
   last_activity_ = Executor::Clock::now();
   const bool is_checkpoint = !call.part.kernel;
+  const bool is_lone = !is_checkpoint && !call.part.kernel->executable->spec().has_communication;
   FailedExecution* const failed = find_failed(call.execution);
-  if (failed != nullptr && (!is_checkpoint || failed->skipped_calls > kMostSkippedCalls)) {
-    return skip(call, *failed);
+  if (failed != nullptr) {
+    const bool goes_on = is_checkpoint || (is_lone && failed->lets_run(call));
+    if (!goes_on || failed->skipped_calls > kMostSkippedCalls) return skip(call, *failed);
   }
   std::vector<Call> calls;
-  if (!is_checkpoint && !call.part.kernel->executable->spec().has_communication) {
+  if (is_lone) {
     calls.push_back(std::move(call));
     return launch(std::move(calls));
   }
@@ -54,6 +56,7 @@ void Rendezvous::arrive(Call call) {
   for (auto& [index, member] : gang->calls) calls.push_back(std::move(member));
   gangs_.erase(gang);
   if (!is_checkpoint) return launch(std::move(calls));
+  journal_.show_new_warnings();
   for (const Call& member : calls) {
     member.completion(failed != nullptr ? std::optional(failed->failure) : std::nullopt);
   }
@@ -71,15 +74,21 @@ void Rendezvous::launch(std::vector<Call> calls) {
   coordinator_.submit(std::move(dispatch),
                       [this, calls = std::move(calls)](const std::optional<Failure>& failure) {
                         last_activity_ = Executor::Clock::now();
-                        if (failure) fail_execution(calls.front().execution, *failure);
+                        if (failure) fail_execution(calls.front(), *failure);
+                        if (!calls.front().defers_failure) journal_.show_new_warnings();
                         for (const Call& call : calls) complete(call, failure);
                       });
 }
 
-void Rendezvous::fail_execution(int64_t execution, const Failure& failure) {
-  if (find_failed(execution) != nullptr) return;
+void Rendezvous::fail_execution(const Call& call, const Failure& failure) {
+  if (FailedExecution* const failed = find_failed(call.execution)) {
+    failed->positions.insert(call.position);
+    for (const Finding& error : failure.errors) merge_into(failed->failure.errors, error);
+    return;
+  }
   if (failed_.size() == kMostFailedExecutions) failed_.pop_front();
-  release(failed_.emplace_back(FailedExecution{execution, failure}), false);
+  failed_.push_back({call.execution, failure, call.key, {call.position}});
+  release(failed_.back(), false);
 }
 
 Rendezvous::FailedExecution* Rendezvous::find_failed(int64_t execution) {
@@ -88,6 +97,7 @@ Rendezvous::FailedExecution* Rendezvous::find_failed(int64_t execution) {
 }
 
 void Rendezvous::skip(const Call& call, FailedExecution& failed) {
+  failed.positions.insert(call.position);
   if (++failed.skipped_calls <= kMostSkippedCalls) return complete(call, failed.failure);
   call.completion(failed.failure);
   release(failed, true);
@@ -109,7 +119,7 @@ void Rendezvous::watch() {
   if (now >= last_activity_ + patience_) {
     last_activity_ = now;
     if (const auto gang = std::ranges::find_if(gangs_, is_kernel); gang != gangs_.end()) {
-      fail_execution(gang->execution, {.report = *journal_.record({describe_absence(*gang)})});
+      fail_execution(gang->calls.begin()->second, {journal_.record({describe_absence(*gang)})});
     }
   }
   is_watching_ = !gangs_.empty();

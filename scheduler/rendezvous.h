@@ -5,6 +5,7 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "scheduler/call.h"
@@ -38,11 +39,18 @@ class Rendezvous {
   struct FailedExecution {
     int64_t execution;
     Failure failure;
+    int64_t key;              // of the call that failed first
+    std::set<int> positions;  // that have failed, or skipped a call
     int64_t skipped_calls = 0;
+
+    // Chips that have yet to make the failed call still do, so that its report is whole.
+    bool lets_run(const Call& lone) const {
+      return lone.key == key && !positions.contains(lone.position);
+    }
   };
 
   void launch(std::vector<Call> calls);
-  void fail_execution(int64_t execution, const Failure& failure);
+  void fail_execution(const Call& call, const Failure& failure);
   FailedExecution* find_failed(int64_t execution);
   void skip(const Call& call, FailedExecution& failed);
   void release(const FailedExecution& failed, bool with_checkpoints);

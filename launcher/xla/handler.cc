@@ -88,10 +88,10 @@ std::shared_ptr<Bindings> bind(const KernelSpec& kernel, const ffi::RemainingArg
 }
 
 ffi::Error to_error(const scheduler::Failure& failure) {
-  if (failure.is_of_cluster) {
-    return {ffi::ErrorCode::kUnavailable, "drypod's cluster failed: " + failure.report};
+  if (failure.is_of_cluster()) {
+    return {ffi::ErrorCode::kUnavailable, "drypod's cluster failed: " + failure.report()};
   }
-  return {ffi::ErrorCode::kFailedPrecondition, "drypod found a fault:\n" + failure.report};
+  return {ffi::ErrorCode::kFailedPrecondition, "drypod found a fault:\n" + failure.report()};
 }
 
 // Never blocks: devices may reach independent kernels in different orders.

@@ -7,5 +7,5 @@ from drypod import _library
 
 
 def main() -> None:
-    program = _library.NATIVE / "drypod"
+    program = str(_library.NATIVE / "drypod")
     os.execve(program, [program, *sys.argv[1:]], {**os.environ, "DRYPOD_PYTHON": sys.executable})

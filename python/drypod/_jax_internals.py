@@ -67,7 +67,7 @@ def _configure_backend(devices: int) -> None:
     if "jax_mosaic_unzip_debug_locations" in _all_settings():
         settings["jax_mosaic_unzip_debug_locations"] = False
     for name, value in settings.items():
-        jax.config.update(name, value)  # type: ignore[no-untyped-call]
+        jax.config.update(name, value)
     # With fewer threads, launches that wait their turn can fill XLA's pool and hang it.
     os.environ["PJRT_NPROC"] = str(max(2 * devices + 1, len(os.sched_getaffinity(0))))
     # XLA aborts the process when a collective waits long, as it may behind a slow kernel.
@@ -85,7 +85,7 @@ def _register_target(target: _library.XlaTarget) -> None:
     from jax._src.lib import _jax
 
     def capsule(address: int) -> Any:
-        return jax.ffi.pycapsule(ctypes.c_void_p(address))  # type: ignore[no-untyped-call]
+        return jax.ffi.pycapsule(ctypes.c_void_p(address))
 
     state: Any = {"type_id": capsule(target.state_id), "type_info": capsule(target.state_info)}
     # XLA wants the type first, but JAX would hold it back until after the handlers.
@@ -176,7 +176,7 @@ def _redirect_custom_calls() -> None:
             return original(ctx, *operands, config=config, **params)
         axes = ctx.module_context.axis_context
         is_manual = isinstance(axes, sharding_impls.SPMDAxisContext)
-        avals = (*ctx.avals_in, core.ShapedArray((), jax.numpy.uint32))  # type: ignore[no-untyped-call]
+        avals = (*ctx.avals_in, core.ShapedArray((), jax.numpy.uint32))
         results = original(
             ctx.replace(avals_in=avals),
             *operands,

@@ -93,7 +93,7 @@ def _wait_for_jax() -> None:
         with contextlib.suppress(RuntimeError):
             array.block_until_ready()
     with contextlib.suppress(RuntimeError):
-        jax.effects_barrier()  # type: ignore[no-untyped-call]
+        jax.effects_barrier()
 
 
 def _flush() -> None:

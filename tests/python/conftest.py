@@ -1,4 +1,4 @@
-"""These tests run inside drypod: `pytest --drypod v5p:8`. Its plugin fails any that leaves an error."""
+"""These tests run under `pytest --drypod v5p:8`, whose plugin fails any that leaves an error."""
 
 import pytest
 

@@ -130,7 +130,8 @@ def test_report_holds_all_but_the_ignored_finding(run, tmp_path):
 
 RACY = """
     import hashlib
-    print(hashlib.sha256(provoke('run_ahead').tobytes() + provoke('missing_barrier').tobytes()).hexdigest())
+    results = [provoke('run_ahead'), provoke('missing_barrier')]
+    print(hashlib.sha256(np.stack(results)).hexdigest())
 """
 
 
@@ -193,7 +194,8 @@ def test_install():
 
 
 def test_the_plugin_fails_a_test_that_leaves_an_error(tmp_path):
-    tests = f"def test_swallows():\n    {CAUGHT}\ndef test_clean():\n    assert jax.device_count() == 2\n"
+    tests = f"def test_swallows():\n    {CAUGHT}\n"
+    tests += "def test_clean():\n    assert jax.device_count() == 2\n"
     (tmp_path / "test_mine.py").write_text(PRELUDE + tests)
     ended = launch(PYTHON, "-m", "pytest", "-q", "--drypod", "v5p:2", cwd=tmp_path)
     assert "1 failed, 1 passed" in ended.stdout

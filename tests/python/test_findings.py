@@ -31,7 +31,7 @@ def warning_of(program):
 
 
 def half_defined(compute):
-    """Applies `compute` to a tile whose first four rows are ones, and whose others are undefined."""
+    """Applies `compute` to a tile whose first four rows are ones, and the others undefined."""
 
     def kernel(_, out, tile):
         tile[:4] = jnp.ones((4, 128))

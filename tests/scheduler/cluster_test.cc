@@ -121,7 +121,7 @@ class ClusterTest : public testing::TestWithParam<Shape> {
     for (int i = 0; i < std::ssize(chips); ++i)
       dispatch.parts.push_back(arrays.part(i, chips[i], kernel));
     auto [completion, result] = promised();
-    cluster_->submit(std::move(dispatch), std::move(completion));
+    cluster_->submit(std::move(dispatch), completion);
     return std::move(result);
   }
 
@@ -190,9 +190,9 @@ TEST_P(ClusterTest, ADeadlockOrLeakIsFoundAndWhatIsQueuedBehindItRuns) {
   Result hung = submit(cluster_->compile(exchange(kTileWords, 1, 2)), hanging);
   Result leaked = submit(cluster_->compile(exchange(kTileWords, 1, 0)), leaking);
   Result ran = submit(ring(), sound);
-  EXPECT_THAT(hung.get().value().report,
+  EXPECT_THAT(hung.get().value().report(),
               HasSubstr("pair.py:7: chips 0-3 core 0: waits for 4096 bytes"));
-  EXPECT_THAT(leaked.get().value().report, HasSubstr("semaphore-leak"));
+  EXPECT_THAT(leaked.get().value().report(), HasSubstr("semaphore-leak"));
   EXPECT_FALSE(ran.get());
   EXPECT_TRUE(sound.is_shifted_by(1));
 }
@@ -221,7 +221,7 @@ TEST_P(ClusterTest, AnAbsentChipFailsEveryChipAtTheCheckpoint) {
   std::vector<Result> checkpoints(kChips);
   for (ChipId chip = 0; chip < kChips; ++chip) checkpoints[chip] = call({.part = {chip}});
   for (Result& result : checkpoints) {
-    EXPECT_THAT(result.get().value().report, HasSubstr("chips 0, 2-3 of the mesh did not enter"));
+    EXPECT_THAT(result.get().value().report(), HasSubstr("chips 0, 2-3 of the mesh did not enter"));
   }
 }
 
@@ -231,8 +231,8 @@ TEST_P(ClusterTest, ALostHostFailsCallsAndIsNoFinding) {
   Arrays arrays;
   Result pending = submit(ring(), arrays);
   ends_.back().reset();
-  EXPECT_TRUE(pending.get().value().is_of_cluster);
-  EXPECT_TRUE(submit(ring(), arrays).get().value().is_of_cluster);
+  EXPECT_TRUE(pending.get().value().is_of_cluster());
+  EXPECT_TRUE(submit(ring(), arrays).get().value().is_of_cluster());
   EXPECT_THAT(cluster_->close().failure, testing::Optional(HasSubstr("was lost")));
   EXPECT_THAT(journal_.take(), IsEmpty());
 }
@@ -246,8 +246,8 @@ TEST_P(ClusterTest, BadDispatchesAreRefusedAndClosingReleasesCallers) {
   EXPECT_THROW(submit(ring(), arrays, {0, 1, 2, 4}), InputError);
   Result waiting = call({.part = arrays.part(0, 0, ring())});
   EXPECT_FALSE(cluster_->close().failure);
-  EXPECT_THAT(waiting.get().value().report, HasSubstr("shut down"));
-  EXPECT_THAT(submit(ring(), arrays).get().value().report, HasSubstr("shut down"));
+  EXPECT_THAT(waiting.get().value().report(), HasSubstr("shut down"));
+  EXPECT_THAT(submit(ring(), arrays).get().value().report(), HasSubstr("shut down"));
 }
 
 }  // namespace

@@ -12,8 +12,6 @@ namespace drypod::scheduler {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Optional;
 
 TEST(TimelineTest, WaitersRunInOrderOnceTheirTimepointIsReached) {
   Timeline timeline;
@@ -64,8 +62,8 @@ TEST(JournalTest, AWarningIsShownOnceAndCounted) {
   int shown = 0;
   Journal journal({.on_new_warning = [&](const Finding&) { ++shown; }});
   for (int i = 0; i < 3; ++i) {
-    EXPECT_EQ(journal.record({finding_at(FindingKind::kRace, Severity::kWarning, 1)}),
-              std::nullopt);
+    EXPECT_TRUE(journal.record({finding_at(FindingKind::kRace, Severity::kWarning, 1)}).empty());
+    journal.show_new_warnings();
   }
   EXPECT_EQ(shown, 1);
   EXPECT_EQ(journal.take().at(0).count, 3);
@@ -79,9 +77,9 @@ TEST(JournalTest, OnlyWhatLeavesAResultCanBeSilenced) {
   const auto record = [&](FindingKind kind, int line) {
     return journal.record({finding_at(kind, Severity::kError, line)});
   };
-  EXPECT_EQ(record(FindingKind::kRace, 1), std::nullopt);
-  EXPECT_THAT(record(FindingKind::kRace, 2), Optional(HasSubstr("ring.py:2")));
-  EXPECT_THAT(record(FindingKind::kDeadlock, 1), Optional(HasSubstr("deadlock")));
+  EXPECT_EQ(record(FindingKind::kRace, 1).size(), 0);
+  EXPECT_EQ(record(FindingKind::kRace, 2).size(), 1);
+  EXPECT_EQ(record(FindingKind::kDeadlock, 1).size(), 1);
 }
 
 }  // namespace

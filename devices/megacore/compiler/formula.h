@@ -43,7 +43,7 @@ class Formula {
   };
 
   Term add_step(simd::Kernel kernel, std::optional<simd::LaneOp> op, std::vector<Term> sources,
-                ElementType type);
+                ElementType element);
   void emit_step(const Node& step, bool may_write_in_place);
 
   Builder& builder_;

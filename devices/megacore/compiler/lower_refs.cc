@@ -45,7 +45,7 @@ void lower_sem_barrier(Builder& builder) {
 
 // `change` turns a copy of the operand into the result.
 template <typename Change>
-void emit_view(Builder& builder, Change change, Action track = {}) {
+void emit_view(Builder& builder, const Change& change, Action track = {}) {
   require(builder.operand(0).type.is_ref() && builder.result_type().is_ref(),
           "a memref is expected");
   builder.emit(

@@ -60,7 +60,7 @@ class Core {
   memory::View load(const memory::Ref& ref, std::byte* spare, const Register& result);
   void store(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint);
   // Makes a scoped buffer undefined again.
-  void enter_scope(int32_t buffer);
+  void enter_scope(int32_t index);
 
   // Only while tracking. `decision` is what the value decides, such as "a branch".
   void require_defined(const Register& value, std::string_view decision);

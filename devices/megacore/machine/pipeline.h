@@ -21,7 +21,7 @@ class Pipeline {
   // Fetches the inputs that are whole arrays, which index maps may read.
   void open();
   // Chooses a window's next block. Halts if that is out of bounds.
-  void choose_block(size_t window, Registers& registers);
+  void choose_block(size_t index, Registers& registers);
   void move_windows();
   void close();
 

@@ -11,13 +11,12 @@ namespace {
 
 // The dynamic bounds are the first operands.
 Dims grid_bounds(const Program& program, const std::vector<Payload>& bindings) {
-  Dims bounds = program.grid.bounds;
+  Dims bounds;
   size_t next = 0;
-  for (int axis = 0; axis < bounds.size(); ++axis) {
-    if (bounds[axis] != mosaic::kDynamic) continue;
-    int32_t bound = 0;
-    std::memcpy(&bound, bindings[next++].data(), sizeof bound);
-    bounds[axis] = std::max(bound, 0);
+  for (const int64_t bound : program.grid.bounds) {
+    int32_t given = 0;
+    if (bound == mosaic::kDynamic) std::memcpy(&given, bindings[next++].data(), sizeof given);
+    bounds.push_back(std::max<int64_t>({bound, given, 0}));
   }
   return bounds;
 }
