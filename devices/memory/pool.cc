@@ -1,5 +1,8 @@
 #include "devices/memory/pool.h"
 
+#include <sys/mman.h>
+
+#include <memory>
 #include <utility>
 
 namespace drypod::memory {
@@ -31,6 +34,14 @@ void Pool::give_back(Payload block) {
   }
   idle_bytes_ += size;
   idle_.emplace(size, std::move(block));
+}
+
+void expect_to_fill(std::span<std::byte> memory) {
+  constexpr size_t kLargePage = size_t{2} << 20;
+  void* first = memory.data();
+  size_t size = memory.size();
+  if (std::align(kLargePage, kLargePage, first, size) == nullptr) return;
+  madvise(first, size / kLargePage * kLargePage, MADV_HUGEPAGE);
 }
 
 }  // namespace drypod::memory

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <mutex>
+#include <span>
 
 #include "core/payload.h"
 
@@ -21,5 +22,8 @@ class Pool {
   std::multimap<size_t, Payload> idle_;
   size_t idle_bytes_ = 0;
 };
+
+// For memory that is about to be written whole: asks for it to be faulted in as large pages.
+void expect_to_fill(std::span<std::byte> memory);
 
 }  // namespace drypod::memory

@@ -105,14 +105,16 @@ def _disguise_devices(pod: Mapping[str, Any]) -> None:
     for name, getter in properties.items():
         setattr(jax.Device, name, property(getter))
 
-    def describe(device: Any) -> str:
-        coords = ",".join(map(str, device.coords))
-        return (
-            f"TpuDevice(id={device.id}, process_index={device.process_index}, "
-            f"coords=({coords}), core_on_chip={device.core_on_chip})"
-        )
+    def describe(form: str) -> Callable[[Any], str]:
+        return lambda device: form.format(device, ",".join(map(str, device.coords)))
 
-    setattr(jax.Device, "__repr__", describe)  # noqa: B010
+    forms = {
+        "__str__": "TPU_{0.id}(process={0.process_index},({1},{0.core_on_chip}))",
+        "__repr__": "TpuDevice(id={0.id}, process_index={0.process_index}, coords=({1}), "
+        "core_on_chip={0.core_on_chip})",
+    }
+    for name, form in forms.items():
+        setattr(jax.Device, name, describe(form))
     _wrap(jax, "default_backend")(lambda _: "tpu")
 
     def on_cpu(original: Callable[..., Any], *args: object, **kwargs: object) -> Any:

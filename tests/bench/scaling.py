@@ -2,13 +2,15 @@
 
     python scaling.py
 
-Use the Python that has drypod installed. Each size and mode gets a process of its own. A time is
-the least of seven warm calls; memory is what the checks add to the process's peak.
+Use the Python that has drypod installed. Each kernel and mode gets a process of its own, in which
+the two sizes take turns. A time is the median of 15 warm calls; memory is what the checks add to
+the process's peak.
 """
 
 import json
 import pathlib
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -77,34 +79,36 @@ def ring(steps: int) -> Program:
 KERNELS: dict[str, Callable[[int], Program]] = {f.__name__: f for f in (blocks, local_dmas, ring)}
 
 
-def measure(name: str, steps: int) -> tuple[float, float]:
-    """Returns seconds and this process's peak in MiB."""
-    fn, args = KERNELS[name](steps)
-    samples = []
-    for _ in range(8):
-        start = time.perf_counter()
-        jax.block_until_ready(fn(*args))
-        samples.append(time.perf_counter() - start)
-    return min(samples[1:]), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def measure(name: str) -> list[float]:
+    """Returns the seconds for each number of steps, and then this process's peak in MiB."""
+    programs = [KERNELS[name](steps) for steps in STEPS]
+    samples: list[list[float]] = [[] for _ in programs]
+    for _ in range(16):
+        for (fn, args), times in zip(programs, samples, strict=True):
+            start = time.perf_counter()
+            jax.block_until_ready(fn(*args))
+            times.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return [*(statistics.median(times[1:]) for times in samples), peak]
 
 
-def spawn(name: str, steps: int, checks: str) -> list[float]:
-    command = [*DRYPOD, "--checks", checks, __file__, name, str(steps)]
+def spawn(name: str, checks: str) -> list[float]:
+    command = [*DRYPOD, "--checks", checks, __file__, name]
     return list(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
 def main() -> None:
     for name in KERNELS:
-        (few, _), (many, peak) = (spawn(name, steps, "on") for steps in STEPS)
-        unchecked, unchecked_peak = spawn(name, STEPS[1], "off")
+        (few, many, peak), (plain_few, plain_many, plain_peak) = spawn(name, "on"), spawn(name, "off")
         print(
-            f"{name:12}{1e3 * few:7.1f} ms -> {1e3 * many:7.1f} ms: {many / few:4.1f} times; "
-            f"checks cost {many / unchecked:4.2f} times and {peak - unchecked_peak:4.0f} MiB"
+            f"{name:12}checked {1e3 * few:5.1f} -> {1e3 * many:5.1f} ms, {many / few:4.1f} times; "
+            f"unchecked {plain_many / plain_few:4.1f} times; "
+            f"checks cost {many / plain_many:4.2f} times and {peak - plain_peak:3.0f} MiB"
         )
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
+        print(json.dumps(measure(sys.argv[1])))
     else:
         main()

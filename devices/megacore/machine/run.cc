@@ -108,6 +108,8 @@ Buffers Run::make_shared_buffers(const Program& program, const devices::Launch::
       std::copy_n(data, info.bytes(), own);
       data = own;
     }
+    if (!is_operand && program.placements[i].is_wanted)
+      memory::expect_to_fill(local.bindings[*binding].bytes());
     buffers[i] = std::make_shared<memory::Buffer>(data, info.bytes(), is_operand);
   }
   return buffers;

@@ -1,9 +1,7 @@
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <functional>
 #include <random>
 #include <utility>
@@ -96,32 +94,6 @@ TEST(Scaling, PrivateWorkLeavesALogOfConstantSize) {
                       load(3, row(step % 2)), store(4, row(step, kOutput))});
   }
   EXPECT_EQ(cost_of(program).logged, 4);
-}
-
-// The times that docs/race-detection.md quotes.
-TEST(Scaling, DISABLED_PrintTimes) {
-  const std::vector<std::pair<const char*, Program>> programs = {
-      {"all-gather, 8 chips", all_gather(8)},
-      {"all-gather, 256 chips", all_gather(256)},
-      {"ping-pong, 1000 rounds", ping_pong(1000)},
-      {"ping-pong, 10000 rounds", ping_pong(10000)},
-      {"credit ring, 8 chips, 100 steps", credit_ring(8, 100)},
-      {"credit ring, 8 chips, 1000 steps", credit_ring(8, 1000)},
-      {"ring shift, 8960 chips", ring_shift(8960)},
-      {"all-to-all, 64 chips", all_to_all(64)},
-      {"all-to-all, 256 chips", all_to_all(256)}};
-  for (const auto& [name, program] : programs) {
-    const Recording original = record(program);
-    std::vector<std::chrono::duration<double, std::milli>> times;
-    for (int i = 0; i < 11; ++i) {
-      Recording recording = original;
-      const auto start = std::chrono::steady_clock::now();
-      EXPECT_TRUE(judge_alone(recording.dispatch, recording.outcome).empty()) << name;
-      times.emplace_back(std::chrono::steady_clock::now() - start);
-    }
-    std::ranges::sort(times);
-    fmt::print("{}: {:.3f} ms\n", name, times[times.size() / 2].count());
-  }
 }
 
 TEST(RegionIndex, FindsEveryOverlap) {
