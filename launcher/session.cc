@@ -98,6 +98,7 @@ std::string Session::take_findings() {
 }
 
 int Session::close(int script_status) {
+  if (script_status == kFine) cluster_->settle();
   const scheduler::Cluster::Summary summary = cluster_->close();
   for (Process& worker : workers_) worker.wait_for(kExitLimit);
   workers_.clear();

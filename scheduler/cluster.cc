@@ -5,6 +5,7 @@
 #include <future>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <utility>
 
 #include "core/error.h"
@@ -80,8 +81,15 @@ void Cluster::call(Call call) {
 }
 
 void Cluster::settle() {
-  const std::shared_lock lock(mutex_);
-  if (!is_closed_) run_on_control_loop([&] { coordinator_.end_executions(); });
+  for (bool is_pending = true; is_pending;) {
+    const std::shared_lock lock(mutex_);
+    if (is_closed_) return;
+    run_on_control_loop([&] {
+      is_pending = coordinator_.is_busy() || rendezvous_.has_waiting_kernels();
+      if (!is_pending) coordinator_.end_executions();
+    });
+    if (is_pending) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 Cluster::Summary Cluster::close() {

@@ -50,7 +50,8 @@ class Cluster {
   void submit(Dispatch dispatch, const Completion& completion);
   void call(Call call);
 
-  // If nothing is running, ends the executions so far, so that all their findings are recorded.
+  // Waits until no call or dispatch is pending, and ends their executions, so that all of their
+  // findings are recorded.
   void settle();
   // Fails what is unfinished, and lets the other hosts go. May be repeated.
   Summary close();

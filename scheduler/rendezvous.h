@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <deque>
@@ -25,6 +26,7 @@ class Rendezvous {
 
   // The call must be well formed.
   void arrive(Call call);
+  bool has_waiting_kernels() const { return !std::ranges::all_of(gangs_, &Gang::is_checkpoint); }
   // Fails the calls that are waiting, checkpoints too.
   void close(const Failure& failure);
 

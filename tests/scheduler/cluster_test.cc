@@ -197,6 +197,18 @@ TEST_P(ClusterTest, ADeadlockOrLeakIsFoundAndWhatIsQueuedBehindItRuns) {
   EXPECT_TRUE(sound.is_shifted_by(1));
 }
 
+TEST_P(ClusterTest, SettlingWaitsForFindingsThatNobodyAwaits) {
+  start(20ms);
+  Arrays leaking;
+  Arrays lonely;
+  submit(cluster_->compile(exchange(kTileWords, 1, 0)), leaking);
+  call({.part = lonely.part(0, 0, ring())});
+  cluster_->settle();
+  const std::vector<Finding> findings = journal_.take();
+  EXPECT_EQ(findings.front().kind, FindingKind::kSemaphoreLeak);
+  EXPECT_EQ(findings.back().kind, FindingKind::kDeadlock);
+}
+
 TEST_P(ClusterTest, CallsPairUpByKeyInWhateverOrderChipsMakeThem) {
   start();
   const std::array kernels{ring(), cluster_->compile(exchange(kTileWords, 1, 1))};
