@@ -58,7 +58,9 @@ def local_dmas(steps: int) -> Program:
         out[...] = slots[lax.rem(step, 2)]
 
     scratch = [pltpu.VMEM((2, *TILE), jnp.float32), DMA((2,))]
-    call = pl.pallas_call(kernel, ONE_TILE, grid=(steps,), in_specs=[IN_HBM], scratch_shapes=scratch)
+    call = pl.pallas_call(
+        kernel, ONE_TILE, grid=(steps,), in_specs=[IN_HBM], scratch_shapes=scratch
+    )
     return jax.jit(call), (noise((64, *TILE)),)
 
 
@@ -99,7 +101,10 @@ def spawn(name: str, checks: str) -> list[float]:
 
 def main() -> None:
     for name in KERNELS:
-        (few, many, peak), (plain_few, plain_many, plain_peak) = spawn(name, "on"), spawn(name, "off")
+        (few, many, peak), (plain_few, plain_many, plain_peak) = (
+            spawn(name, "on"),
+            spawn(name, "off"),
+        )
         print(
             f"{name:12}checked {1e3 * few:5.1f} -> {1e3 * many:5.1f} ms, {many / few:4.1f} times; "
             f"unchecked {plain_many / plain_few:4.1f} times; "

@@ -10,7 +10,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from kit import assert_close, error_of, like, lines_of, marked_lines
-from workloads import COUNTER, DMA, meet, noise, ring_offset
+from workloads import COUNTER, DMA, IN_HBM, meet, noise, ring_offset
 
 
 def rows():
@@ -187,6 +187,17 @@ def test_any_index_out_of_bounds_is_a_finding(access, index):
     error = error_of(call, jnp.array([index]))
     assert error["kind"] == "out-of-bounds"
     assert f"pair at index {index} of axis 0" in error["sites"][0]["action"]
+
+
+def test_a_dma_that_overhangs_by_part_of_a_tile_is_out_of_bounds():
+    def kernel(x, out):
+        pltpu.sync_copy(x.at[pl.ds(8 * pl.program_id(0), 8)], out)
+
+    call = pl.pallas_call(kernel, ONE_TILE, grid=(3,), in_specs=[IN_HBM])
+    assert (
+        "16:24 of axis 0, whose size is 20"
+        in error_of(call, noise((20, 128)))["sites"][0]["action"]
+    )
 
 
 def test_a_bad_block_index_is_placed_at_the_index_map():

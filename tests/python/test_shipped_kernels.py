@@ -135,7 +135,7 @@ def test_threefry(shape):
     assert_close(jax.random.bits(ours, shape), jax.random.bits(jax.random.key(3), shape))
 
 
-@pytest.mark.parametrize("rows", [512, 200])
+@pytest.mark.parametrize("rows", [512, 203])
 def test_emit_pipeline_over_two_cores(rows):
     def step(x, y, out):
         @pl.when(pl.program_id(1) == 0)

@@ -11,7 +11,9 @@ if(DRYPOD_WITH_MPI)
             --mca oob_tcp_if_include lo
             $<TARGET_FILE:transport_test> --gtest_filter=Mpi/* --gtest_brief=1)
   # The MPI instance exists only in a job of three ranks, and its absence must not pass. OpenMPI
-  # leaks by itself, and a transport that is not closed leaks what MPI still holds.
+  # leaks and takes its own locks in either order, and a transport that is not closed leaks what
+  # MPI still holds.
   set_tests_properties(transport_mpi_test PROPERTIES TIMEOUT 600
-    FAIL_REGULAR_EXPRESSION " 0 tests" ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+    FAIL_REGULAR_EXPRESSION " 0 tests"
+    ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0;TSAN_OPTIONS=detect_deadlocks=0")
 endif()

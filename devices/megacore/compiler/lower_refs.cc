@@ -64,16 +64,16 @@ void lower_slice(Builder& builder) {
               std::ssize(values) == shape.size() + std::ranges::count(shape, mosaic::kDynamic) &&
               std::ranges::all_of(values, &mosaic::Type::is_scalar, &Register::type),
           "its indices do not fit the memref");
-  // An array in HBM or VMEM is padded to whole tiles, and a DMA may include that padding.
   const mosaic::Space space = builder.result_type().space;
   const bool is_tiled = space == mosaic::Space::kHbm || space == mosaic::Space::kVmem;
   const auto slice = [=](Core& core, Ref& ref) {
     auto next_size = values.begin() + shape.size();
     for (int d = 0; d < shape.size(); ++d) {
       const int64_t start = core.registers().scalar(values[d]);
-      const int64_t size =
-          shape[d] == mosaic::kDynamic ? core.registers().scalar(*next_size++) : shape[d];
-      is_tiled ? ref.slice_tiles(d, start, size) : ref.slice(d, start, size);
+      const bool is_dynamic = shape[d] == mosaic::kDynamic;
+      const int64_t size = is_dynamic ? core.registers().scalar(*next_size++) : shape[d];
+      // `emit_pipeline` rounds its last block up to whole tiles, and so into the array's padding.
+      is_dynamic && is_tiled ? ref.slice_tiles(d, start, size) : ref.slice(d, start, size);
     }
   };
   emit_view(builder, slice, require_defined(values, "an address"));
