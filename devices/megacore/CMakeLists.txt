@@ -8,8 +8,8 @@ add_library(drypod_mosaic_import OBJECT mosaic/import.cc)
 target_include_directories(drypod_mosaic_import SYSTEM PRIVATE ${DRYPOD_LLVM_ROOT}/include)
 target_include_directories(drypod_mosaic_import
                            PRIVATE $<TARGET_PROPERTY:drypod_devices,INCLUDE_DIRECTORIES>)
-# The libraries are built without assertions, and their headers must agree.
-target_compile_definitions(drypod_mosaic_import PRIVATE NDEBUG)
+# The libraries are built without assertions or ASan's poisoning, and their headers must agree.
+target_compile_options(drypod_mosaic_import PRIVATE -DNDEBUG -fno-sanitize=address)
 target_link_libraries(drypod_devices PRIVATE ${mlir_libraries})
 
 target_sources(drypod_devices PRIVATE
