@@ -30,7 +30,7 @@ void add_options(CLI::App& app, Options& options) {
       ->type_name("KIND@FILE:LINE")
       ->allow_extra_args(false);
   app.add_option("--gang-timeout", options.gang_timeout,
-                 "How long chips wait for the rest of their mesh to call a kernel; default 60")
+                 "How long chips wait for the rest of their mesh to call a kernel; default 30")
       ->type_name("SECONDS")
       ->check(CLI::Range(1e-3, kLongestTimeout).description(""));
 }
@@ -49,6 +49,16 @@ void validate(const RunCommand& run) {
   validate(run.options);
   if (script.size() < (!script.empty() && script[0] == "-m" ? 2U : 1U)) {
     throw InputError("name a script to run, or a module with -m");
+  }
+}
+
+// CLI11 would take a "--" before the script for the end of `run`. Each option has one value.
+void drop_separator(std::vector<std::string>& arguments) {
+  for (size_t i = 1; i < arguments.size() && arguments[i].starts_with("--");
+       i += arguments[i].find('=') == std::string::npos ? 2 : 1) {
+    if (arguments[i] != "--") continue;
+    arguments.erase(arguments.begin() + static_cast<std::ptrdiff_t>(i));
+    return;
   }
 }
 
@@ -104,6 +114,7 @@ Command parse_command(std::vector<std::string> arguments) {
       ->check(CLI::Range(1, kMostHostsOrThreads).description(""));
 
   const CLI::App& pods_app = *app.add_subcommand("pods", "List the chips and topologies");
+  drop_separator(arguments);
   try {
     parse(app, std::move(arguments));
   } catch (const CLI::CallForVersion& version) {
@@ -112,7 +123,7 @@ Command parse_command(std::vector<std::string> arguments) {
     return PrintCommand{app.help()};
   }
   if (worker_app.parsed()) return worker;
-  if (pods_app.parsed()) return PrintCommand{describe_pods()};
+  if (pods_app.parsed()) return PrintCommand{describe_pods() + '\n'};
   if (!run_app.parsed()) throw InputError("name a command\n\n" + app.help());
   run.script = run_app.remaining();
   validate(run);

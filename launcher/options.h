@@ -21,7 +21,7 @@ struct Options {
   std::optional<uint32_t> seed;
   std::string report;
   std::vector<std::string> ignore;
-  double gang_timeout = 60;  // seconds
+  double gang_timeout = 30;  // seconds
 
   CheckMode check_mode() const;
   // What `parse_options` turns back into these.

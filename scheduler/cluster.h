@@ -25,7 +25,7 @@ class Cluster {
     devices::RunOptions run;
     int threads = 0;          // of every host; 0 leaves it to each
     int default_threads = 1;  // of this one
-    std::chrono::milliseconds gang_timeout = std::chrono::seconds(60);
+    std::chrono::milliseconds gang_timeout = std::chrono::seconds(30);
     Coordinator::Printer print = [](const std::string&) {};
   };
   struct Summary {

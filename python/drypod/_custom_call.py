@@ -49,6 +49,12 @@ def name_allocations(scope: Any, names: Sequence[str]) -> None:
         allocation.attributes["drypod.name"] = ir.StringAttr.get(name)
 
 
+def mosaic_module(call: Any) -> bytes:
+    """Returns what a TPU custom call would hand to the TPU's compiler."""
+    config = json.loads(call.attributes["backend_config"].value)
+    return base64.b64decode(config["custom_call_config"]["body"])
+
+
 def redirect(call: Any, kernel: Kernel, mesh_size: int) -> None:
     """Turns a TPU custom call, whose last operand is the partition id, into one of drypod."""
     description = {

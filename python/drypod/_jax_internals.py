@@ -187,7 +187,7 @@ def _redirect_custom_calls() -> None:
             **params,
         )
         call = _custom_call.last_op()
-        kernel = _describe_kernel(config, params)
+        kernel = _describe_kernel(_custom_call.mosaic_module(call), config, params)
         _custom_call.redirect(call, kernel, axes.mesh.size if is_manual else 1)
         return results
 
@@ -198,13 +198,13 @@ def _redirect_custom_calls() -> None:
     )
 
 
-def _describe_kernel(config: Any, params: Mapping[str, Any]) -> _custom_call.Kernel:
+def _describe_kernel(module: bytes, config: Any, params: Mapping[str, Any]) -> _custom_call.Kernel:
     def on_core(spaces: Sequence[Any] | None) -> set[int]:
         return {i for i, s in enumerate(spaces or ()) if s and s.name in ("VMEM", "SMEM")}
 
     jaxpr = _kernel_jaxpr.get()
     return _custom_call.Kernel(
-        module=_as_text(config.lowered_module_asm),
+        module=_as_text(module),
         operands_on_core=on_core(config.input_memory_spaces),
         results_on_core=on_core(config.output_memory_spaces),
         fields={

@@ -41,7 +41,7 @@ def _run(command: list[str]) -> int:
     if command[0] != "-m":
         sys.argv = command
         sys.path.insert(0, os.path.dirname(os.path.realpath(command[0])))
-        runpy.run_path(command[0], run_name="__main__")
+        runpy.run_path(os.path.abspath(command[0]), run_name="__main__")
         return 0
     sys.argv = command[1:]
     sys.path.insert(0, os.getcwd())

@@ -76,8 +76,8 @@ def test_each_chip_shows_itself_and_runs_a_ring(run, pod, kind, devices, cores):
         mesh = jax.make_mesh((jax.device_count(),), ("x",))
         print(jax.devices()[0].device_kind, mesh.size, pltpu.get_tpu_info().num_cores, sys.argv[1:])
     """
-    ended = run(source, pod=pod, arguments=["--pod", "mine"])
-    assert ended.stdout == f"{kind} {devices} {cores} ['--pod', 'mine']\n", ended.stderr
+    ended = run(source, "--", pod=pod, arguments=["--pod", "--", "run"])
+    assert ended.stdout == f"{kind} {devices} {cores} ['--pod', '--', 'run']\n", ended.stderr
     assert pod[:2] in launch("pods").stdout
 
 

@@ -5,6 +5,7 @@ import os
 import pathlib
 import signal
 import subprocess
+import time
 
 import pytest
 from faults import FAULTS
@@ -83,6 +84,20 @@ def test_a_lost_worker_ends_the_job_with_status_3(endless_job):
     assert job.returncode == 3
     assert "host 1 was lost" in errors
     assert "deadlock" not in errors
+
+
+def test_an_idle_worker_sleeps(endless_job):
+    job, worker = endless_job
+
+    def ticks():
+        fields = pathlib.Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[11]) + int(fields[12])
+
+    job.send_signal(signal.SIGSTOP)
+    time.sleep(0.2)
+    before = ticks()
+    time.sleep(0.5)
+    assert ticks() - before <= 1
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

@@ -63,6 +63,15 @@ def test_flash_attention_forward_and_backward(causal):
     assert_close(with_gradients(flash, *args), with_gradients(plain, *args), 6e-2)
 
 
+@pytest.mark.parametrize("version", [7, 11])
+def test_flash_attention_at_an_older_mosaic_version(version, monkeypatch):
+    monkeypatch.setattr("jax._src.tpu_custom_call.get_ir_version", lambda *_: version)
+    jax.clear_caches()
+    args = queries_keys_values((1, 1, 256, 128))
+    want = attention(*args, visible=np.tri(256, dtype=bool))
+    assert_close(flash_attention.flash_attention(*args, causal=True), want, 2e-2)
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_splash_attention_forward_and_backward(fused):
     args = queries_keys_values((2, 384, 128))
