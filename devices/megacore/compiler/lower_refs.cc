@@ -73,7 +73,11 @@ void lower_slice(Builder& builder) {
       const bool is_dynamic = shape[d] == mosaic::kDynamic;
       const int64_t size = is_dynamic ? core.registers().scalar(*next_size++) : shape[d];
       // `emit_pipeline` rounds its last block up to whole tiles, and so into the array's padding.
-      is_dynamic && is_tiled ? ref.slice_tiles(d, start, size) : ref.slice(d, start, size);
+      if (is_dynamic && is_tiled) {
+        ref.slice_tiles(d, start, size);
+      } else {
+        ref.slice(d, start, size);
+      }
     }
   };
   emit_view(builder, slice, require_defined(values, "an address"));
