@@ -59,14 +59,14 @@ void Cluster::submit(Dispatch dispatch, const Completion& completion) {
   if (chips.empty() || chips.size() != dispatch.parts.size()) {
     throw InputError("a dispatch needs at least one chip, and none twice");
   }
-  const auto task = [this, dispatch = std::move(dispatch), completion]() mutable {
+  auto task = [this, dispatch = std::move(dispatch), completion]() mutable {
     coordinator_.submit(std::move(dispatch),
                         [this, completion](const std::optional<Failure>& failure) {
                           journal_.show_new_warnings();
                           completion(failure);
                         });
   };
-  if (!post(task)) completion(Failure{.reason = kClosed});
+  if (!post(std::move(task))) completion(Failure{.reason = kClosed});
 }
 
 void Cluster::call(Call call) {

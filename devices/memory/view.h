@@ -18,6 +18,14 @@ struct View {
   static View dense(std::byte* data, const Dims& shape, int element_bytes) {
     return {data, dense_strides(shape, element_bytes)};
   }
+  // A dense array that is broadcast along its dimensions of size one.
+  static View spread(std::byte* data, const Dims& shape, int element_bytes) {
+    View view = dense(data, shape, element_bytes);
+    for (int d = 0; d < shape.size(); ++d) {
+      if (shape[d] == 1) view.strides[d] = 0;
+    }
+    return view;
+  }
   // The same array, starting at `index` along `dim`.
   View from(int dim, int64_t index) const { return {data + index * strides[dim], strides}; }
 };
@@ -33,6 +41,13 @@ void map(simd::Kernel kernel, const Dims& shape, Operand target, std::span<const
 
 // The two may be the very same elements, but must not otherwise overlap.
 void copy(const Dims& shape, int element_bytes, const View& target, const View& source);
+
+// Copies to `target` in row-major order, and returns the copy.
+inline View copy_dense(const Dims& shape, int element_bytes, void* target, const View& source) {
+  const View dense = View::dense(static_cast<std::byte*>(target), shape, element_bytes);
+  copy(shape, element_bytes, dense, source);
+  return dense;
+}
 
 // A bit field of each element of an array.
 struct Field {

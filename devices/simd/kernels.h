@@ -9,6 +9,8 @@
 // No pointer needs any alignment beyond its element's, and no byte outside a block is touched.
 namespace drypod::simd {
 
+inline constexpr int kLaneBytes = 4;
+
 struct Extent {
   int64_t rows;
   int64_t cols;

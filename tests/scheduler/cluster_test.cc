@@ -22,8 +22,9 @@ namespace {
 using namespace std::chrono_literals;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing_kernels::bytes_of;
 using testing_kernels::from_text;
-using Words = std::vector<int32_t>;
+using testing_kernels::Words;
 using Ends = std::vector<std::unique_ptr<transport::Transport>>;
 using Result = std::future<std::optional<Failure>>;
 
@@ -41,8 +42,6 @@ Ends connect_over_tcp(int hosts) {
   for (auto& joiner : joiners) ends.push_back(joiner.get());
   return ends;
 }
-
-Payload bytes_of(Words& words) { return Payload::borrow(std::as_writable_bytes(std::span(words))); }
 
 // Each chip sends its array `sends` times to the chip whose id differs in the second bit, and only
 // then waits, `waits` times.

@@ -35,6 +35,16 @@ void require(bool condition, std::string_view reason) {
   if (!condition) throw InputError(std::string(reason));
 }
 
+void require_supported(const Type& type) {
+  if (!type.unsupported.empty())
+    throw InputError("the type " + type.unsupported + " is not supported");
+}
+
+int checked_axis(int64_t index, const Dims& shape) {
+  require(index >= 0 && index < shape.size(), "it names a dimension that does not exist");
+  return static_cast<int>(index);
+}
+
 std::string place_prefix(const Stack& stack) {
   return stack.empty() ? "" : fmt::format("{}:{}: ", stack[0].file, stack[0].line);
 }
@@ -120,8 +130,7 @@ Register Builder::define_result(size_t index) {
 }
 
 Register Builder::define_scalar(ValueId id, int32_t bits) {
-  require(types_[id].unsupported.empty(),
-          "the type " + types_[id].unsupported + " is not supported");
+  require_supported(types_[id]);
   slots_[id] = constant(bits).slot;
   return value(id);
 }
@@ -183,7 +192,7 @@ size_t Builder::emit(Action run, Action track, int64_t cost) {
 }
 
 Register Builder::make_register(const Type& type, int32_t id) {
-  require(type.unsupported.empty(), "the type " + type.unsupported + " is not supported");
+  require_supported(type);
   if (type.is_scalar()) {
     program_.initial_scalars.push_back(0);
     return {type, id, static_cast<int32_t>(program_.initial_scalars.size()) - 1};

@@ -17,6 +17,9 @@ namespace drypod::megacore {
 
 // Throws InputError with `reason`, unless `condition` holds. The builder adds the op and its line.
 void require(bool condition, std::string_view reason);
+void require_supported(const mosaic::Type& type);
+// Returns `index`, which must be one of the shape's dimensions.
+int checked_axis(int64_t index, const Dims& shape);
 
 // "ring.py:12: ", to start an error with; empty if the stack is.
 std::string place_prefix(const Stack& stack);

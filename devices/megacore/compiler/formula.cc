@@ -15,9 +15,8 @@ namespace {
 using memory::kMostSources;
 using memory::Operand;
 using memory::View;
+using simd::kLaneBytes;
 using simd::LaneOp;
-
-constexpr int kLaneBytes = 4;
 
 template <typename Lane, typename Function>
 Action inline_scalar(int32_t result, int32_t a, int32_t b) {
@@ -87,12 +86,9 @@ struct VectorStep {
     }
     const std::span<const Operand> operands(all.data(), sources.size());
     const int bytes = result.type.element_bytes();
-    View target = View::dense(registers.at(storage), shape, bytes);
+    View target = View::spread(registers.at(storage), shape, bytes);
     if (store && shape == result.type.shape) aim_at_memory(core, operands, target);
     map(kernel, shape, {&target, bytes}, operands);
-    for (int d = 0; d < shape.size(); ++d) {
-      if (shape[d] == 1) target.strides[d] = 0;
-    }
     registers.set(result, target);
   }
 

@@ -11,8 +11,6 @@
 namespace drypod::megacore {
 namespace {
 
-using memory::View;
-
 // A value that is assigned in several places.
 struct Variable {
   Register value;
@@ -44,10 +42,8 @@ void emit_copy(Builder& builder, const Variable& to, const Register& from) {
   }
   const auto assign = [to, from](Core& core) {
     Registers& registers = core.registers();
-    const int bytes = from.type.element_bytes();
-    const View own = View::dense(registers.at(to.storage), from.type.shape, bytes);
-    copy(from.type.shape, bytes, own, registers.view(from));
-    registers.set(to.value, own);
+    registers.set(to.value, copy_dense(from.type.shape, from.type.element_bytes(),
+                                       registers.at(to.storage), registers.view(from)));
     core.sync().note_progress();
   };
   builder.emit(assign, std::move(track), 20 + type.bytes() / 16);

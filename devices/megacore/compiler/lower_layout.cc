@@ -27,8 +27,7 @@ struct Moving {
   }
   View target(const Dims& shape) const { return View::dense(spare, shape, bytes); }
   View copy_of(const Dims& shape, const View& elements) const {
-    copy(shape, bytes, target(shape), elements);
-    return target(shape);
+    return copy_dense(shape, bytes, spare, elements);
   }
 };
 
@@ -60,11 +59,6 @@ void emit_move(Builder& builder, const std::vector<Register>& sources, const Mov
                    for (const Register& value : steering) add_taint(core.registers(), value, mask);
                  }),
       20 + result.type.shape.product() / 16);
-}
-
-int axis(int64_t index, const Dims& shape) {
-  require(index >= 0 && index < shape.size(), "it names a dimension that does not exist");
-  return static_cast<int>(index);
 }
 
 void lower_broadcast(Builder& builder) {
@@ -106,7 +100,7 @@ void lower_transpose(Builder& builder) {
   const Dims order = builder.attributes().dims("permutation");
   require(order.size() == to.size() && !to.empty(), "its permutation has the wrong length");
   for (int d = 0; d < to.size(); ++d) {
-    require(from[axis(order[d], from)] == to[d], "its shapes do not agree");
+    require(from[checked_axis(order[d], from)] == to[d], "its shapes do not agree");
   }
   emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
     const View view = moving.source();
@@ -124,7 +118,8 @@ void lower_extract(Builder& builder) {
   require(builder.op().operands.size() == 1, "its position is not static");
   Dims rest = from;
   for (int d = 0; d < position.size(); ++d) {
-    require(position[d] >= 0 && position[d] < from[axis(d, from)], "its position is out of bounds");
+    require(position[d] >= 0 && position[d] < from[checked_axis(d, from)],
+            "its position is out of bounds");
     rest.erase(0);
   }
   require(rest == builder.result_type().shape, "its shapes do not agree");
@@ -170,7 +165,7 @@ void lower_slice(Builder& builder) {
 
 void emit_concatenation(Builder& builder, const std::vector<Register>& parts) {
   const Dims& to = builder.result_type().shape;
-  const int dim = axis(builder.attributes().integer("dimension"), to);
+  const int dim = checked_axis(builder.attributes().integer("dimension"), to);
   int64_t length = 0;
   for (const Register& part : parts) {
     Dims shape = part.type.shape;
@@ -201,10 +196,10 @@ void lower_rotate(Builder& builder) {
   const mosaic::Attributes& attributes = builder.attributes();
   require(amount.type.is_scalar() && builder.operand(0).type.shape == shape,
           "its shapes do not agree");
-  const int dim = axis(attributes.integer("dimension"), shape);
+  const int dim = checked_axis(attributes.integer("dimension"), shape);
   const bool is_skewed = attributes.has("stride");
   const int64_t skew = is_skewed ? attributes.integer("stride") : 0;
-  const int across = is_skewed ? axis(attributes.integer("stride_dimension"), shape) : dim;
+  const int across = is_skewed ? checked_axis(attributes.integer("stride_dimension"), shape) : dim;
   require(!is_skewed || across != dim, "its stride is along the rotated dimension");
 
   const Move rotate = [=](const Moving& moving) {
@@ -234,7 +229,7 @@ void lower_gather(Builder& builder) {
   Dims gathered;
   Dims expected = to;
   for (const int64_t dim : dims)
-    gathered.push_back(expected[axis(dim, to)] = from[axis(dim, from)]);
+    gathered.push_back(expected[checked_axis(dim, to)] = from[checked_axis(dim, from)]);
   require(indices.type.shape == to && expected == from, "its shapes do not agree");
 
   const Move gather = [=](const Moving& moving) {
@@ -273,9 +268,8 @@ void lower_bitcast(Builder& builder) {
   const Storage storage = builder.storage_for(result);
   const auto repack = [=](Core& core) {
     Registers& registers = core.registers();
-    const int bytes = source.type.element_bytes();
-    copy(source.type.shape, bytes, View::dense(registers.at(dense), source.type.shape, bytes),
-         registers.view(source));
+    copy_dense(source.type.shape, source.type.element_bytes(), registers.at(dense),
+               registers.view(source));
     registers.set(result, memory::read(registers.at(dense), cast, registers.at(storage)));
   };
   const auto repack_mask = [=](Core& core, std::span<uint8_t> mask) {

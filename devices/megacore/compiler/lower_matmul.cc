@@ -13,10 +13,9 @@ namespace {
 
 using memory::map;
 using memory::View;
+using simd::kLaneBytes;
 using simd::LaneOp;
 using Axes = std::vector<int64_t>;
-
-constexpr int kLaneBytes = 4;
 
 struct Roles {
   Axes batch;
@@ -125,8 +124,7 @@ struct Factor {
     const Dims shape = pick(value.type.shape, order);
     const View whole = mask_of(registers, value);
     std::vector<uint8_t> mask(shape.product());
-    copy(shape, 1, View::dense(reinterpret_cast<std::byte*>(mask.data()), shape, 1),
-         {whole.data, pick(whole.strides, order)});
+    copy_dense(shape, 1, mask.data(), View{whole.data, pick(whole.strides, order)});
     const uint8_t* next = mask.data();
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int64_t row = 0; row < (contracts_last ? free : contracted); ++row) {
@@ -226,8 +224,7 @@ struct Matmul {
       for (int64_t i = 0; i < rhs.free; ++i) products[row * rhs.free + i] = rows[row] | column[i];
     }
     const Dims& shape = result.type.shape;
-    copy(shape, 1, View::dense(reinterpret_cast<std::byte*>(mask.data()), shape, 1),
-         computed(reinterpret_cast<std::byte*>(products.data()), 1));
+    copy_dense(shape, 1, mask.data(), computed(reinterpret_cast<std::byte*>(products.data()), 1));
     if (accumulator) add_taint(registers, accumulator, mask);
   }
 };

@@ -21,11 +21,8 @@ void emit_load(Builder& builder, const Address& address, const Register& result,
     Registers& registers = core.registers();
     std::byte* const spare = registers.at(storage);
     View elements = core.load(address.locate(registers), spare, result);
-    if (must_copy) {
-      const View own = View::dense(spare, address.shape, result.type.element_bytes());
-      copy(address.shape, result.type.element_bytes(), own, elements);
-      elements = own;
-    }
+    if (must_copy)
+      elements = copy_dense(address.shape, result.type.element_bytes(), spare, elements);
     registers.set(result, elements);
   };
   builder.emit(load, require_defined(address.indices, "an address"),
@@ -55,9 +52,7 @@ struct Store {
     const int bytes = value.type.element_bytes();
     View elements = registers.view(value);
     if (overwrites_its_value(core, ref, elements)) {
-      const View staged = View::dense(registers.at(staging), shape, bytes);
-      copy(shape, bytes, staged, elements);
-      elements = staged;
+      elements = copy_dense(shape, bytes, registers.at(staging), elements);
     }
     if (mask) return store_where_set(core, elements, Dims::filled(shape.size(), 0), shape);
     core.store(ref, elements, registers.is_tracking() ? &registers.taint(value) : nullptr);
@@ -114,8 +109,7 @@ struct Store {
     Taint taint;
     if (registers.is_tracking() && registers.taint(value).any()) {
       taint = {std::vector<uint8_t>(size.product()), registers.taint(value).origin};
-      copy(size, 1, View::dense(reinterpret_cast<std::byte*>(taint.mask.data()), size, 1),
-           part_of(mask_of(registers, value)));
+      copy_dense(size, 1, taint.mask.data(), part_of(mask_of(registers, value)));
     }
     core.store(address.locate(registers, start, size), part_of(elements), &taint);
   }

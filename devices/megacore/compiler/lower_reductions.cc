@@ -15,10 +15,9 @@ namespace {
 
 using memory::Operand;
 using memory::View;
+using simd::kLaneBytes;
 using simd::LaneOp;
 using enum LaneOp;
-
-constexpr int kLaneBytes = 4;
 
 struct Kind {
   std::string_view name;
@@ -71,25 +70,13 @@ Register as_lanes(Builder& builder, const Register& value, bool sign_extend) {
 
 // `shape` with 1 for each of `dims`.
 Dims collapse(Dims shape, const Dims& dims) {
-  for (const int64_t dim : dims) {
-    require(dim >= 0 && dim < shape.size(), "it names a dimension that does not exist");
-    shape[static_cast<int>(dim)] = 1;
-  }
+  for (const int64_t dim : dims) shape[checked_axis(dim, shape)] = 1;
   return shape;
-}
-
-// A dense array of shape `kept`, seen from the shape that it was collapsed from.
-View spread(std::byte* data, const Dims& kept, int element_bytes) {
-  View view = View::dense(data, kept, element_bytes);
-  for (int d = 0; d < kept.size(); ++d) {
-    if (kept[d] == 1) view.strides[d] = 0;
-  }
-  return view;
 }
 
 Action taint_collapsed(const Register& result, const Register& source, const Dims& kept) {
   return taint_with(result, {source}, [=](Core& core, std::span<uint8_t> mask) {
-    const Dims strides = spread(nullptr, kept, 1).strides;
+    const Dims strides = View::spread(nullptr, kept, 1).strides;
     const uint8_t* row = core.registers().taint(source).mask.data();
     Dims rows = source.type.shape;
     const int64_t width = rows.back();
@@ -120,7 +107,7 @@ struct Reduction {
       shape.back() = 1;
     }
     std::byte* const data = registers.at(storage);
-    const View total = spread(data, kept, kLaneBytes);
+    const View total = View::spread(data, kept, kLaneBytes);
     std::fill_n(reinterpret_cast<uint32_t*>(data), kept.product(), kind.identity);
     const std::array<Operand, 2> operands{{{&total, kLaneBytes}, {&view, kLaneBytes}}};
     map(simd::lane_kernel(kind.op), shape, operands[0], operands);
@@ -130,9 +117,7 @@ struct Reduction {
   View reduce_rows(Registers& registers, View view) const {
     Dims shape = source.type.shape;
     if (!is_dense(shape, kLaneBytes, view)) {
-      const View packed = View::dense(registers.at(dense), shape, kLaneBytes);
-      copy(shape, kLaneBytes, packed, view);
-      view = packed;
+      view = copy_dense(shape, kLaneBytes, registers.at(dense), view);
     }
     const int64_t width = std::exchange(shape.back(), 1);
     const simd::Source block{view.data, width * kLaneBytes, false};

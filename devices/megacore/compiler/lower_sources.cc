@@ -18,10 +18,7 @@ using memory::View;
 void emit_table(Builder& builder, const Register& result, const Dims& shape,
                 std::vector<std::byte> elements) {
   const auto table = std::make_shared<std::vector<std::byte>>(std::move(elements));
-  View view = View::dense(table->data(), shape, result.type.element_bytes());
-  for (int d = 0; d < shape.size(); ++d) {
-    if (shape[d] == 1) view.strides[d] = 0;
-  }
+  const View view = View::spread(table->data(), shape, result.type.element_bytes());
   builder.emit([result, view, table](Core& core) { core.registers().set(result, view); });
 }
 
@@ -29,7 +26,7 @@ void lower_constant(Builder& builder) {
   const mosaic::Type& type = builder.result_type();
   const std::vector<std::byte>& elements = builder.attributes().at("value").elements;
   const bool is_splat = std::ssize(elements) == type.element_bytes();
-  require(type.unsupported.empty(), "the type " + type.unsupported + " is not supported");
+  require_supported(type);
   require(!type.is_ref() && (is_splat || std::ssize(elements) == type.bytes()),
           "its value does not fit its type");
   if (type.is_scalar()) {
@@ -53,8 +50,7 @@ void lower_iota(Builder& builder) {
   Dims weights = Dims::filled(full.size(), 0);
   int64_t weight = 1;
   for (int i = dims.size() - 1; i >= 0; --i) {
-    require(dims[i] >= 0 && dims[i] < full.size(), "it names a dimension that does not exist");
-    const auto dim = static_cast<int>(dims[i]);
+    const int dim = checked_axis(dims[i], full);
     shape[dim] = full[dim];
     weights[dim] = std::exchange(weight, weight * full[dim]);
   }

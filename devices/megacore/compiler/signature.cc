@@ -89,7 +89,7 @@ class Binder {
     for (int position = 0; axes + position < std::ssize(arguments_); ++position) {
       const ValueId argument = arguments_[axes + position];
       const Type& type = module_.types[argument];
-      require(type.unsupported.empty(), "the type " + type.unsupported + " is not supported");
+      require_supported(type);
       require(type.is_ref(), "an argument is not a memref");
       if (bounds + position < bindings) {
         bind_array(argument, position, bounds + position);

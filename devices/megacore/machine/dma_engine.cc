@@ -71,8 +71,7 @@ void DmaEngine::perform(const Transfer& transfer) {
   View elements =
       port_.read(source, staging_.data(), transfer.site, fabric_.is_checked() ? &taint_ : nullptr);
   if (is_staged) {
-    copy(source.shape, element_bytes, View::dense(staging_.data(), source.shape, element_bytes),
-         elements);
+    copy_dense(source.shape, element_bytes, staging_.data(), elements);
     elements = View::dense(staging_.data(), destination.shape, element_bytes);
   }
 
@@ -98,7 +97,7 @@ void DmaEngine::send(const Transfer& transfer, const View& elements) {
                          .amount = transfer.arrival.amount,
                          .destination = transfer.destination,
                          .data = Payload::allocate(data_bytes + taint_.mask.size())};
-  copy(shape, element_bytes, View::dense(packet.data.data(), shape, element_bytes), elements);
+  copy_dense(shape, element_bytes, packet.data.data(), elements);
   if (taint_.any()) {
     std::memcpy(packet.data.data() + data_bytes, taint_.mask.data(), taint_.mask.size());
     packet.undefined = taint_.origin;

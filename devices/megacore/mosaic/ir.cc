@@ -61,20 +61,14 @@ std::vector<std::vector<int64_t>> Attribute::lists() const {
   return found;
 }
 
-std::vector<ValueId> Op::segment(size_t index) const {
+ValueId Op::optional_operand(size_t index) const {
   const std::vector<int64_t>& sizes = attributes.at("operandSegmentSizes").integers;
   if (std::reduce(sizes.begin(), sizes.end()) != std::ssize(operands) ||
       std::ranges::any_of(sizes, [](int64_t size) { return size < 0; })) {
     throw InputError("its operandSegmentSizes do not match its operands");
   }
-  if (index >= sizes.size()) return {};
-  const auto first = operands.begin() + std::reduce(sizes.data(), sizes.data() + index);
-  return {first, first + sizes[index]};
-}
-
-ValueId Op::optional_operand(size_t index) const {
-  const std::vector<ValueId> group = segment(index);
-  return group.empty() ? kNoValue : group[0];
+  if (index >= sizes.size() || sizes[index] == 0) return kNoValue;
+  return operands[std::reduce(sizes.data(), sizes.data() + index)];
 }
 
 }  // namespace drypod::megacore::mosaic

@@ -80,9 +80,7 @@ struct Op {
   std::vector<Block> regions;  // Mosaic's have one block at most
   uint32_t site = 0;
 
-  // The operands of one group of `operandSegmentSizes`.
-  std::vector<ValueId> segment(size_t index) const;
-  // The operand of a group that holds one at most, or kNoValue.
+  // The operand of a group of `operandSegmentSizes` that holds one at most, or kNoValue.
   ValueId optional_operand(size_t index) const;
 };
 

@@ -23,11 +23,10 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
+using testing_kernels::bytes_of;
 using testing_kernels::from_text;
 using testing_kernels::ppermute;
-using Words = std::vector<int32_t>;
-
-Payload bytes_of(Words& words) { return Payload::borrow(std::as_writable_bytes(std::span(words))); }
+using testing_kernels::Words;
 
 // Resumes every core in turn, for as long as any is woken.
 class Bench : public testing::Test, public devices::Environment {

@@ -6,11 +6,19 @@
 #include <iterator>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/kernel_spec.h"
+#include "core/payload.h"
 
 // Kernels for tests that have no JAX.
 namespace drypod::testing_kernels {
+
+using Words = std::vector<int32_t>;
+
+inline Payload bytes_of(Words& words) {
+  return Payload::borrow(std::as_writable_bytes(std::span(words)));
+}
 
 // Each of four chips sends its tile to the next.
 inline KernelSpec ppermute(int version) {
