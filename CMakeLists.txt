@@ -11,7 +11,7 @@ if(NOT DRYPOD_WITH_MPI)
 endif()
 
 include(GNUInstallDirs)
-include(cmake/Layer.cmake)
+include(cmake/Module.cmake)
 
 add_subdirectory(core)
 add_subdirectory(transport)

@@ -15,16 +15,29 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/package)
 file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/package/drypod SYMBOLIC)
 install(FILES ${PROJECT_BINARY_DIR}/package/drypod TYPE BIN)
 
-set(headers ${CMAKE_INSTALL_INCLUDEDIR}/drypod)
-install(DIRECTORY core devices scheduler transport ${PROJECT_BINARY_DIR}/generated/core
-        DESTINATION ${headers} FILES_MATCHING PATTERN "*.h"
-        REGEX "/core/chips$|/devices/(megacore|tile)$" EXCLUDE)
+# The public headers are those that the docs name, and those that these include.
+set(pending
+    core/program/builder.h devices/factory.h scheduler/client.h scheduler/cluster.h
+    scheduler/command_buffer.h scheduler/plan/plan.h scheduler/profile/profiler.h
+    transport/local/factory.h transport/mpi/factory.h transport/tcp/factory.h)
+set(headers "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(NOT header IN_LIST headers)
+    list(APPEND headers ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drypod/${folder})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+    file(STRINGS ${header} includes REGEX "^#include \"drypod/")
+    list(TRANSFORM includes REPLACE "^#include \"drypod/(.*)\"$" "\\1")
+    list(APPEND pending ${includes})
+  endif()
+endwhile()
 
-add_library(drypod INTERFACE)
-target_link_libraries(drypod INTERFACE drypod_scheduler)
-target_compile_features(drypod INTERFACE cxx_std_20)
-install(TARGETS drypod drypod_core drypod_devices drypod_openblas drypod_scheduler drypod_transport
-        EXPORT drypod ARCHIVE DESTINATION ${home} INCLUDES DESTINATION ${headers})
+get_property(modules GLOBAL PROPERTY DRYPOD_MODULES)
+list(FILTER modules EXCLUDE REGEX ^drypod_launcher)
+install(TARGETS drypod drypod_openblas drypod_transport ${modules} EXPORT drypod
+        ARCHIVE DESTINATION ${home} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/drypod)
 install(EXPORT drypod NAMESPACE drypod:: FILE drypod-targets.cmake DESTINATION ${package})

@@ -1,10 +1,10 @@
-#include "devices/factory.h"
+#include "drypod/devices/factory.h"
 
-#include "devices/layouts/adapter.h"
-#include "devices/megacore/factory.h"
-#include "devices/megacore/library/target.h"
-#include "devices/simd/instruction_set.h"
-#include "devices/tile/factory.h"
+#include "drypod/devices/layouts/adapter.h"
+#include "drypod/devices/megacore/factory.h"
+#include "drypod/devices/megacore/library/target.h"
+#include "drypod/devices/simd/instruction_set.h"
+#include "drypod/devices/tile/factory.h"
 
 namespace drypod::devices {
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/pod.h"
-#include "devices/device.h"
-#include "devices/target.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/interface/target.h"
 
 // For a chip of any family. These throw InputError if its description is wrong.
 namespace drypod::devices {

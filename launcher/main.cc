@@ -1,3 +1,3 @@
-#include "launcher/drypod.h"
+#include "c_api/drypod.h"
 
 int main(int argc, char** argv) { return drypod_main(argc, argv); }

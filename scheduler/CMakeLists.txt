@@ -1,47 +1,23 @@
-drypod_layer(scheduler USES devices transport core SOURCES
-  client.cc
-  cluster.cc
-  command_buffer.cc
-  compiler.cc
-  coordinator/allocator.cc
-  coordinator/coordinator.cc
-  coordinator/flight.cc
-  coordinator/gate.cc
-  coordinator/inline_feeder.cc
-  coordinator/judge.cc
-  coordinator/loader.cc
-  coordinator/reception.cc
-  coordinator/rendezvous.cc
-  executor.cc
-  host.cc
-  journal.cc
-  plan/collectives.cc
-  plan/elements.cc
-  plan/executables.cc
-  plan/graph.cc
-  plan/inference.cc
-  plan/listing.cc
-  plan/lower.cc
-  plan/overlap.cc
-  plan/pack.cc
-  plan/place.cc
-  plan/plan.cc
-  plan/record.cc
-  plan/resolve.cc
-  plan/scope.cc
-  plan/specialize.cc
-  plan/step_builder.cc
-  plan/verify.cc
-  run_queue.cc
-  semaphore.cc
-  wire/codec.cc
-  wire/device_fields.cc
-  wire/script_fields.cc
-  worker/gangs.cc
-  worker/host_device.cc
-  worker/job.cc
-  worker/moves.cc
-  worker/worker.cc)
-
 find_package(Boost 1.81 CONFIG REQUIRED)
-target_link_libraries(drypod_scheduler PUBLIC Boost::headers)
+
+# This folder's own files are the public API. The entry points are built on the sub-folders, and
+# those are built on the rest, which describes work.
+set(entry_points client.cc client.h cluster.cc cluster.h command_buffer.cc command_buffer.h)
+list(TRANSFORM entry_points PREPEND scheduler/)
+file(GLOB work_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cc *.h)
+list(REMOVE_ITEM work_files ${entry_points})
+
+drypod_module(scheduler NAME scheduler/work USES devices/interface FILES ${work_files})
+drypod_module(scheduler/runtime USES devices scheduler/work transport/common)
+drypod_module(scheduler/wire USES scheduler/work transport/common)
+drypod_module(scheduler/worker USES scheduler/runtime scheduler/wire)
+drypod_module(scheduler/coordinator USES scheduler/runtime scheduler/wire)
+drypod_module(scheduler USES scheduler/coordinator scheduler/worker FILES ${entry_points})
+drypod_module(scheduler/plan USES core/program scheduler LINKS Boost::headers)
+drypod_module(scheduler/profile USES scheduler)
+
+# All of the C++ API.
+add_library(drypod INTERFACE)
+target_link_libraries(drypod
+                      INTERFACE drypod_scheduler_plan drypod_scheduler_profile drypod_transport)
+target_compile_features(drypod INTERFACE cxx_std_20)

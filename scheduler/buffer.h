@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/ids.h"
-#include "core/payload.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/core/base/payload.h"
 
 namespace drypod::scheduler {
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/pod.h"
-#include "scheduler/dispatch.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/scheduler/dispatch.h"
 
 namespace drypod::scheduler {
 

@@ -1,4 +1,4 @@
-#include "scheduler/client.h"
+#include "drypod/scheduler/client.h"
 
 #include <fmt/format.h>
 
@@ -8,9 +8,10 @@
 #include <set>
 #include <utility>
 
-#include "core/error.h"
-#include "scheduler/compiler.h"
-#include "scheduler/host.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
+#include "drypod/scheduler/worker/host.h"
 
 namespace drypod::scheduler {
 namespace {

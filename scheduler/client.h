@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "scheduler/call.h"
-#include "transport/transport.h"
+#include "drypod/scheduler/call.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::scheduler {
 

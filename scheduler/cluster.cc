@@ -1,4 +1,4 @@
-#include "scheduler/cluster.h"
+#include "drypod/scheduler/cluster.h"
 
 #include <fmt/format.h>
 
@@ -9,13 +9,14 @@
 #include <thread>
 #include <utility>
 
-#include "core/error.h"
-#include "scheduler/compiler.h"
-#include "scheduler/coordinator/allocator.h"
-#include "scheduler/coordinator/coordinator.h"
-#include "scheduler/coordinator/reception.h"
-#include "scheduler/coordinator/rendezvous.h"
-#include "scheduler/host.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/scheduler/coordinator/allocator.h"
+#include "drypod/scheduler/coordinator/coordinator.h"
+#include "drypod/scheduler/coordinator/remote_call_server.h"
+#include "drypod/scheduler/coordinator/rendezvous.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
+#include "drypod/scheduler/worker/host.h"
 
 namespace drypod::scheduler {
 namespace {

@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "core/pod.h"
-#include "scheduler/buffer.h"
-#include "scheduler/call.h"
-#include "scheduler/journal.h"
-#include "scheduler/observer.h"
-#include "scheduler/recording.h"
-#include "scheduler/semaphore.h"
-#include "scheduler/statistics.h"
-#include "transport/transport.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/scheduler/buffer.h"
+#include "drypod/scheduler/call.h"
+#include "drypod/scheduler/journal.h"
+#include "drypod/scheduler/observer.h"
+#include "drypod/scheduler/recording.h"
+#include "drypod/scheduler/semaphore.h"
+#include "drypod/scheduler/statistics.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::scheduler {
 

@@ -1,11 +1,12 @@
-#include "scheduler/command_buffer.h"
+#include "drypod/scheduler/command_buffer.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "scheduler/compiler.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -126,7 +127,7 @@ void CommandBuffer::dispatch(const std::vector<Member>& members, DispatchOptions
   command::Dispatch gang{{}, options.first_position, options.execution};
   for (const Member& member : members) {
     recording_.kernels.try_emplace(member.kernel->id, member.kernel);
-    gang.members.push_back({member.chip, member.kernel->id});
+    gang.members.push_back({member.chip, member.kernel->id, {}, member.runtime_arguments});
     gang.members.back().bindings.reserve(member.bindings.size());
     for (const Range& range : member.bindings) {
       gang.members.back().bindings.push_back(span_of(range));

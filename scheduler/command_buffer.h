@@ -11,9 +11,9 @@
 #include <variant>
 #include <vector>
 
-#include "core/files.h"
-#include "core/region.h"
-#include "scheduler/recording.h"
+#include "drypod/core/base/files.h"
+#include "drypod/core/tensor/region.h"
+#include "drypod/scheduler/recording.h"
 
 namespace drypod::scheduler {
 
@@ -55,7 +55,8 @@ class CommandBuffer {
   struct Member {
     ChipId chip = 0;
     std::shared_ptr<const Kernel> kernel;
-    std::vector<Range> bindings;  // as those of a `Part`
+    std::vector<Range> bindings;    // as those of a `Part`
+    std::string runtime_arguments;  // as `devices::Launch::Local` describes them
   };
   struct DispatchOptions {
     int first_position = 0;  // the logical device id of the first member

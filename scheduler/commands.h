@@ -8,9 +8,9 @@
 #include <variant>
 #include <vector>
 
-#include "core/ids.h"
-#include "core/payload.h"
-#include "core/region.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/core/base/payload.h"
+#include "drypod/core/tensor/region.h"
 
 // Commands as they are recorded, sent and run. scheduler/command_buffer.h gives their meaning.
 namespace drypod::scheduler {
@@ -60,6 +60,7 @@ struct Dispatch {
     ChipId chip = 0;
     ExecutableId kernel = 0;
     std::vector<Span> bindings;
+    std::string runtime_arguments;
   };
 
   std::vector<Member> members;

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "core/ids.h"
-#include "core/payload.h"
-#include "scheduler/failure.h"
-#include "scheduler/kernel.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/core/base/payload.h"
+#include "drypod/scheduler/failure.h"
+#include "drypod/scheduler/kernel.h"
 
 // A program of one dispatch, on arrays in the caller's own memory. It is what a JAX call becomes.
 namespace drypod::scheduler {

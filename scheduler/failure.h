@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/finding.h"
-#include "core/report.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/findings/report.h"
 
 namespace drypod::scheduler {
 

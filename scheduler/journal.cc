@@ -1,4 +1,4 @@
-#include "scheduler/journal.h"
+#include "drypod/scheduler/journal.h"
 
 #include <algorithm>
 #include <utility>

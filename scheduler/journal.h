@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/finding.h"
+#include "drypod/core/findings/finding.h"
 
 namespace drypod::scheduler {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/ids.h"
-#include "devices/device.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/devices/interface/device.h"
 
 namespace drypod::scheduler {
 

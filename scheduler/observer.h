@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/ids.h"
-#include "devices/device.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/devices/interface/device.h"
 
 namespace drypod::scheduler {
 

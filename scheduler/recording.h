@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "core/finding.h"
-#include "scheduler/buffer.h"
-#include "scheduler/commands.h"
-#include "scheduler/kernel.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/scheduler/buffer.h"
+#include "drypod/scheduler/commands.h"
+#include "drypod/scheduler/kernel.h"
 
 namespace drypod::scheduler {
 

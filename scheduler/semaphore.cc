@@ -1,4 +1,4 @@
-#include "scheduler/semaphore.h"
+#include "drypod/scheduler/semaphore.h"
 
 #include <condition_variable>
 #include <map>

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "scheduler/failure.h"
+#include "drypod/scheduler/failure.h"
 
 namespace drypod::scheduler {
 

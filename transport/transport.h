@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/ids.h"
-#include "core/payload.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/core/base/payload.h"
 
 namespace drypod::transport {
 

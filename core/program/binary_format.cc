@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/error.h"
-#include "core/program/formats.h"
-#include "core/program/upgrade.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/program/formats.h"
+#include "drypod/core/program/upgrade.h"
 
 namespace drypod::program {
 namespace {

@@ -1,10 +1,10 @@
-#include "core/program/builder.h"
+#include "drypod/core/program/builder.h"
 
 #include <fmt/format.h>
 
-#include "core/program/contents.h"
-#include "core/proto/text.h"
-#include "core/versions.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/core/program/contents.h"
+#include "drypod/core/proto/text.h"
 
 namespace drypod::program {
 namespace {

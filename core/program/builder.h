@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/program/program.h"
+#include "drypod/core/program/program.h"
 
 namespace drypod::program {
 

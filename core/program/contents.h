@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/program/program.h"
-#include "core/proto/program.pb.h"
+#include "drypod/core/program/program.h"
+#include "drypod/core/proto/program.pb.h"
 
 // What is inside a program, for the few files that read or write it.
 namespace drypod::program {

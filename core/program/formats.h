@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "core/files.h"
-#include "core/program/contents.h"
+#include "drypod/core/base/files.h"
+#include "drypod/core/program/contents.h"
 
 // The three forms of a program's file. Everything here throws InputError. A reader fills in the
 // contents from their `file`, and refuses a newer version before it complains of anything else.

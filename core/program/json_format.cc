@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/error.h"
-#include "core/program/formats.h"
-#include "core/program/upgrade.h"
-#include "core/text.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/program/formats.h"
+#include "drypod/core/program/upgrade.h"
 
 namespace drypod::program {
 namespace {

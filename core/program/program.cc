@@ -1,15 +1,14 @@
-#include "core/program/program.h"
+#include "drypod/core/program/program.h"
 
 #include <fmt/format.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 
-#include "core/error.h"
-#include "core/program/formats.h"
-#include "core/program/upgrade.h"
-#include "core/report.h"
-#include "core/text.h"
-#include "core/versions.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/core/program/formats.h"
+#include "drypod/core/program/upgrade.h"
 
 namespace drypod::program {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/finding.h"
-#include "core/tensor.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/tensor/tensor.h"
 
 namespace drypod::program {
 

@@ -1,9 +1,9 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
-#include "core/program/formats.h"
-#include "core/program/upgrade.h"
-#include "core/proto/text.h"
+#include "drypod/core/program/formats.h"
+#include "drypod/core/program/upgrade.h"
+#include "drypod/core/proto/text.h"
 
 namespace drypod::program {
 namespace {

@@ -1,11 +1,11 @@
-#include "core/program/upgrade.h"
+#include "drypod/core/program/upgrade.h"
 
 #include <fmt/format.h>
 
 #include <array>
 
-#include "core/error.h"
-#include "core/versions.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/versions.h"
 
 namespace drypod::program {
 namespace {

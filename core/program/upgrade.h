@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/program/contents.h"
+#include "drypod/core/program/contents.h"
 
 namespace drypod::program {
 

@@ -1,10 +1,10 @@
-#include "core/proto/text.h"
+#include "drypod/core/proto/text.h"
 
 #include <fmt/format.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod {
 namespace {

@@ -1,12 +1,12 @@
-#include "devices/checks/checker.h"
+#include "drypod/devices/checks/checker.h"
 
 #include <algorithm>
 #include <array>
 #include <set>
 #include <utility>
 
-#include "devices/checks/deadlock.h"
-#include "devices/checks/races.h"
+#include "drypod/devices/checks/deadlock.h"
+#include "drypod/devices/checks/races.h"
 
 namespace drypod::checks {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <vector>
 
-#include "core/finding.h"
-#include "devices/checks/outcome.h"
-#include "devices/checks/replay.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/checks/inputs.h"
+#include "drypod/devices/checks/replay.h"
 
 namespace drypod::checks {
 

@@ -1,4 +1,4 @@
-#include "devices/checks/deadlock.h"
+#include "drypod/devices/checks/deadlock.h"
 
 #include <fmt/format.h>
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/finding.h"
-#include "devices/checks/outcome.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/checks/inputs.h"
 
 namespace drypod::checks {
 

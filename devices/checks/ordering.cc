@@ -1,4 +1,4 @@
-#include "devices/checks/ordering.h"
+#include "drypod/devices/checks/ordering.h"
 
 #include <algorithm>
 #include <cassert>

@@ -1,4 +1,4 @@
-#include "devices/checks/race_list.h"
+#include "drypod/devices/checks/race_list.h"
 
 #include <fmt/format.h>
 

@@ -5,9 +5,8 @@
 #include <tuple>
 #include <vector>
 
-#include "core/finding.h"
-#include "devices/checks/debug_info.h"
-#include "devices/checks/event_log.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/checks/inputs.h"
 
 namespace drypod::checks {
 

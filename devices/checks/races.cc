@@ -1,12 +1,12 @@
-#include "devices/checks/races.h"
+#include "drypod/devices/checks/races.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 
-#include "devices/checks/race_list.h"
-#include "devices/checks/region_index.h"
+#include "drypod/devices/checks/race_list.h"
+#include "drypod/devices/checks/region_index.h"
 
 namespace drypod::checks {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "core/finding.h"
-#include "devices/checks/replay.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/checks/replay.h"
 
 namespace drypod::checks {
 

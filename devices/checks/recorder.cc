@@ -1,4 +1,4 @@
-#include "devices/checks/recorder.h"
+#include "drypod/devices/checks/recorder.h"
 
 #include <algorithm>
 #include <utility>

@@ -6,10 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/checks/debug_info.h"
-#include "devices/checks/event_log.h"
-#include "devices/checks/race_list.h"
-#include "devices/checks/region_index.h"
+#include "drypod/devices/checks/inputs.h"
+#include "drypod/devices/checks/race_list.h"
+#include "drypod/devices/checks/region_index.h"
 
 namespace drypod::checks {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/region.h"
+#include "drypod/core/tensor/region.h"
 
 namespace drypod::checks {
 

@@ -1,4 +1,4 @@
-#include "devices/checks/replay.h"
+#include "drypod/devices/checks/replay.h"
 
 #include <utility>
 

@@ -5,9 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "devices/checks/debug_info.h"
-#include "devices/checks/event_log.h"
-#include "devices/checks/ordering.h"
+#include "drypod/devices/checks/inputs.h"
+#include "drypod/devices/checks/ordering.h"
 
 namespace drypod::checks {
 

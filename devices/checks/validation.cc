@@ -1,4 +1,4 @@
-#include "devices/checks/validation.h"
+#include "drypod/devices/checks/validation.h"
 
 #include <algorithm>
 #include <set>

@@ -2,8 +2,7 @@
 
 #include <functional>
 
-#include "devices/checks/debug_info.h"
-#include "devices/checks/outcome.h"
+#include "drypod/devices/checks/inputs.h"
 
 namespace drypod::checks {
 

@@ -1,10 +1,10 @@
-#include "devices/layouts/adapter.h"
+#include "drypod/devices/layouts/adapter.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "devices/layouts/relayout.h"
-#include "devices/memory/pool.h"
+#include "drypod/devices/layouts/relayout.h"
+#include "drypod/devices/memory/pool.h"
 
 namespace drypod::devices {
 namespace {
@@ -16,7 +16,7 @@ struct Specialized final : Executable {
       : laid_out(std::move(laid_out)), plain(std::move(plain)) {}
 
   const KernelSpec& spec() const override { return laid_out; }
-  const checks::DebugInfo& debug_info() const override { return plain->debug_info(); }
+  const devices::DebugInfo& debug_info() const override { return plain->debug_info(); }
   bool starts_with_barrier() const override { return plain->starts_with_barrier(); }
 
   KernelSpec laid_out;
@@ -48,8 +48,8 @@ class AdaptedRun final : public Run {
   void deliver(const Packet& packet) override { run_->deliver(packet); }
   std::string take_trace() override { return run_->take_trace(); }
 
-  checks::Outcome finish() override {
-    checks::Outcome outcome = run_->finish();
+  devices::Outcome finish() override {
+    devices::Outcome outcome = run_->finish();
     for (Result& result : results_) {
       const Layout layout = std::exchange(result.array.layout, Layout::kRowMajor);
       relayout(result.array, result.plain.data(), layout, result.laid_out.data());

@@ -1,4 +1,4 @@
-#include "devices/layouts/relayout.h"
+#include "drypod/devices/layouts/relayout.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/payload.h"
+#include "drypod/core/base/payload.h"
 
 namespace drypod::devices {
 namespace {

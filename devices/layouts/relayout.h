@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "core/kernel_spec.h"
+#include "drypod/core/kernel/kernel_spec.h"
 
 namespace drypod::devices {
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <utility>
 
-#include "devices/megacore/compiler/compile.h"
-#include "devices/megacore/factory.h"
-#include "devices/megacore/machine/run.h"
+#include "drypod/devices/megacore/compiler/compile.h"
+#include "drypod/devices/megacore/factory.h"
+#include "drypod/devices/megacore/tensorcore/run.h"
 
 namespace drypod::megacore {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/chip_spec.h"
-#include "devices/device.h"
+#include "drypod/core/pod/chip_spec.h"
+#include "drypod/devices/interface/device.h"
 
 namespace drypod::megacore {
 

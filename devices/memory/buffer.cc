@@ -1,4 +1,4 @@
-#include "devices/memory/buffer.h"
+#include "drypod/devices/memory/buffer.h"
 
 #include <algorithm>
 #include <cstring>

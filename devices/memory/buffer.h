@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
-#include "devices/memory/byte_set.h"
-#include "devices/memory/ref.h"
-#include "devices/memory/taint.h"
+#include "drypod/devices/memory/byte_set.h"
+#include "drypod/devices/memory/ref.h"
+#include "drypod/devices/memory/taint.h"
 
 namespace drypod::memory {
 

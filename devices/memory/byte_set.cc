@@ -1,4 +1,4 @@
-#include "devices/memory/byte_set.h"
+#include "drypod/devices/memory/byte_set.h"
 
 #include <bit>
 #include <numeric>

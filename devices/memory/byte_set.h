@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/region.h"
+#include "drypod/core/tensor/region.h"
 
 namespace drypod::memory {
 

@@ -1,4 +1,4 @@
-#include "devices/memory/pool.h"
+#include "drypod/devices/memory/pool.h"
 
 #include <sys/mman.h>
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <span>
 
-#include "core/payload.h"
+#include "drypod/core/base/payload.h"
 
 namespace drypod::memory {
 

@@ -1,4 +1,4 @@
-#include "devices/memory/ref.h"
+#include "drypod/devices/memory/ref.h"
 
 #include <algorithm>
 #include <utility>

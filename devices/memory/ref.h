@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/dims.h"
-#include "core/element_type.h"
-#include "core/region.h"
-#include "devices/memory/view.h"
+#include "drypod/core/tensor/dims.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/core/tensor/region.h"
+#include "drypod/devices/memory/view.h"
 
 namespace drypod::memory {
 

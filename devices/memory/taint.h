@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/ids.h"
+#include "drypod/core/base/ids.h"
 
 namespace drypod::memory {
 

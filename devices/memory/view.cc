@@ -1,4 +1,4 @@
-#include "devices/memory/view.h"
+#include "drypod/devices/memory/view.h"
 
 #include <algorithm>
 #include <array>

@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "core/dims.h"
-#include "devices/simd/kernels.h"
+#include "drypod/core/tensor/dims.h"
+#include "drypod/devices/simd/kernels.h"
 
 namespace drypod::memory {
 

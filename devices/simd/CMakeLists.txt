@@ -16,19 +16,6 @@ set_target_properties(drypod_openblas PROPERTIES LINKER_LANGUAGE C)
 target_include_directories(drypod_openblas SYSTEM INTERFACE ${OpenBLAS_INCLUDE_DIRS})
 target_link_options(drypod_openblas INTERFACE LINKER:--exclude-libs=libdrypod_openblas.a)
 
-target_sources(drypod_devices PRIVATE
-  bf16_matmul.cc
-  convert.cc
-  float_mode.cc
-  instruction_set.cc
-  integer_matmul.cc
-  lanes.cc
-  matmul.cc
-  reduce.cc
-  scalar_lanes.cc
-  small_floats.cc
-  tile_faces.cc
-  tile_product.cc
-  transcendental.cc
-  transpose.cc)
-target_link_libraries(drypod_devices PRIVATE drypod_openblas hwy::hwy)
+drypod_module(devices/simd USES core/tensor LINKS drypod_openblas hwy::hwy)
+# Highway includes each source again, by name, for each instruction set.
+target_include_directories(drypod_devices_simd PRIVATE .)

@@ -8,7 +8,7 @@
 #define DRYPOD_SIMD_ARITHMETIC_INL_H
 #endif
 
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

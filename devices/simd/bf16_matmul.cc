@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "devices/simd/instruction_set.h"
-#include "devices/simd/kernels.h"
-#include "devices/simd/matmul.h"
+#include "drypod/devices/simd/instruction_set.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/matmul.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

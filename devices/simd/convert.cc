@@ -2,18 +2,18 @@
 
 #include <cstdint>
 
-#include "core/element_type.h"
-#include "devices/simd/families.h"
-#include "devices/simd/float_format.h"
-#include "devices/simd/kernels.h"
-#include "devices/simd/targets.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/simd/families.h"
+#include "drypod/devices/simd/float_format.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/convert.cc"
+#define HWY_TARGET_INCLUDE "convert.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/map-inl.h"
-#include "devices/simd/rounding-inl.h"
+#include "drypod/devices/simd/map-inl.h"
+#include "drypod/devices/simd/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/element_type.h"
-#include "devices/simd/kernels.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/simd/kernels.h"
 
 // The parts of kernels.h that have a file of their own. Each gives null for what it does not cover.
 namespace drypod::simd {

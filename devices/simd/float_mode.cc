@@ -1,4 +1,4 @@
-#include "devices/simd/float_mode.h"
+#include "drypod/devices/simd/float_mode.h"
 
 #ifdef __x86_64__
 #include <pmmintrin.h>

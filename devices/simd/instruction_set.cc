@@ -1,4 +1,4 @@
-#include "devices/simd/instruction_set.h"
+#include "drypod/devices/simd/instruction_set.h"
 
 #include <fmt/format.h>
 #include <hwy/targets.h>
@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::simd {
 namespace {

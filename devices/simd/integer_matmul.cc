@@ -5,15 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "devices/simd/kernels.h"
-#include "devices/simd/matmul.h"
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/matmul.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/integer_matmul.cc"
+#define HWY_TARGET_INCLUDE "integer_matmul.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

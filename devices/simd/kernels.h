@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/element_type.h"
+#include "drypod/core/tensor/element_type.h"
 
 // Loops over two-dimensional blocks, compiled for every SIMD target and chosen at run time.
 // No pointer needs any alignment beyond its element's, and no byte outside a block is touched.

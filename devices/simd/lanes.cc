@@ -2,17 +2,17 @@
 
 #include <cstdint>
 
-#include "devices/simd/families.h"
-#include "devices/simd/kernels.h"
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/families.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/lanes.cc"
+#define HWY_TARGET_INCLUDE "lanes.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/arithmetic-inl.h"
-#include "devices/simd/map-inl.h"
-#include "devices/simd/rounding-inl.h"
+#include "drypod/devices/simd/arithmetic-inl.h"
+#include "drypod/devices/simd/map-inl.h"
+#include "drypod/devices/simd/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

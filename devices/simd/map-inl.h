@@ -13,8 +13,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "devices/simd/kernels.h"
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

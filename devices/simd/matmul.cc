@@ -1,6 +1,6 @@
 // Products of floats, by OpenBLAS.
 
-#include "devices/simd/matmul.h"
+#include "drypod/devices/simd/matmul.h"
 
 #include <cblas.h>
 
@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "devices/simd/instruction_set.h"
+#include "drypod/devices/simd/instruction_set.h"
 
 namespace drypod::simd {
 namespace {

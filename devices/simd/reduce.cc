@@ -5,15 +5,15 @@
 #include <cstdint>
 #include <stdexcept>
 
-#include "devices/simd/float_format.h"
-#include "devices/simd/kernels.h"
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/float_format.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/reduce.cc"
+#define HWY_TARGET_INCLUDE "reduce.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/arithmetic-inl.h"
+#include "drypod/devices/simd/arithmetic-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

@@ -10,8 +10,8 @@
 
 #include <cstdint>
 
-#include "devices/simd/float_format.h"
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/float_format.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

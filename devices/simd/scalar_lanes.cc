@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "devices/simd/families.h"
+#include "drypod/devices/simd/families.h"
 
 namespace drypod::simd {
 namespace {

@@ -4,17 +4,17 @@
 #include <bit>
 #include <cstdint>
 
-#include "core/element_type.h"
-#include "devices/simd/families.h"
-#include "devices/simd/float_format.h"
-#include "devices/simd/targets.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/simd/families.h"
+#include "drypod/devices/simd/float_format.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/small_floats.cc"
+#define HWY_TARGET_INCLUDE "small_floats.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/map-inl.h"
-#include "devices/simd/rounding-inl.h"
+#include "drypod/devices/simd/map-inl.h"
+#include "drypod/devices/simd/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

@@ -1,12 +1,12 @@
-#include "devices/simd/tile_faces.h"
+#include "drypod/devices/simd/tile_faces.h"
 
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/tile_faces.cc"
+#define HWY_TARGET_INCLUDE "tile_faces.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

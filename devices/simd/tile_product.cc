@@ -1,13 +1,13 @@
-#include "devices/simd/tile_product.h"
+#include "drypod/devices/simd/tile_product.h"
 
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/tile_product.cc"
+#define HWY_TARGET_INCLUDE "tile_product.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/rounding-inl.h"
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/rounding-inl.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

@@ -6,15 +6,15 @@
 #include <limits>
 #include <numbers>
 
-#include "devices/simd/families.h"
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/families.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/transcendental.cc"
+#define HWY_TARGET_INCLUDE "transcendental.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/arithmetic-inl.h"
-#include "devices/simd/map-inl.h"
+#include "drypod/devices/simd/arithmetic-inl.h"
+#include "drypod/devices/simd/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

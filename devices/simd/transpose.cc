@@ -7,14 +7,14 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "devices/simd/kernels.h"
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "devices/simd/transpose.cc"
+#define HWY_TARGET_INCLUDE "transpose.cc"
 #include <hwy/foreach_target.h>
 
-#include "devices/simd/vectors-inl.h"
+#include "drypod/devices/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drypod::simd::HWY_NAMESPACE {

@@ -1,5 +1,17 @@
 find_package(OpenSSL REQUIRED)
 
+# The emulator shares one header with the kernels that it runs.
+file(GLOB hardware_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} hardware/*)
+drypod_module(devices/tile/hardware USES core/pod FILES ${hardware_files}
+              devices/tile/api/drypod/abi.h)
+drypod_module(devices/tile/riscv USES devices/tile/hardware)
+drypod_module(devices/tile/order USES devices/tile/hardware)
+drypod_module(devices/tile/machine USES devices/tile/order devices/tile/riscv devices/timing)
+drypod_module(devices/tile/compiler USES core/kernel devices/tile/hardware LINKS OpenSSL::Crypto)
+drypod_module(devices/tile/lowering USES devices/tile/compiler)
+drypod_module(devices/tile/builtins USES devices/interface devices/tile/hardware)
+drypod_module(devices/tile USES devices/tile/builtins devices/tile/lowering devices/tile/machine)
+
 # The kernel headers and the built-in kernels are built in, as pairs of string literals.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(literals "")
@@ -11,52 +23,4 @@ foreach(name ${kernel_files})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name})
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/kernel_files.inc CONTENT "@literals@" @ONLY)
-set_source_files_properties(compiler/headers.cc TARGET_DIRECTORY drypod_devices
-                            PROPERTIES INCLUDE_DIRECTORIES ${generated})
-
-target_link_libraries(drypod_devices PRIVATE OpenSSL::Crypto)
-target_sources(drypod_devices PRIVATE
-  builtins/programs.cc
-  c_library.cc
-  compiler/compiler.cc
-  compiler/headers.cc
-  compiler/linking.cc
-  compiler/toolchain.cc
-  compiler/tools.cc
-  device.cc
-  geometry.cc
-  lowering/expression.cc
-  lowering/kernel.cc
-  lowering/lower.cc
-  lowering/memory.cc
-  lowering/prelude.cc
-  lowering/scope.cc
-  machine/chip.cc
-  machine/circular_buffers.cc
-  machine/core.cc
-  machine/dram.cc
-  machine/dst.cc
-  machine/fabric.cc
-  machine/handoff.cc
-  machine/l1.cc
-  machine/matrix_unit.cc
-  machine/memory_pool.cc
-  machine/noc.cc
-  machine/packer.cc
-  machine/printer.cc
-  machine/processor.cc
-  machine/program.cc
-  machine/run.cc
-  machine/scalar_watch.cc
-  machine/tile.cc
-  machine/tile_engine.cc
-  machine/unpacker.cc
-  machine/vector_unit.cc
-  machine/witness.cc
-  order/clock.cc
-  order/shadow.cc
-  order/signals.cc
-  riscv/hart.cc
-  riscv/instruction.cc
-  riscv/spin.cc
-  target.cc)
+target_include_directories(drypod_devices_tile_compiler PRIVATE ${generated})

@@ -1,8 +1,8 @@
 #include <utility>
 
-#include "devices/tile/factory.h"
-#include "devices/tile/machine/run.h"
-#include "devices/timing/spec.h"
+#include "drypod/devices/tile/factory.h"
+#include "drypod/devices/tile/machine/run.h"
+#include "drypod/devices/timing/spec.h"
 
 namespace drypod::tile {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "core/chip_spec.h"
-#include "devices/device.h"
-#include "devices/target.h"
+#include "drypod/core/pod/chip_spec.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/interface/target.h"
 
 // Tenstorrent chips, which run TT-Metalium kernels. Both throw InputError for a bad chip file.
 namespace drypod::tile {

@@ -1,10 +1,10 @@
 #include <utility>
 
-#include "core/error.h"
-#include "core/proto/text.h"
-#include "devices/tile/builtins/programs.h"
-#include "devices/tile/factory.h"
-#include "devices/tile/lowering/lower.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/proto/text.h"
+#include "drypod/devices/tile/builtins/programs.h"
+#include "drypod/devices/tile/factory.h"
+#include "drypod/devices/tile/lowering/lower.h"
 
 namespace drypod::tile {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "devices/timing/ledger.h"
+#include "drypod/devices/timing/ledger.h"
 
 namespace drypod::timing {
 

@@ -1,4 +1,4 @@
-#include "devices/timing/governor.h"
+#include "drypod/devices/timing/governor.h"
 
 #include <fmt/format.h>
 

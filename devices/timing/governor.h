@@ -2,12 +2,12 @@
 
 #include <cstddef>
 
-#include "core/ids.h"
-#include "devices/timing/meter.h"
-#include "devices/timing/network.h"
-#include "devices/timing/spec.h"
-#include "devices/timing/timeline.h"
-#include "devices/timing/trace.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/devices/timing/meter.h"
+#include "drypod/devices/timing/network.h"
+#include "drypod/devices/timing/spec.h"
+#include "drypod/devices/timing/timeline.h"
+#include "drypod/devices/timing/trace.h"
 
 namespace drypod::timing {
 

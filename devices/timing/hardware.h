@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/pod.h"
-#include "devices/timing/spec.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/devices/timing/spec.h"
 
 namespace drypod::timing {
 

@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include "devices/device.h"
-#include "devices/timing/network.h"
-#include "devices/timing/timeline.h"
-#include "devices/timing/trace.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/timing/network.h"
+#include "drypod/devices/timing/timeline.h"
+#include "drypod/devices/timing/trace.h"
 
 namespace drypod::timing {
 

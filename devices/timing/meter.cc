@@ -1,4 +1,4 @@
-#include "devices/timing/meter.h"
+#include "drypod/devices/timing/meter.h"
 
 #include <algorithm>
 #include <utility>

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "devices/timing/virtual_time.h"
+#include "drypod/devices/timing/virtual_time.h"
 
 namespace drypod::timing {
 

@@ -1,4 +1,4 @@
-#include "devices/timing/network.h"
+#include "drypod/devices/timing/network.h"
 
 #include <algorithm>
 #include <array>

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <vector>
 
-#include "devices/timing/hardware.h"
-#include "devices/timing/trace.h"
-#include "devices/timing/virtual_time.h"
+#include "drypod/devices/timing/hardware.h"
+#include "drypod/devices/timing/trace.h"
+#include "drypod/devices/timing/virtual_time.h"
 
 namespace drypod::timing {
 

@@ -1,4 +1,4 @@
-#include "devices/timing/prediction.h"
+#include "drypod/devices/timing/prediction.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include <set>
 #include <string_view>
 
-#include "core/proto/timing.pb.h"
+#include "drypod/core/proto/timing.pb.h"
 
 namespace drypod::timing {
 namespace {

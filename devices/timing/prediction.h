@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/timing/simulator.h"
+#include "drypod/devices/timing/simulator.h"
 
 namespace drypod::proto::timing {
 class Prediction;

@@ -1,4 +1,4 @@
-#include "devices/timing/replay.h"
+#include "drypod/devices/timing/replay.h"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 #include <queue>
 #include <variant>
 
-#include "devices/timing/scribe.h"
+#include "drypod/devices/timing/scribe.h"
 
 namespace drypod::timing {
 namespace {

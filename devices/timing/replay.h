@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "devices/timing/simulator.h"
+#include "drypod/devices/timing/simulator.h"
 
 namespace drypod::timing {
 

@@ -1,4 +1,4 @@
-#include "devices/timing/scribe.h"
+#include "drypod/devices/timing/scribe.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "devices/timing/stage.h"
+#include "drypod/devices/timing/stage.h"
 
 namespace drypod::timing {
 

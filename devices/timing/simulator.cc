@@ -1,10 +1,10 @@
-#include "devices/timing/simulator.h"
+#include "drypod/devices/timing/simulator.h"
 
 #include <algorithm>
 #include <set>
 
-#include "core/text.h"
-#include "devices/timing/replay.h"
+#include "drypod/core/base/text.h"
+#include "drypod/devices/timing/replay.h"
 
 namespace drypod::timing {
 namespace {

@@ -9,12 +9,12 @@
 #include <utility>
 #include <vector>
 
-#include "devices/timing/governor.h"
-#include "devices/timing/hardware.h"
-#include "devices/timing/ledger.h"
-#include "devices/timing/network.h"
-#include "devices/timing/task.h"
-#include "devices/timing/timeline.h"
+#include "drypod/devices/timing/governor.h"
+#include "drypod/devices/timing/hardware.h"
+#include "drypod/devices/timing/ledger.h"
+#include "drypod/devices/timing/network.h"
+#include "drypod/devices/timing/task.h"
+#include "drypod/devices/timing/timeline.h"
 
 namespace drypod::timing {
 

@@ -1,11 +1,11 @@
-#include "devices/timing/spec.h"
+#include "drypod/devices/timing/spec.h"
 
 #include <fmt/format.h>
 
 #include <string_view>
 
-#include "core/error.h"
-#include "core/proto/chip.pb.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/proto/chip.pb.h"
 
 namespace drypod::timing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/chip_spec.h"
+#include "drypod/core/pod/chip_spec.h"
 
 namespace drypod::timing {
 

@@ -1,8 +1,8 @@
-#include "devices/timing/stage.h"
+#include "drypod/devices/timing/stage.h"
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::timing {
 namespace {

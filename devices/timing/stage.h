@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "devices/timing/critical_path.h"
-#include "devices/timing/simulator.h"
+#include "drypod/devices/timing/critical_path.h"
+#include "drypod/devices/timing/simulator.h"
 
 // A task made ready to replay: its traces, with every counter, route and label looked up.
 namespace drypod::timing {

@@ -1,8 +1,8 @@
-#include "devices/timing/task.h"
+#include "drypod/devices/timing/task.h"
 
 #include <utility>
 
-#include "devices/timing/tracer.h"
+#include "drypod/devices/timing/tracer.h"
 
 namespace drypod::timing {
 namespace {

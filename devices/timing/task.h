@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/device.h"
+#include "drypod/devices/interface/device.h"
 
 namespace drypod::timing {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "devices/timing/spec.h"
-#include "devices/timing/trace.h"
+#include "drypod/devices/timing/spec.h"
+#include "drypod/devices/timing/trace.h"
 
 namespace drypod::timing {
 

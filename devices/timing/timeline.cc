@@ -1,9 +1,9 @@
-#include "devices/timing/timeline.h"
+#include "drypod/devices/timing/timeline.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "core/text.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::timing {
 

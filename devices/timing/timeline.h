@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/ids.h"
-#include "devices/timing/virtual_time.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/devices/timing/virtual_time.h"
 
 namespace drypod::timing {
 

@@ -1,10 +1,10 @@
-#include "devices/timing/trace.h"
+#include "drypod/devices/timing/trace.h"
 
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::timing {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/ids.h"
+#include "drypod/core/base/ids.h"
 
 // What the processors of one dispatch did, in terms that suit any kind of chip. A trace holds no
 // times and nothing that depends on the emulator's schedule: the simulator derives both.

@@ -1,4 +1,4 @@
-#include "devices/timing/tracer.h"
+#include "drypod/devices/timing/tracer.h"
 
 #include <algorithm>
 #include <bit>

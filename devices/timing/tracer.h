@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "devices/timing/trace.h"
+#include "drypod/devices/timing/trace.h"
 
 namespace drypod::timing {
 

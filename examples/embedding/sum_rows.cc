@@ -4,9 +4,9 @@
 #include <cstring>
 #include <iostream>
 
-#include "core/program/builder.h"
-#include "scheduler/plan/plan.h"
-#include "transport/local/factory.h"
+#include "drypod/core/program/builder.h"
+#include "drypod/scheduler/plan/plan.h"
+#include "drypod/transport/local/factory.h"
 
 int main() {
   // Chip i holds eight rows of a matrix whose elements are their row's number.

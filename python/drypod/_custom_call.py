@@ -1,4 +1,4 @@
-"""Edits the StableHLO that calls drypod. launcher/xla/handler.cc explains the attributes."""
+"""Edits the StableHLO that calls drypod. launcher/c_api/xla.cc explains the attributes."""
 
 import base64
 import dataclasses

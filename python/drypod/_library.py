@@ -1,4 +1,4 @@
-"""libdrypod's C interface, which launcher/drypod.h declares."""
+"""libdrypod's C interface, which launcher/c_api/drypod.h declares."""
 
 import ctypes
 import json

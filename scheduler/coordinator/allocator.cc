@@ -1,12 +1,13 @@
-#include "scheduler/coordinator/allocator.h"
+#include "drypod/scheduler/coordinator/allocator.h"
 
 #include <fmt/format.h>
 
 #include <new>
 #include <utility>
 
-#include "core/error.h"
-#include "scheduler/compiler.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
 
 namespace drypod::scheduler {
 

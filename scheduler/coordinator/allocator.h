@@ -6,10 +6,11 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/pod.h"
-#include "scheduler/buffer.h"
-#include "scheduler/coordinator/gate.h"
-#include "scheduler/hosting.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/scheduler/buffer.h"
+#include "drypod/scheduler/coordinator/gate.h"
+#include "drypod/scheduler/runtime/hosting.h"
+#include "drypod/scheduler/wire/messages.h"
 
 namespace drypod::scheduler {
 

@@ -1,9 +1,9 @@
-#include "scheduler/coordinator/coordinator.h"
+#include "drypod/scheduler/coordinator/coordinator.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::scheduler {
 namespace {

@@ -8,12 +8,12 @@
 #include <optional>
 #include <string>
 
-#include "scheduler/coordinator/flight.h"
-#include "scheduler/coordinator/inline_feeder.h"
-#include "scheduler/coordinator/judge.h"
-#include "scheduler/coordinator/loader.h"
-#include "scheduler/journal.h"
-#include "scheduler/statistics.h"
+#include "drypod/scheduler/coordinator/dispatch_checker.h"
+#include "drypod/scheduler/coordinator/inline_feeder.h"
+#include "drypod/scheduler/coordinator/loader.h"
+#include "drypod/scheduler/coordinator/submission.h"
+#include "drypod/scheduler/journal.h"
+#include "drypod/scheduler/statistics.h"
 
 namespace drypod::scheduler {
 

@@ -1,4 +1,4 @@
-#include "scheduler/coordinator/gate.h"
+#include "drypod/scheduler/coordinator/gate.h"
 
 #include <utility>
 

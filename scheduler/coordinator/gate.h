@@ -7,8 +7,8 @@
 #include <mutex>
 #include <optional>
 
-#include "scheduler/executor.h"
-#include "scheduler/semaphore.h"
+#include "drypod/scheduler/runtime/executor.h"
+#include "drypod/scheduler/semaphore.h"
 
 namespace drypod::scheduler {
 

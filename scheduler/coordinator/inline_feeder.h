@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "scheduler/coordinator/flight.h"
-#include "scheduler/coordinator/loader.h"
+#include "drypod/scheduler/coordinator/loader.h"
+#include "drypod/scheduler/coordinator/submission.h"
 
 namespace drypod::scheduler {
 

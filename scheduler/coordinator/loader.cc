@@ -1,4 +1,4 @@
-#include "scheduler/coordinator/loader.h"
+#include "drypod/scheduler/coordinator/loader.h"
 
 #include <optional>
 #include <utility>

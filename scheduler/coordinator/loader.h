@@ -6,9 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "scheduler/hosting.h"
-#include "scheduler/recording.h"
-#include "scheduler/wire/messages.h"
+#include "drypod/scheduler/recording.h"
+#include "drypod/scheduler/runtime/hosting.h"
+#include "drypod/scheduler/wire/messages.h"
 
 namespace drypod::scheduler {
 

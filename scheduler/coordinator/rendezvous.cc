@@ -1,11 +1,11 @@
-#include "scheduler/coordinator/rendezvous.h"
+#include "drypod/scheduler/coordinator/rendezvous.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "core/report.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -152,7 +152,7 @@ Finding Rendezvous::describe_absence(const Gang& gang) const {
           "every device of the mesh must call it, in every branch of a lax.cond; if they are "
           "only slow, raise --gang-timeout"};
   for (const auto& [position, call] : gang.calls) {
-    const checks::DebugInfo& kernel = call.part.kernel->executable->debug_info();
+    const devices::DebugInfo& kernel = call.part.kernel->executable->debug_info();
     finding.sites.push_back(
         {call.part.chip, 0, "waits to enter " + kernel.kernel, kernel.sites[0]});
   }

@@ -9,10 +9,10 @@
 #include <set>
 #include <vector>
 
-#include "scheduler/call.h"
-#include "scheduler/coordinator/coordinator.h"
-#include "scheduler/executor.h"
-#include "scheduler/journal.h"
+#include "drypod/scheduler/call.h"
+#include "drypod/scheduler/coordinator/coordinator.h"
+#include "drypod/scheduler/journal.h"
+#include "drypod/scheduler/runtime/executor.h"
 
 namespace drypod::scheduler {
 

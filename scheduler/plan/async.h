@@ -8,10 +8,10 @@
 #include <variant>
 #include <vector>
 
-#include "core/kernel_spec.h"
-#include "core/region.h"
-#include "core/tensor.h"
-#include "scheduler/plan/few.h"
+#include "drypod/core/kernel/kernel_spec.h"
+#include "drypod/core/tensor/region.h"
+#include "drypod/core/tensor/tensor.h"
+#include "drypod/scheduler/plan/few.h"
 
 // The async phase: steps over runs of bytes, each on one device and written by one step.
 namespace drypod::scheduler::plan {

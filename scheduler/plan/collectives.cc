@@ -1,11 +1,11 @@
 // Chips have only four collective kernels, which move bytes. The reductions add a local fold.
 
-#include "scheduler/plan/collectives.h"
+#include "drypod/scheduler/plan/collectives.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "scheduler/plan/cost.h"
+#include "drypod/scheduler/plan/cost.h"
 
 namespace drypod::scheduler::plan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "scheduler/plan/step_builder.h"
+#include "drypod/scheduler/plan/step_builder.h"
 
 namespace drypod::scheduler::plan {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/dims.h"
+#include "drypod/core/tensor/dims.h"
 
 // Rough times, in nanoseconds, on a chip of no particular kind. They only guide placement and
 // order.

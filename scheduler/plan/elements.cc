@@ -1,4 +1,4 @@
-#include "scheduler/plan/elements.h"
+#include "drypod/scheduler/plan/elements.h"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 #include <cstring>
 #include <vector>
 
-#include "core/error.h"
-#include "devices/simd/kernels.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/simd/kernels.h"
 
 namespace drypod::scheduler::plan {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "core/tensor.h"
+#include "drypod/core/tensor/tensor.h"
 
 // Numbers as the elements of tensors.
 namespace drypod::scheduler::plan {

@@ -1,11 +1,11 @@
-#include "scheduler/plan/executables.h"
+#include "drypod/scheduler/plan/executables.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "devices/factory.h"
+#include "drypod/devices/factory.h"
 
 namespace drypod::scheduler::plan {
 namespace {

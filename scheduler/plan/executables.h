@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/target.h"
-#include "scheduler/kernel.h"
-#include "scheduler/plan/graph.h"
+#include "drypod/devices/interface/target.h"
+#include "drypod/scheduler/kernel.h"
+#include "drypod/scheduler/plan/graph.h"
 
 namespace drypod::scheduler::plan {
 

@@ -1,12 +1,11 @@
-#include "scheduler/plan/graph.h"
+#include "drypod/scheduler/plan/graph.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "core/report.h"
-#include "core/text.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::scheduler::plan {
 

@@ -9,12 +9,12 @@
 #include <variant>
 #include <vector>
 
-#include "core/error.h"
-#include "core/kernel_spec.h"
-#include "core/pod.h"
-#include "core/tensor.h"
-#include "devices/target.h"
-#include "scheduler/plan/few.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/kernel/kernel_spec.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/core/tensor/tensor.h"
+#include "drypod/devices/interface/target.h"
+#include "drypod/scheduler/plan/few.h"
 
 // The tensor phase: a program as whole tensors, each with a sharding and an encoding.
 namespace drypod::scheduler::plan {

@@ -1,4 +1,4 @@
-#include "scheduler/plan/inference.h"
+#include "drypod/scheduler/plan/inference.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "core/text.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::scheduler::plan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "scheduler/plan/graph.h"
+#include "drypod/scheduler/plan/graph.h"
 
 namespace drypod::scheduler::plan {
 

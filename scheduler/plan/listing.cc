@@ -1,4 +1,4 @@
-#include "scheduler/plan/listing.h"
+#include "drypod/scheduler/plan/listing.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "core/report.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::scheduler::plan {
 namespace {

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/plan/async.h"
-#include "scheduler/plan/executables.h"
-#include "scheduler/plan/graph.h"
-#include "scheduler/recording.h"
+#include "drypod/scheduler/plan/async.h"
+#include "drypod/scheduler/plan/executables.h"
+#include "drypod/scheduler/plan/graph.h"
+#include "drypod/scheduler/recording.h"
 
 // The phases, for people.
 namespace drypod::scheduler::plan {

@@ -2,10 +2,10 @@
 #include <span>
 #include <utility>
 
-#include "scheduler/plan/collectives.h"
-#include "scheduler/plan/cost.h"
-#include "scheduler/plan/passes.h"
-#include "scheduler/plan/step_builder.h"
+#include "drypod/scheduler/plan/collectives.h"
+#include "drypod/scheduler/plan/cost.h"
+#include "drypod/scheduler/plan/passes.h"
+#include "drypod/scheduler/plan/step_builder.h"
 
 namespace drypod::scheduler::plan {
 namespace {

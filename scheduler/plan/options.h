@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "core/finding.h"
-#include "core/tensor.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/tensor/tensor.h"
 
 namespace drypod::scheduler {
 

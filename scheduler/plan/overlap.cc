@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "scheduler/plan/cost.h"
-#include "scheduler/plan/passes.h"
+#include "drypod/scheduler/plan/cost.h"
+#include "drypod/scheduler/plan/passes.h"
 
 namespace drypod::scheduler::plan {
 namespace {

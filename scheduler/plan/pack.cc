@@ -6,10 +6,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/report.h"
-#include "core/text.h"
-#include "scheduler/compiler.h"
-#include "scheduler/plan/passes.h"
+#include "drypod/core/base/text.h"
+#include "drypod/scheduler/plan/passes.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
 
 namespace drypod::scheduler::plan {
 namespace {

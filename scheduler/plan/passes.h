@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "core/program/program.h"
-#include "scheduler/plan/async.h"
-#include "scheduler/plan/executables.h"
-#include "scheduler/plan/graph.h"
-#include "scheduler/plan/options.h"
+#include "drypod/core/program/program.h"
+#include "drypod/scheduler/plan/async.h"
+#include "drypod/scheduler/plan/executables.h"
+#include "drypod/scheduler/plan/graph.h"
+#include "drypod/scheduler/plan/options.h"
 
 // The planner's passes, in order. Each throws InputError, naming the program's line.
 namespace drypod::scheduler::plan {

@@ -6,9 +6,9 @@
 #include <tuple>
 #include <utility>
 
-#include "scheduler/plan/cost.h"
-#include "scheduler/plan/inference.h"
-#include "scheduler/plan/passes.h"
+#include "drypod/scheduler/plan/cost.h"
+#include "drypod/scheduler/plan/inference.h"
+#include "drypod/scheduler/plan/passes.h"
 
 namespace drypod::scheduler::plan {
 namespace {

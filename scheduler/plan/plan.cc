@@ -1,18 +1,17 @@
-#include "scheduler/plan/plan.h"
+#include "drypod/scheduler/plan/plan.h"
 
 #include <fmt/format.h>
 
 #include <numeric>
 #include <utility>
 
-#include "core/placement.h"
-#include "core/report.h"
-#include "core/text.h"
-#include "scheduler/compiler.h"
-#include "scheduler/plan/listing.h"
-#include "scheduler/plan/passes.h"
-#include "scheduler/plan/record.h"
-#include "scheduler/plan/verify.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/pod/placement.h"
+#include "drypod/scheduler/plan/listing.h"
+#include "drypod/scheduler/plan/passes.h"
+#include "drypod/scheduler/plan/record.h"
+#include "drypod/scheduler/plan/verify.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
 
 namespace drypod::scheduler {
 namespace {

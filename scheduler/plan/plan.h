@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/program/program.h"
-#include "scheduler/cluster.h"
-#include "scheduler/plan/options.h"
+#include "drypod/core/program/program.h"
+#include "drypod/scheduler/cluster.h"
+#include "drypod/scheduler/plan/options.h"
 
 namespace drypod::scheduler {
 

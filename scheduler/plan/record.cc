@@ -1,4 +1,4 @@
-#include "scheduler/plan/record.h"
+#include "drypod/scheduler/plan/record.h"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/text.h"
-#include "devices/layouts/relayout.h"
-#include "scheduler/command_buffer.h"
-#include "scheduler/plan/elements.h"
+#include "drypod/core/base/text.h"
+#include "drypod/devices/layouts/relayout.h"
+#include "drypod/scheduler/command_buffer.h"
+#include "drypod/scheduler/plan/elements.h"
 
 namespace drypod::scheduler::plan {
 namespace {

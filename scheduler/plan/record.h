@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "scheduler/plan/async.h"
-#include "scheduler/plan/executables.h"
-#include "scheduler/plan/options.h"
-#include "scheduler/recording.h"
+#include "drypod/scheduler/plan/async.h"
+#include "drypod/scheduler/plan/executables.h"
+#include "drypod/scheduler/plan/options.h"
+#include "drypod/scheduler/recording.h"
 
 namespace drypod::scheduler::plan {
 

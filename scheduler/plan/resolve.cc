@@ -5,11 +5,11 @@
 #include <set>
 #include <utility>
 
-#include "core/npy.h"
-#include "core/text.h"
-#include "scheduler/plan/elements.h"
-#include "scheduler/plan/passes.h"
-#include "scheduler/plan/scope.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/tensor/npy.h"
+#include "drypod/scheduler/plan/elements.h"
+#include "drypod/scheduler/plan/passes.h"
+#include "drypod/scheduler/plan/scope.h"
 
 namespace drypod::scheduler::plan {
 namespace {

@@ -1,4 +1,4 @@
-#include "scheduler/plan/scope.h"
+#include "drypod/scheduler/plan/scope.h"
 
 #include <fmt/format.h>
 
@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
-#include "core/chip_list.h"
-#include "core/files.h"
-#include "core/proto/convert.h"
-#include "core/text.h"
+#include "drypod/core/base/files.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/core/pod/chip_list.h"
 
 namespace drypod::scheduler::plan {
 namespace {

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "core/program/contents.h"
-#include "scheduler/plan/graph.h"
-#include "scheduler/plan/options.h"
+#include "drypod/core/program/contents.h"
+#include "drypod/scheduler/plan/graph.h"
+#include "drypod/scheduler/plan/options.h"
 
 namespace drypod::scheduler::plan {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "core/text.h"
-#include "scheduler/plan/passes.h"
+#include "drypod/core/base/text.h"
+#include "drypod/scheduler/plan/passes.h"
 
 namespace drypod::scheduler::plan {
 namespace {

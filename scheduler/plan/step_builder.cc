@@ -1,8 +1,8 @@
-#include "scheduler/plan/step_builder.h"
+#include "drypod/scheduler/plan/step_builder.h"
 
 #include <algorithm>
 
-#include "scheduler/plan/cost.h"
+#include "drypod/scheduler/plan/cost.h"
 
 namespace drypod::scheduler::plan {
 namespace {

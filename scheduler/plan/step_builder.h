@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "scheduler/plan/async.h"
-#include "scheduler/plan/executables.h"
+#include "drypod/scheduler/plan/async.h"
+#include "drypod/scheduler/plan/executables.h"
 
 namespace drypod::scheduler::plan {
 

@@ -1,4 +1,4 @@
-#include "scheduler/plan/verify.h"
+#include "drypod/scheduler/plan/verify.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "scheduler/plan/async.h"
-#include "scheduler/plan/executables.h"
-#include "scheduler/plan/graph.h"
+#include "drypod/scheduler/plan/async.h"
+#include "drypod/scheduler/plan/executables.h"
+#include "drypod/scheduler/plan/graph.h"
 
 // What each phase promises the next. A program's faults have been refused before, so these throw
 // std::logic_error: the fault is the planner's.

@@ -1,10 +1,10 @@
-#include "scheduler/wire/codec.h"
+#include "drypod/scheduler/wire/codec.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "core/proto/convert.h"
-#include "scheduler/wire/fields.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/scheduler/wire/fields.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -47,7 +47,7 @@ struct Encoder {
     if (message.options.seed) out.set_seed(*message.options.seed);
     out.set_threads(message.threads);
     for (const std::string& chip : message.chips) out.add_chips(chip);
-    put_all(message.inline_devices, *out.mutable_inline_devices());
+    add_all(message.inline_devices, *out.mutable_inline_devices());
   }
   void operator()(const Load& message) const {
     const auto* const spec = std::get_if<KernelSpec>(&message.kernel);
@@ -78,7 +78,7 @@ struct Encoder {
     payload = put_bindings(message.bindings, out);
     out.set_execution(message.execution);
     out.set_is_traced(message.is_traced);
-    put_all(message.inline_devices, *out.mutable_inline_devices());
+    add_all(message.inline_devices, *out.mutable_inline_devices());
     out.set_is_doomed(message.is_doomed);
   }
   void operator()(const Transfer& message) const {
@@ -87,8 +87,8 @@ struct Encoder {
     payload = message.data;
   }
   void operator()(const Forward& message) const {
-    envelope.mutable_packet()->set_dispatch(message.dispatch);
-    put(message.packet, *envelope.mutable_packet());
+    envelope.mutable_forward()->set_dispatch(message.dispatch);
+    to_proto(message.packet, *envelope.mutable_forward()->mutable_packet());
     payload = message.packet.data;
   }
   void operator()(const Done& message) const {
@@ -98,14 +98,14 @@ struct Encoder {
   void operator()(const Idle& message) const {
     wire::Idle& out = *envelope.mutable_idle();
     out.set_dispatch(message.dispatch);
-    put_all(message.sent, *out.mutable_sent());
-    put_all(message.received, *out.mutable_received());
+    add_all(message.sent, *out.mutable_sent());
+    add_all(message.received, *out.mutable_received());
   }
   void operator()(const Retire& message) const { envelope.set_retire(message.dispatch); }
   void operator()(const Finished& message) const {
     wire::Finished& out = *envelope.mutable_finished();
     out.set_dispatch(message.dispatch);
-    put(message.outcome, *out.mutable_outcome());
+    to_proto(message.outcome, *out.mutable_outcome());
     out.set_is_doomed(message.is_doomed);
     out.set_trace(message.trace);
   }
@@ -143,7 +143,7 @@ struct Encoder {
     out.set_id(message.id);
     if (!message.failure) return;
     out.set_failure(static_cast<uint32_t>(message.failure->kind));
-    put(message.failure->errors, *out.mutable_errors());
+    findings_to_proto(message.failure->errors, *out.mutable_errors());
     out.set_reason(message.failure->reason);
   }
   void operator()(const Leave& message) const { envelope.set_leave(message.status); }
@@ -151,7 +151,7 @@ struct Encoder {
 
 Configure get_configure(const wire::Configure& in) {
   Configure message{in.pod(),
-                    {get_enum(in.checks(), CheckMode::kStrict)},
+                    {enum_from_proto(in.checks(), CheckMode::kStrict)},
                     in.threads(),
                     {in.chips().begin(), in.chips().end()},
                     {in.inline_devices().begin(), in.inline_devices().end()},
@@ -182,8 +182,8 @@ Submit get_submit(const wire::Submit& in, const Payload& data) {
   return message;
 }
 
-Forward get_forward(const wire::Packet& in, const Payload& data) {
-  Forward message{in.dispatch(), get(in)};
+Forward get_forward(const wire::Forward& in, const Payload& data) {
+  Forward message{in.dispatch(), devices::from_proto(in.packet())};
   message.packet.data = data;
   return message;
 }
@@ -208,8 +208,8 @@ Request get_request(const wire::Request& in) {
 
 Reply get_reply(const wire::Reply& in) {
   if (!in.has_failure()) return {in.id()};
-  return {in.id(),
-          Failure{get_enum(in.failure(), Failure::Kind::kCluster), get(in.errors()), in.reason()}};
+  return {in.id(), Failure{enum_from_proto(in.failure(), Failure::Kind::kCluster),
+                           findings_from_proto(in.errors()), in.reason()}};
 }
 
 Message get_message(const wire::Envelope& in, const Payload& data) {
@@ -232,8 +232,8 @@ Message get_message(const wire::Envelope& in, const Payload& data) {
       return get_submit(in.submit(), data);
     case wire::Envelope::kTransfer:
       return Transfer{in.transfer().sequence(), data, in.transfer().is_doomed()};
-    case wire::Envelope::kPacket:
-      return get_forward(in.packet(), data);
+    case wire::Envelope::kForward:
+      return get_forward(in.forward(), data);
     case wire::Envelope::kDone:
       return Done{in.done().sequence(), in.done().is_doomed()};
     case wire::Envelope::kIdle:
@@ -243,7 +243,7 @@ Message get_message(const wire::Envelope& in, const Payload& data) {
     case wire::Envelope::kRetire:
       return Retire{in.retire()};
     case wire::Envelope::kFinished:
-      return Finished{in.finished().dispatch(), get(in.finished().outcome()),
+      return Finished{in.finished().dispatch(), devices::from_proto(in.finished().outcome()),
                       in.finished().is_doomed(), in.finished().trace()};
     case wire::Envelope::kDownload:
       return Download{in.download().sequence(), in.download().slot(), data};

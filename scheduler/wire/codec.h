@@ -1,7 +1,7 @@
 #pragma once
 
-#include "scheduler/wire/messages.h"
-#include "transport/transport.h"
+#include "drypod/scheduler/wire/messages.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::scheduler {
 

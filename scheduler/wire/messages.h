@@ -7,12 +7,12 @@
 #include <variant>
 #include <vector>
 
-#include "core/ids.h"
-#include "core/payload.h"
-#include "core/versions.h"
-#include "devices/device.h"
-#include "scheduler/commands.h"
-#include "scheduler/failure.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/core/base/payload.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/scheduler/commands.h"
+#include "drypod/scheduler/failure.h"
 
 // The protocol. The coordinator sends kernels and command buffers once (Load, Record), and then one
 // Submit to each host of a submission, which answers with one Completed. Between those, workers
@@ -21,8 +21,6 @@
 //
 // Every command that is submitted has a sequence number: its submission's, plus its own number.
 namespace drypod::scheduler {
-
-inline constexpr HostId kCoordinatorHost = 0;
 
 // The coordinator's first message to each worker.
 struct Configure {
@@ -127,7 +125,7 @@ struct Retire {
 // Left out if a kernel that ran alone has nothing to report.
 struct Finished {
   DispatchId dispatch = 0;
-  checks::Outcome outcome;
+  devices::Outcome outcome;
   bool is_doomed = false;
   std::string trace;
 };

@@ -1,8 +1,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "core/proto/convert.h"
-#include "scheduler/wire/fields.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/scheduler/wire/fields.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -18,8 +18,8 @@ void put(const Span& span, wire::Span& out) {
   out.set_offset(span.offset);
   out.set_run(span.pattern ? span.pattern->run : span.size);
   if (!span.pattern) return;
-  put_all(span.pattern->counts, *out.mutable_counts());
-  put_all(span.pattern->strides, *out.mutable_strides());
+  add_all(span.pattern->counts, *out.mutable_counts());
+  add_all(span.pattern->strides, *out.mutable_strides());
 }
 
 Span get(const wire::Span& in) {
@@ -66,6 +66,7 @@ struct CommandWriter {
       wire::Command::Member& one = *added.add_members();
       one.set_chip(member.chip);
       one.set_kernel(member.kernel);
+      one.set_runtime_arguments(member.runtime_arguments);
       for (const Span& span : member.bindings) put(span, *one.add_bindings());
     }
   }
@@ -78,7 +79,7 @@ command::Dispatch get(const wire::Command::Dispatch& in) {
   require(!in.members().empty());
   command::Dispatch dispatch{{}, in.first_position(), in.execution()};
   for (const wire::Command::Member& member : in.members()) {
-    dispatch.members.push_back({member.chip(), member.kernel()});
+    dispatch.members.push_back({member.chip(), member.kernel(), {}, member.runtime_arguments()});
     for (const wire::Span& span : member.bindings()) {
       dispatch.members.back().bindings.push_back(get(span));
     }

@@ -1,9 +1,9 @@
-#include "scheduler/worker/host_device.h"
+#include "drypod/scheduler/worker/host_device.h"
 
 #include <stdexcept>
 #include <utility>
 
-#include "scheduler/run_queue.h"
+#include "drypod/scheduler/runtime/run_queue.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -33,7 +33,7 @@ void HostDevice::submit(Executor::Task work, Then then) {
   alarm_.notify_one();
 }
 
-checks::Outcome HostDevice::run(devices::Device& device, devices::Launch launch) {
+devices::Outcome HostDevice::run(devices::Device& device, devices::Launch launch) {
   LoneEnvironment environment(outbox_);
   const std::unique_ptr<devices::Run> run = device.start(std::move(launch), environment);
   RunQueue queue(*run, std::nullopt);

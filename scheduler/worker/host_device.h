@@ -9,9 +9,9 @@
 #include <string>
 #include <thread>
 
-#include "devices/device.h"
-#include "scheduler/executor.h"
-#include "scheduler/wire/messages.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/scheduler/runtime/executor.h"
+#include "drypod/scheduler/wire/messages.h"
 
 namespace drypod::scheduler {
 
@@ -29,7 +29,7 @@ class HostDevice {
   // piece of work at a time.
   void submit(Executor::Task work, Then then);
   // For `work` to call. Returns when the kernel can go no further, or the device is stopped.
-  checks::Outcome run(devices::Device& device, devices::Launch launch);
+  devices::Outcome run(devices::Device& device, devices::Launch launch);
   // Waits for work that has begun.
   void stop();
 

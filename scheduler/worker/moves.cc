@@ -1,4 +1,4 @@
-#include "scheduler/worker/moves.h"
+#include "drypod/scheduler/worker/moves.h"
 
 #include <algorithm>
 #include <cstring>

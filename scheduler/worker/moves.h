@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "core/payload.h"
-#include "core/region.h"
+#include "drypod/core/base/payload.h"
+#include "drypod/core/tensor/region.h"
 
 // What the commands that only move bytes do. A null pattern stands for all of its memory.
 namespace drypod::scheduler {

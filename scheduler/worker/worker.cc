@@ -1,11 +1,11 @@
-#include "scheduler/worker/worker.h"
+#include "drypod/scheduler/worker/worker.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "scheduler/worker/moves.h"
+#include "drypod/scheduler/worker/moves.h"
 
 namespace drypod::scheduler {
 namespace {

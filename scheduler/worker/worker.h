@@ -7,13 +7,13 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/pod.h"
-#include "scheduler/executor.h"
-#include "scheduler/hosting.h"
-#include "scheduler/worker/batch.h"
-#include "scheduler/worker/chore.h"
-#include "scheduler/worker/gangs.h"
-#include "scheduler/worker/host_device.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/scheduler/runtime/executor.h"
+#include "drypod/scheduler/runtime/hosting.h"
+#include "drypod/scheduler/runtime/pool_task.h"
+#include "drypod/scheduler/worker/dispatch_table.h"
+#include "drypod/scheduler/worker/host_device.h"
+#include "drypod/scheduler/worker/local_submission.h"
 
 namespace drypod::scheduler {
 

@@ -2,7 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
-#include "devices/checks/checker.h"
+#include "drypod/devices/checks/checker.h"
 #include "patterns.h"
 
 namespace drypod::checks::test {

@@ -10,10 +10,10 @@
 #include <random>
 #include <stdexcept>
 
-#include "core/program/builder.h"
-#include "devices/factory.h"
-#include "scheduler/command_buffer.h"
-#include "scheduler/plan/plan.h"
+#include "drypod/core/program/builder.h"
+#include "drypod/devices/factory.h"
+#include "drypod/scheduler/command_buffer.h"
+#include "drypod/scheduler/plan/plan.h"
 #include "test_cluster.h"
 
 namespace drypod::scheduler {

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <random>
 
-#include "core/element_type.h"
-#include "devices/simd/kernels.h"
-#include "devices/simd/matmul.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/simd/matmul.h"
 
 namespace drypod::simd {
 namespace {

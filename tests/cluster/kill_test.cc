@@ -14,10 +14,10 @@
 #include <numeric>
 #include <random>
 
-#include "core/error.h"
-#include "core/files.h"
-#include "scheduler/client.h"
-#include "transport/tcp/factory.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/files.h"
+#include "drypod/scheduler/client.h"
+#include "drypod/transport/tcp/factory.h"
 
 namespace drypod {
 namespace {

@@ -6,12 +6,13 @@
 #include <fstream>
 #include <random>
 
-#include "core/element_type.h"
-#include "core/error.h"
-#include "core/finding.h"
-#include "core/pod.h"
-#include "core/region.h"
-#include "core/report.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/findings/report.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/core/tensor/region.h"
 
 namespace drypod {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/placement.h"
+#include "drypod/core/pod/placement.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "core/program/program.h"
+#include "drypod/core/program/program.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,9 +7,9 @@
 #include <array>
 #include <filesystem>
 
-#include "core/program/builder.h"
-#include "core/program/upgrade.h"
-#include "core/versions.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/core/program/builder.h"
+#include "drypod/core/program/upgrade.h"
 
 namespace drypod::program {
 namespace {

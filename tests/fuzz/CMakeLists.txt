@@ -6,7 +6,7 @@ else()
   set(driver replay.cc)
 endif()
 add_library(drypod_fuzz OBJECT execution.cc fuzz.cc messages.cc ${driver})
-target_link_libraries(drypod_fuzz PUBLIC drypod_scheduler drypod_testing_kernels)
+target_link_libraries(drypod_fuzz PUBLIC drypod drypod_testing_kernels)
 target_link_options(drypod_fuzz INTERFACE ${driver_options})
 
 foreach(format elf mosaic npy program wire)

@@ -3,12 +3,12 @@
 
 #include <cstring>
 
-#include "core/error.h"
-#include "core/pod.h"
-#include "core/proto/convert.h"
-#include "core/proto/tile_image.pb.h"
-#include "devices/tile/compiler/linking.h"
-#include "devices/tile/factory.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/tile/compiler/linking.h"
+#include "drypod/devices/tile/factory.h"
 #include "execution.h"
 #include "messages.h"
 

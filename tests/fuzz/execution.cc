@@ -1,6 +1,6 @@
 #include "execution.h"
 
-#include "devices/checks/checker.h"
+#include "drypod/devices/checks/checker.h"
 
 namespace drypod::fuzz {
 namespace {
@@ -40,7 +40,7 @@ void execute(devices::Device& device, const std::shared_ptr<const devices::Execu
     }
   }
   if (is_moving) return;
-  checks::Outcome outcome = started->finish();
+  devices::Outcome outcome = started->finish();
   checks::DispatchLog log{.symbols = [&](ChipId) -> auto& { return kernel->debug_info(); }};
   checks::judge_alone(log, outcome);
 }

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "devices/device.h"
+#include "drypod/devices/interface/device.h"
 
 namespace drypod::fuzz {
 

@@ -6,11 +6,11 @@
 #include <map>
 #include <vector>
 
-#include "core/error.h"
-#include "core/pod.h"
-#include "core/proto/convert.h"
-#include "core/proto/text.h"
-#include "devices/megacore/factory.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/core/proto/text.h"
+#include "drypod/devices/megacore/factory.h"
 #include "execution.h"
 #include "fuzz.h"
 

@@ -1,7 +1,7 @@
 // A .npy file, read as the type that it gives and as some that NumPy lacks.
 
-#include "core/error.h"
-#include "core/npy.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/tensor/npy.h"
 #include "fuzz.h"
 
 namespace drypod::fuzz {

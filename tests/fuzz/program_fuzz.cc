@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/program/contents.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/program/contents.h"
+#include "drypod/scheduler/plan/plan.h"
+#include "drypod/transport/local/factory.h"
 #include "messages.h"
-#include "scheduler/plan/plan.h"
-#include "transport/local/factory.h"
 
 namespace drypod::fuzz {
 namespace {

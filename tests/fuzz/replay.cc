@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "core/files.h"
+#include "drypod/core/base/files.h"
 #include "fuzz.h"
 
 std::string drypod::fuzz::mutate_bytes(std::string input) { return input; }

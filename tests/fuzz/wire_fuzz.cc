@@ -6,16 +6,16 @@
 #include <mutex>
 #include <thread>
 
-#include "core/error.h"
-#include "core/program/builder.h"
-#include "core/proto/wire.pb.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/program/builder.h"
+#include "drypod/core/proto/wire.pb.h"
+#include "drypod/scheduler/client.h"
+#include "drypod/scheduler/plan/plan.h"
+#include "drypod/transport/common/loss.h"
+#include "drypod/transport/local/factory.h"
+#include "drypod/transport/tcp/frame_reader.h"
 #include "kernels.h"
 #include "messages.h"
-#include "scheduler/client.h"
-#include "scheduler/plan/plan.h"
-#include "transport/common/loss.h"
-#include "transport/local/factory.h"
-#include "transport/tcp/frame_reader.h"
 
 namespace drypod::fuzz {
 namespace {

@@ -5,4 +5,4 @@ set_tests_properties(installed_package_test PROPERTIES TIMEOUT 600)
 
 # This gives the linter the example's flags.
 add_executable(sum_rows EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/embedding/sum_rows.cc)
-target_link_libraries(sum_rows PRIVATE drypod_scheduler)
+target_link_libraries(sum_rows PRIVATE drypod)

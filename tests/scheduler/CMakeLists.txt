@@ -1,4 +1,4 @@
-drypod_test(scheduler_test USES drypod_scheduler drypod_testing_kernels
+drypod_test(scheduler_test USES drypod drypod_testing_kernels
             SOURCES cluster_test.cc conformance_test.cc parts_test.cc plan_test.cc
                     random_programs_test.cc)
 
@@ -6,4 +6,4 @@ drypod_mpi_test(scheduler_mpi_test scheduler_test 2 */mpi_*)
 
 add_executable(scheduler_bench EXCLUDE_FROM_ALL ../bench/scheduler_bench.cc)
 target_include_directories(scheduler_bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(scheduler_bench PRIVATE drypod_scheduler)
+target_link_libraries(scheduler_bench PRIVATE drypod)

@@ -1,6 +1,6 @@
 // Whole clusters in one process, over the in-process transport and over TCP.
 
-#include "scheduler/cluster.h"
+#include "drypod/scheduler/cluster.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 #include "kernels.h"
 #include "test_cluster.h"
 

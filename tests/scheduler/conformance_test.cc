@@ -9,14 +9,14 @@
 #include <numeric>
 #include <thread>
 
-#include "core/error.h"
-#include "devices/factory.h"
-#include "devices/megacore/library/writer.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/factory.h"
+#include "drypod/devices/megacore/library/writer.h"
+#include "drypod/scheduler/command_buffer.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
+#include "drypod/transport/mpi/factory.h"
 #include "kernels.h"
-#include "scheduler/command_buffer.h"
-#include "scheduler/compiler.h"
 #include "test_cluster.h"
-#include "transport/mpi/factory.h"
 
 namespace drypod::scheduler {
 namespace {

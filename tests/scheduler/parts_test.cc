@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "core/error.h"
-#include "scheduler/journal.h"
-#include "scheduler/wire/codec.h"
+#include "drypod/core/base/error.h"
+#include "drypod/scheduler/journal.h"
+#include "drypod/scheduler/wire/codec.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -26,7 +26,7 @@ TEST(CodecTest, APacketsDataStaysOutsideItsHeader) {
   EXPECT_EQ(encoded.payload.data(), data.data());
 
   const devices::Packet packet = std::get<Forward>(decode(encoded)).packet;
-  EXPECT_EQ(packet.semaphore, (checks::Address{{2, 0}, 7}));
+  EXPECT_EQ(packet.semaphore, (devices::Address{{2, 0}, 7}));
   EXPECT_EQ(packet.amount, -4);
   EXPECT_EQ(packet.undefined->site, 6);
   EXPECT_EQ(plane_of(*packet.destination, 1).region(), plane_of(target, 1).region());

@@ -1,6 +1,6 @@
 // What the planner's passes decide. random_programs_test.cc checks what their plans compute.
 
-#include "scheduler/plan/plan.h"
+#include "drypod/scheduler/plan/plan.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,10 +8,10 @@
 #include <numeric>
 #include <set>
 
-#include "core/program/builder.h"
-#include "scheduler/compiler.h"
-#include "scheduler/plan/passes.h"
-#include "scheduler/plan/verify.h"
+#include "drypod/core/program/builder.h"
+#include "drypod/scheduler/plan/passes.h"
+#include "drypod/scheduler/plan/verify.h"
+#include "drypod/scheduler/runtime/kernel_compiler.h"
 #include "test_cluster.h"
 
 namespace drypod::scheduler::plan {

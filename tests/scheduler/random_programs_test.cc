@@ -9,8 +9,8 @@
 #include <numeric>
 #include <random>
 
-#include "core/program/builder.h"
-#include "scheduler/plan/plan.h"
+#include "drypod/core/program/builder.h"
+#include "drypod/scheduler/plan/plan.h"
 #include "test_cluster.h"
 
 namespace drypod::scheduler {

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "scheduler/client.h"
-#include "scheduler/cluster.h"
-#include "transport/local/factory.h"
-#include "transport/tcp/factory.h"
+#include "drypod/scheduler/client.h"
+#include "drypod/scheduler/cluster.h"
+#include "drypod/transport/local/factory.h"
+#include "drypod/transport/tcp/factory.h"
 
 // Whole clusters in one process.
 namespace drypod::scheduler {

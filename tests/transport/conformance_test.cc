@@ -5,9 +5,9 @@
 #include <ctime>
 #include <thread>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/local/factory.h"
 #include "job.h"
-#include "transport/local/factory.h"
 
 namespace drypod::transport::test {
 namespace {

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 // Runs one test body on every host of a job, whether the hosts are threads or MPI ranks.
 namespace drypod::transport::test {

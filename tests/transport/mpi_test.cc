@@ -1,9 +1,9 @@
 #include <cstdlib>
 #include <optional>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/mpi/factory.h"
 #include "job.h"
-#include "transport/mpi/factory.h"
 
 namespace drypod::transport::test {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/tcp/factory.h"
+#include "drypod/transport/tcp/handshake.h"
 #include "job.h"
-#include "transport/tcp/factory.h"
-#include "transport/tcp/handshake.h"
 
 // What the tests of the TCP back end share.
 namespace drypod::transport::test {

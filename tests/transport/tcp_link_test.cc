@@ -1,9 +1,9 @@
 #include <system_error>
 
+#include "drypod/transport/common/frame.h"
+#include "drypod/transport/common/heartbeat.h"
+#include "drypod/transport/tcp/tcp_transport.h"
 #include "tcp_job.h"
-#include "transport/common/frame.h"
-#include "transport/common/heartbeat.h"
-#include "transport/tcp/tcp_transport.h"
 
 namespace drypod::transport::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

@@ -1,10 +1,10 @@
-#include "transport/common/frame.h"
+#include "drypod/transport/common/frame.h"
 
 #include <fmt/core.h>
 
 #include <new>
 
-#include "transport/common/little_endian.h"
+#include "drypod/transport/common/little_endian.h"
 
 namespace drypod::transport {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <stdexcept>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

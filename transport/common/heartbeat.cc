@@ -1,4 +1,4 @@
-#include "transport/common/heartbeat.h"
+#include "drypod/transport/common/heartbeat.h"
 
 #include <fmt/core.h>
 

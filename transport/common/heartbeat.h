@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "transport/common/signal.h"
+#include "drypod/transport/common/signal.h"
 
 namespace drypod::transport {
 

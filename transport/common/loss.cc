@@ -1,9 +1,9 @@
-#include "transport/common/loss.h"
+#include "drypod/transport/common/loss.h"
 
 #include <fmt/core.h>
 
-#include "transport/common/frame.h"
-#include "transport/common/little_endian.h"
+#include "drypod/transport/common/frame.h"
+#include "drypod/transport/common/little_endian.h"
 
 namespace drypod::transport {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

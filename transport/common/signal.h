@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "transport/common/deadline.h"
+#include "drypod/transport/common/deadline.h"
 
 namespace drypod::transport {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "transport/common/deadline.h"
-#include "transport/common/signal.h"
+#include "drypod/transport/common/deadline.h"
+#include "drypod/transport/common/signal.h"
 
 namespace drypod::transport {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

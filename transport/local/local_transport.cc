@@ -6,12 +6,12 @@
 #include <mutex>
 #include <utility>
 
-#include "core/error.h"
-#include "transport/common/backlog.h"
-#include "transport/common/signal.h"
-#include "transport/common/traffic_counter.h"
-#include "transport/common/turn.h"
-#include "transport/local/factory.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/common/backlog.h"
+#include "drypod/transport/common/signal.h"
+#include "drypod/transport/common/traffic_counter.h"
+#include "drypod/transport/common/turn.h"
+#include "drypod/transport/local/factory.h"
 
 namespace drypod::transport {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "transport/mpi/factory.h"
+#include "drypod/transport/mpi/factory.h"
 
 namespace drypod::transport {
 namespace {

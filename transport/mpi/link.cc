@@ -1,8 +1,8 @@
-#include "transport/mpi/link.h"
+#include "drypod/transport/mpi/link.h"
 
 #include <utility>
 
-#include "transport/common/traffic_counter.h"
+#include "drypod/transport/common/traffic_counter.h"
 
 namespace drypod::transport::mpi {
 namespace {

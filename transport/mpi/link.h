@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
-#include "transport/common/backlog.h"
-#include "transport/common/heartbeat.h"
-#include "transport/mpi/transfer.h"
+#include "drypod/transport/common/backlog.h"
+#include "drypod/transport/common/heartbeat.h"
+#include "drypod/transport/mpi/transfer.h"
 
 namespace drypod::transport::mpi {
 

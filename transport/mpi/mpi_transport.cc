@@ -10,14 +10,14 @@
 #include <utility>
 #include <vector>
 
-#include "transport/common/heartbeat.h"
-#include "transport/common/loss.h"
-#include "transport/common/signal.h"
-#include "transport/common/traffic_counter.h"
-#include "transport/common/turn.h"
-#include "transport/mpi/factory.h"
-#include "transport/mpi/link.h"
-#include "transport/mpi/world.h"
+#include "drypod/transport/common/heartbeat.h"
+#include "drypod/transport/common/loss.h"
+#include "drypod/transport/common/signal.h"
+#include "drypod/transport/common/traffic_counter.h"
+#include "drypod/transport/common/turn.h"
+#include "drypod/transport/mpi/factory.h"
+#include "drypod/transport/mpi/link.h"
+#include "drypod/transport/mpi/world.h"
 
 namespace drypod::transport {
 namespace mpi {

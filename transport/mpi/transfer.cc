@@ -1,9 +1,9 @@
-#include "transport/mpi/transfer.h"
+#include "drypod/transport/mpi/transfer.h"
 
 #include <algorithm>
 #include <tuple>
 
-#include "transport/common/traffic_counter.h"
+#include "drypod/transport/common/traffic_counter.h"
 
 namespace drypod::transport::mpi {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "transport/common/frame.h"
+#include "drypod/transport/common/frame.h"
 
 namespace drypod::transport::mpi {
 

@@ -1,5 +1,5 @@
-#include "core/error.h"
-#include "transport/mpi/factory.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/mpi/factory.h"
 
 namespace drypod::transport {
 

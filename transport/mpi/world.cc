@@ -1,13 +1,13 @@
-#include "transport/mpi/world.h"
+#include "drypod/transport/mpi/world.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <cstdlib>
 
-#include "core/error.h"
-#include "transport/common/short_text.h"
-#include "transport/mpi/factory.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/common/short_text.h"
+#include "drypod/transport/mpi/factory.h"
 
 namespace drypod::transport::mpi {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ids.h"
+#include "drypod/core/base/ids.h"
 
 namespace drypod::transport::mpi {
 

@@ -1,4 +1,4 @@
-#include "transport/tcp/address.h"
+#include "drypod/transport/tcp/address.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -10,7 +10,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::transport::tcp {
 namespace {

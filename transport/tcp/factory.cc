@@ -1,4 +1,4 @@
-#include "transport/tcp/factory.h"
+#include "drypod/transport/tcp/factory.h"
 
 #include <fmt/format.h>
 #include <openssl/rand.h>
@@ -6,9 +6,9 @@
 #include <array>
 #include <thread>
 
-#include "core/error.h"
-#include "transport/tcp/handshake.h"
-#include "transport/tcp/tcp_transport.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/tcp/handshake.h"
+#include "drypod/transport/tcp/tcp_transport.h"
 
 namespace drypod::transport {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "transport/transport.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport {
 

@@ -1,4 +1,4 @@
-#include "transport/tcp/frame_reader.h"
+#include "drypod/transport/tcp/frame_reader.h"
 
 #include <algorithm>
 #include <cstring>

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "transport/common/frame.h"
+#include "drypod/transport/common/frame.h"
 
 namespace drypod::transport::tcp {
 

@@ -1,4 +1,4 @@
-#include "transport/tcp/frame_writer.h"
+#include "drypod/transport/tcp/frame_writer.h"
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "transport/common/traffic_counter.h"
+#include "drypod/transport/common/traffic_counter.h"
 
 namespace drypod::transport::tcp {
 

@@ -4,9 +4,9 @@
 #include <deque>
 #include <mutex>
 
-#include "transport/common/backlog.h"
-#include "transport/common/frame.h"
-#include "transport/tcp/stream.h"
+#include "drypod/transport/common/backlog.h"
+#include "drypod/transport/common/frame.h"
+#include "drypod/transport/tcp/stream.h"
 
 namespace drypod::transport::tcp {
 

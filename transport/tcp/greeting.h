@@ -4,9 +4,9 @@
 #include <span>
 #include <type_traits>
 
-#include "core/ids.h"
-#include "core/versions.h"
-#include "transport/common/short_text.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/transport/common/short_text.h"
 
 namespace drypod::transport::tcp {
 

@@ -1,4 +1,4 @@
-#include "transport/tcp/handshake.h"
+#include "drypod/transport/tcp/handshake.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <random>
 #include <utility>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::transport::tcp {
 namespace {

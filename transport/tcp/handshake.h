@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/ids.h"
-#include "transport/tcp/lobby.h"
+#include "drypod/core/base/ids.h"
+#include "drypod/transport/tcp/lobby.h"
 
 namespace drypod::transport::tcp {
 

@@ -1,4 +1,4 @@
-#include "transport/tcp/lobby.h"
+#include "drypod/transport/tcp/lobby.h"
 
 #include <utility>
 #include <vector>

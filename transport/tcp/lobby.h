@@ -4,8 +4,8 @@
 #include <deque>
 #include <optional>
 
-#include "transport/tcp/greeting.h"
-#include "transport/tcp/stream.h"
+#include "drypod/transport/tcp/greeting.h"
+#include "drypod/transport/tcp/stream.h"
 
 namespace drypod::transport::tcp {
 

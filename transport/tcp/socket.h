@@ -8,8 +8,8 @@
 #include <span>
 #include <utility>
 
-#include "transport/common/deadline.h"
-#include "transport/tcp/address.h"
+#include "drypod/transport/common/deadline.h"
+#include "drypod/transport/tcp/address.h"
 
 namespace drypod::transport::tcp {
 

@@ -1,7 +1,7 @@
 // All use of OpenSSL's TLS. Asio's own TLS stream would let only the event loop write, and copies
 // every byte twice more.
 
-#include "transport/tcp/stream.h"
+#include "drypod/transport/tcp/stream.h"
 
 #include <openssl/err.h>
 #include <openssl/sha.h>
@@ -14,7 +14,7 @@
 #include <mutex>
 #include <utility>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::transport::tcp {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "transport/tcp/socket.h"
+#include "drypod/transport/tcp/socket.h"
 
 namespace drypod::transport::tcp {
 

@@ -1,6 +1,6 @@
 // The event loop and its links. Asio is slow to compile, so no other file includes it.
 
-#include "transport/tcp/tcp_transport.h"
+#include "drypod/transport/tcp/tcp_transport.h"
 
 #include <fmt/core.h>
 
@@ -14,13 +14,13 @@
 #include <utility>
 #include <vector>
 
-#include "core/error.h"
-#include "transport/common/heartbeat.h"
-#include "transport/common/loss.h"
-#include "transport/common/traffic_counter.h"
-#include "transport/common/turn.h"
-#include "transport/tcp/frame_reader.h"
-#include "transport/tcp/frame_writer.h"
+#include "drypod/core/base/error.h"
+#include "drypod/transport/common/heartbeat.h"
+#include "drypod/transport/common/loss.h"
+#include "drypod/transport/common/traffic_counter.h"
+#include "drypod/transport/common/turn.h"
+#include "drypod/transport/tcp/frame_reader.h"
+#include "drypod/transport/tcp/frame_writer.h"
 
 namespace drypod::transport::tcp {
 namespace {

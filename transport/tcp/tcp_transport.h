@@ -3,8 +3,8 @@
 #include <chrono>
 #include <memory>
 
-#include "transport/tcp/handshake.h"
-#include "transport/transport.h"
+#include "drypod/transport/tcp/handshake.h"
+#include "drypod/transport/transport.h"
 
 namespace drypod::transport::tcp {
 

@@ -1,4 +1,4 @@
-#include "devices/megacore/compiler/address.h"
+#include "drypod/devices/megacore/compiler/address.h"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "devices/megacore/compiler/builder.h"
-#include "devices/megacore/machine/registers.h"
+#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/tensorcore/registers.h"
 
 namespace drypod::megacore {
 

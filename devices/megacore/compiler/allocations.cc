@@ -1,8 +1,8 @@
-#include "devices/megacore/compiler/allocations.h"
+#include "drypod/devices/megacore/compiler/allocations.h"
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::megacore {
 namespace {
@@ -36,7 +36,7 @@ bool is_contiguous(const Dims& block, const Dims& array) {
 Allocations::Allocations(Program& program) : program_(program) {
   add_semaphores(
       "the barrier semaphore", {},
-      program.kernel.collective_id ? checks::Lifetime::kExecution : checks::Lifetime::kKernel);
+      program.kernel.collective_id ? devices::Lifetime::kExecution : devices::Lifetime::kKernel);
 }
 
 int32_t Allocations::add_binding(std::string name, ElementType type, const Dims& shape,
@@ -61,7 +61,7 @@ int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type, int 
 }
 
 int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
-                                    checks::Lifetime lifetime) {
+                                    devices::Lifetime lifetime) {
   require_static(name, type.shape);
   const int32_t first = program_.debug.semaphore_count();
   if (first + type.shape.product() > INT32_MAX) throw InputError(name + " is absurdly large");
@@ -73,14 +73,14 @@ int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
 }
 
 void Allocations::finish() {
-  std::vector<checks::BufferInfo>& buffers = program_.debug.buffers;
+  std::vector<devices::BufferInfo>& buffers = program_.debug.buffers;
   for (const auto& [buffer, semaphores] : dmas_) {
     buffers[buffer].moved = true;
     buffers[buffer].exposed |= program_.debug.semaphores[semaphores].shared;
   }
   for (Window& window : program_.windows) {
-    const checks::BufferInfo& block = buffers[window.buffer];
-    checks::BufferInfo& array = buffers[window.array];
+    const devices::BufferInfo& block = buffers[window.buffer];
+    devices::BufferInfo& array = buffers[window.array];
     const bool is_aliased =
         program_.kernel.aliases.contains(*program_.placements[window.array].binding);
     array.written |= window.is_written_back;

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "devices/megacore/machine/program.h"
+#include "drypod/devices/megacore/chip/program.h"
 
 namespace drypod::megacore {
 
@@ -19,7 +19,7 @@ class Allocations {
   int32_t add_binding(std::string name, ElementType type, const Dims& shape, int binding);
   // `copies` is how many the hardware holds.
   int32_t add_buffer(std::string name, const mosaic::Type& type, int copies = 1);
-  int32_t add_semaphores(std::string name, const mosaic::Type& type, checks::Lifetime lifetime);
+  int32_t add_semaphores(std::string name, const mosaic::Type& type, devices::Lifetime lifetime);
 
   // What is added between these is given back, as far as the budgets go.
   Program::Needs enter_scope() const { return in_use_; }

@@ -1,14 +1,14 @@
-#include "devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/builder.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
-#include "devices/megacore/compiler/chain.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/machine/core.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/megacore/compiler/chain.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -181,14 +181,14 @@ int32_t Builder::allocation_of(const Register& ref) const {
   return allocation_of_.at(lifetimes_.root(ref.id));
 }
 
-checks::BufferInfo& Builder::buffer_of(const Register& ref) {
+devices::BufferInfo& Builder::buffer_of(const Register& ref) {
   const int32_t buffer = allocation_of(ref);
   require(types_[lifetimes_.root(ref.id)].space != mosaic::Space::kSemaphores,
           "it uses a semaphore as data");
   return program_.debug.buffers[buffer];
 }
 
-checks::SemaphoreInfo& Builder::semaphores_of(const Register& ref) {
+devices::SemaphoreInfo& Builder::semaphores_of(const Register& ref) {
   const int32_t array = allocation_of(ref);
   require(types_[lifetimes_.root(ref.id)].space == mosaic::Space::kSemaphores,
           "it uses data as a semaphore");

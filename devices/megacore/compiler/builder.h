@@ -8,11 +8,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/megacore/compiler/allocations.h"
-#include "devices/megacore/compiler/lifetimes.h"
-#include "devices/megacore/compiler/planner.h"
-#include "devices/megacore/compiler/stretches.h"
-#include "devices/megacore/machine/program.h"
+#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/compiler/allocations.h"
+#include "drypod/devices/megacore/compiler/lifetimes.h"
+#include "drypod/devices/megacore/compiler/planner.h"
+#include "drypod/devices/megacore/compiler/stretches.h"
 
 namespace drypod::megacore {
 
@@ -82,8 +82,8 @@ class Builder {
 
   // What a reference refers to a part of.
   int32_t allocation_of(const Register& ref) const;
-  checks::BufferInfo& buffer_of(const Register& ref);
-  checks::SemaphoreInfo& semaphores_of(const Register& ref);
+  devices::BufferInfo& buffer_of(const Register& ref);
+  devices::SemaphoreInfo& semaphores_of(const Register& ref);
   bool is_constant(const Register& value) const;
   bool is_zero_constant(const Register& value) const;
 

@@ -1,11 +1,11 @@
-#include "devices/megacore/compiler/chain.h"
+#include "drypod/devices/megacore/compiler/chain.h"
 
 #include <algorithm>
 #include <array>
 #include <span>
 #include <utility>
 
-#include "devices/megacore/machine/core.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {

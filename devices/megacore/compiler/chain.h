@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "devices/megacore/compiler/address.h"
-#include "devices/simd/kernels.h"
+#include "drypod/devices/megacore/compiler/address.h"
+#include "drypod/devices/simd/kernels.h"
 
 namespace drypod::megacore {
 

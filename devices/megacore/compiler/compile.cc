@@ -1,16 +1,16 @@
-#include "devices/megacore/compiler/compile.h"
+#include "drypod/devices/megacore/compiler/compile.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
-#include "devices/megacore/compiler/builder.h"
-#include "devices/megacore/compiler/signature.h"
-#include "devices/megacore/machine/core.h"
-#include "devices/megacore/mosaic/import.h"
-#include "devices/megacore/mosaic/upgrade.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/signature.h"
+#include "drypod/devices/megacore/mosaic/import.h"
+#include "drypod/devices/megacore/mosaic/upgrade.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {

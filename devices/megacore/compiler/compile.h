@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/kernel_spec.h"
-#include "devices/megacore/machine/program.h"
+#include "drypod/core/kernel/kernel_spec.h"
+#include "drypod/devices/megacore/chip/program.h"
 
 namespace drypod::megacore {
 

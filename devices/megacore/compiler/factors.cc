@@ -1,8 +1,8 @@
-#include "devices/megacore/compiler/factors.h"
+#include "drypod/devices/megacore/compiler/factors.h"
 
 #include <algorithm>
 
-#include "devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/formula.h"
 
 namespace drypod::megacore {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/builder.h"
 
 // What the ops that multiply on the matrix unit share.
 namespace drypod::megacore {

@@ -1,14 +1,14 @@
-#include "devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/formula.h"
 
 #include <algorithm>
 #include <array>
 #include <functional>
 #include <utility>
 
-#include "devices/megacore/compiler/chain.h"
-#include "devices/megacore/compiler/simplify.h"
-#include "devices/megacore/compiler/taint_rules.h"
-#include "devices/megacore/machine/core.h"
+#include "drypod/devices/megacore/compiler/chain.h"
+#include "drypod/devices/megacore/compiler/simplify.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {

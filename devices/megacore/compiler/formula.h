@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "devices/megacore/compiler/builder.h"
-#include "devices/simd/kernels.h"
+#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/simd/kernels.h"
 
 namespace drypod::megacore {
 

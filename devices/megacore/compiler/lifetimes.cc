@@ -1,11 +1,11 @@
-#include "devices/megacore/compiler/lifetimes.h"
+#include "drypod/devices/megacore/compiler/lifetimes.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "core/error.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/simplify.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/simplify.h"
 
 namespace drypod::megacore {
 

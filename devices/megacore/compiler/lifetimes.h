@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/megacore/mosaic/ir.h"
+#include "drypod/devices/megacore/mosaic/ir.h"
 
 namespace drypod::megacore {
 

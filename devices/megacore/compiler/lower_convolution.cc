@@ -5,12 +5,12 @@
 #include <iterator>
 #include <numeric>
 
-#include "devices/megacore/compiler/factors.h"
-#include "devices/megacore/compiler/formula.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/taint_rules.h"
-#include "devices/megacore/machine/core.h"
-#include "devices/simd/matmul.h"
+#include "drypod/devices/megacore/compiler/factors.h"
+#include "drypod/devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/simd/matmul.h"
 
 namespace drypod::megacore {
 namespace {

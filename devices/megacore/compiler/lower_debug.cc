@@ -5,11 +5,11 @@
 #include <bit>
 #include <cctype>
 
-#include "devices/megacore/compiler/builder.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/taint_rules.h"
-#include "devices/megacore/machine/core.h"
-#include "devices/simd/kernels.h"
+#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/simd/kernels.h"
 
 namespace drypod::megacore {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "devices/megacore/compiler/formula.h"
-#include "devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/rules.h"
 
 namespace drypod::megacore {
 namespace {

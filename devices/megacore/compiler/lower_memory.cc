@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "devices/megacore/compiler/address.h"
-#include "devices/megacore/compiler/formula.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/taint_rules.h"
-#include "devices/megacore/machine/core.h"
+#include "drypod/devices/megacore/compiler/address.h"
+#include "drypod/devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "devices/megacore/compiler/builder.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/taint_rules.h"
-#include "devices/megacore/machine/core.h"
+#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -62,7 +62,7 @@ void lower_sem_alloc(Builder& builder) {
   require(type.space == mosaic::Space::kSemaphores, "it allocates data");
   builder.define_ref(builder.op().results[0], builder.allocations().add_semaphores(
                                                   name_of_allocation(builder, "a scoped semaphore"),
-                                                  type, checks::Lifetime::kKernel));
+                                                  type, devices::Lifetime::kKernel));
 }
 
 void lower_sem_barrier(Builder& builder) {

@@ -1,9 +1,9 @@
 // Semaphores and DMAs.
 
-#include "devices/megacore/compiler/builder.h"
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/taint_rules.h"
-#include "devices/megacore/machine/core.h"
+#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {

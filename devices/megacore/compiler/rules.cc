@@ -1,4 +1,4 @@
-#include "devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/rules.h"
 
 namespace drypod::megacore {
 

@@ -1,4 +1,4 @@
-#include "devices/megacore/compiler/signature.h"
+#include "drypod/devices/megacore/compiler/signature.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <iterator>
 #include <map>
 
-#include "devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/builder.h"
 
 namespace drypod::megacore {
 namespace {
@@ -99,7 +99,7 @@ class Binder {
         bind_array(argument, position, bounds + position);
       } else if (type.space == Space::kSemaphores) {
         step_.refs.emplace_back(argument, allocations_.add_semaphores(name_of(position), type,
-                                                                      checks::Lifetime::kKernel));
+                                                                      devices::Lifetime::kKernel));
       } else {
         step_.refs.emplace_back(argument, allocations_.add_buffer(name_of(position), type));
       }
@@ -178,7 +178,7 @@ class Binder {
   }
 
   int32_t add_handles(const std::string& name, const Type& type, int binding, bool is_new) {
-    const int32_t array = allocations_.add_semaphores(name, type, checks::Lifetime::kHandle);
+    const int32_t array = allocations_.add_semaphores(name, type, devices::Lifetime::kHandle);
     program_.handles.push_back({binding, program_.debug.semaphores[array].first, is_new});
     return array;
   }

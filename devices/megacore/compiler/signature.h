@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "devices/megacore/compiler/allocations.h"
-#include "devices/megacore/compiler/simplify.h"
-#include "devices/megacore/machine/program.h"
+#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/compiler/allocations.h"
+#include "drypod/devices/megacore/compiler/simplify.h"
 
 namespace drypod::megacore {
 

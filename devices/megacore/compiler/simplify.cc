@@ -1,10 +1,10 @@
-#include "devices/megacore/compiler/simplify.h"
+#include "drypod/devices/megacore/compiler/simplify.h"
 
 #include <algorithm>
 #include <ranges>
 #include <span>
 
-#include "devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/rules.h"
 
 namespace drypod::megacore {
 namespace {

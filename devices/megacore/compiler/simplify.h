@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/megacore/mosaic/ir.h"
+#include "drypod/devices/megacore/mosaic/ir.h"
 
 namespace drypod::megacore {
 

@@ -1,12 +1,12 @@
-#include "devices/megacore/compiler/stretches.h"
+#include "drypod/devices/megacore/compiler/stretches.h"
 
 #include <algorithm>
 #include <map>
 #include <string_view>
 #include <utility>
 
-#include "devices/megacore/compiler/rules.h"
-#include "devices/megacore/compiler/signature.h"
+#include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/signature.h"
 
 namespace drypod::megacore {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/megacore/machine/program.h"
+#include "drypod/devices/megacore/chip/program.h"
 
 namespace drypod::megacore {
 

@@ -1,10 +1,10 @@
-#include "devices/megacore/compiler/taint_rules.h"
+#include "drypod/devices/megacore/compiler/taint_rules.h"
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "devices/megacore/machine/core.h"
+#include "drypod/devices/megacore/tensorcore/core.h"
 
 namespace drypod::megacore {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "devices/megacore/machine/program.h"
-#include "devices/megacore/machine/registers.h"
+#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/tensorcore/registers.h"
 
 // The ways in which ops pass on what is undefined. Each makes an instruction's `track`.
 namespace drypod::megacore {

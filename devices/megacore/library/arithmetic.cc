@@ -6,8 +6,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "devices/megacore/library/kernels.h"
-#include "devices/megacore/library/writer.h"
+#include "drypod/devices/megacore/library/kernels.h"
+#include "drypod/devices/megacore/library/writer.h"
 
 namespace drypod::megacore {
 namespace {

@@ -1,8 +1,8 @@
 // Built-in kernels that only move data. Each chip sends straight to those that need its part, after
 // the barrier that every communicating kernel starts with.
 
-#include "devices/megacore/library/kernels.h"
-#include "devices/megacore/library/writer.h"
+#include "drypod/devices/megacore/library/kernels.h"
+#include "drypod/devices/megacore/library/writer.h"
 
 namespace drypod::megacore {
 namespace {

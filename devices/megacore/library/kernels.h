@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "devices/target.h"
+#include "drypod/devices/interface/target.h"
 
 // The Mosaic text of the built-in kernels. No array is empty.
 namespace drypod::megacore {

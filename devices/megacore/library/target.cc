@@ -1,13 +1,13 @@
-#include "devices/megacore/library/target.h"
+#include "drypod/devices/megacore/library/target.h"
 
 #include <fmt/format.h>
 
 #include <charconv>
 #include <utility>
 
-#include "core/error.h"
-#include "devices/megacore/library/kernels.h"
-#include "devices/megacore/library/writer.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/megacore/library/kernels.h"
+#include "drypod/devices/megacore/library/writer.h"
 
 namespace drypod::megacore {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "devices/target.h"
+#include "drypod/devices/interface/target.h"
 
 namespace drypod::megacore {
 

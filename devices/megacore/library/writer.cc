@@ -1,4 +1,4 @@
-#include "devices/megacore/library/writer.h"
+#include "drypod/devices/megacore/library/writer.h"
 
 #include <fmt/format.h>
 

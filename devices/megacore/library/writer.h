@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/dims.h"
-#include "core/element_type.h"
+#include "drypod/core/tensor/dims.h"
+#include "drypod/core/tensor/element_type.h"
 
 namespace drypod::megacore {
 

@@ -1,4 +1,4 @@
-#include "devices/megacore/mosaic/bytecode.h"
+#include "drypod/devices/megacore/mosaic/bytecode.h"
 
 #include <llvm/Support/raw_ostream.h>
 #include <mlir/Bytecode/BytecodeImplementation.h>
@@ -7,9 +7,9 @@
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/Operation.h>
 
-#include "core/error.h"
-#include "devices/megacore/mosaic/isolation.h"
-#include "devices/megacore/mosaic/parsed.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/megacore/mosaic/isolation.h"
+#include "drypod/devices/megacore/mosaic/parsed.h"
 
 namespace drypod::megacore::mosaic {
 namespace {

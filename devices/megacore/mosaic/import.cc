@@ -1,4 +1,4 @@
-#include "devices/megacore/mosaic/import.h"
+#include "drypod/devices/megacore/mosaic/import.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/Support/raw_ostream.h>
@@ -10,10 +10,10 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/error.h"
-#include "devices/megacore/mosaic/bytecode.h"
-#include "devices/megacore/mosaic/parsed.h"
-#include "devices/megacore/mosaic/screen.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/megacore/mosaic/bytecode.h"
+#include "drypod/devices/megacore/mosaic/parsed.h"
+#include "drypod/devices/megacore/mosaic/screen.h"
 
 namespace drypod::megacore::mosaic {
 namespace {

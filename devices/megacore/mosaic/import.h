@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "devices/megacore/mosaic/ir.h"
+#include "drypod/devices/megacore/mosaic/ir.h"
 
 namespace drypod::megacore::mosaic {
 

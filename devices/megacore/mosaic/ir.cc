@@ -1,11 +1,11 @@
-#include "devices/megacore/mosaic/ir.h"
+#include "drypod/devices/megacore/mosaic/ir.h"
 
 #include <fmt/format.h>
 
 #include <charconv>
 #include <numeric>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::megacore::mosaic {
 

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/dims.h"
-#include "core/element_type.h"
-#include "core/finding.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/tensor/dims.h"
+#include "drypod/core/tensor/element_type.h"
 
 // A Mosaic module as plain data, so that only the importer needs MLIR.
 namespace drypod::megacore::mosaic {

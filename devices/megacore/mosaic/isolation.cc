@@ -1,4 +1,4 @@
-#include "devices/megacore/mosaic/isolation.h"
+#include "drypod/devices/megacore/mosaic/isolation.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -16,7 +16,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::megacore::mosaic {
 namespace {

@@ -1,4 +1,4 @@
-#include "devices/megacore/mosaic/parsed.h"
+#include "drypod/devices/megacore/mosaic/parsed.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
@@ -8,7 +8,7 @@
 #include <mlir/IR/Operation.h>
 #include <mlir/Parser/Parser.h>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::megacore::mosaic {
 namespace {

@@ -1,9 +1,9 @@
-#include "devices/megacore/mosaic/screen.h"
+#include "drypod/devices/megacore/mosaic/screen.h"
 
 #include <algorithm>
 #include <string>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::megacore::mosaic {
 namespace {

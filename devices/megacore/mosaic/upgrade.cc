@@ -1,10 +1,10 @@
-#include "devices/megacore/mosaic/upgrade.h"
+#include "drypod/devices/megacore/mosaic/upgrade.h"
 
 #include <fmt/format.h>
 
 #include <array>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::megacore::mosaic {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/megacore/mosaic/ir.h"
+#include "drypod/devices/megacore/mosaic/ir.h"
 
 namespace drypod::megacore::mosaic {
 

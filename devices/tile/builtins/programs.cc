@@ -1,11 +1,11 @@
-#include "devices/tile/builtins/programs.h"
+#include "drypod/devices/tile/builtins/programs.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
-#include "devices/tile/format.h"
+#include "drypod/devices/tile/hardware/format.h"
 
 namespace drypod::tile {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "devices/target.h"
-#include "devices/tile/geometry.h"
+#include "drypod/devices/interface/target.h"
+#include "drypod/devices/tile/hardware/geometry.h"
 
 namespace drypod::tile {
 

@@ -1,4 +1,4 @@
-#include "devices/tile/compiler/compiler.h"
+#include "drypod/devices/tile/compiler/compiler.h"
 
 #include <fmt/format.h>
 #include <openssl/sha.h>
@@ -10,10 +10,10 @@
 #include <exception>
 #include <thread>
 
-#include "core/error.h"
-#include "core/files.h"
-#include "devices/tile/compiler/headers.h"
-#include "devices/tile/compiler/linking.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/files.h"
+#include "drypod/devices/tile/compiler/headers.h"
+#include "drypod/devices/tile/compiler/linking.h"
 
 namespace drypod::tile {
 namespace {

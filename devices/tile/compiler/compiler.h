@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "core/proto/tile_image.pb.h"
-#include "devices/tile/compiler/source.h"
-#include "devices/tile/compiler/toolchain.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/tile/compiler/source.h"
+#include "drypod/devices/tile/compiler/toolchain.h"
 
 namespace drypod::tile {
 

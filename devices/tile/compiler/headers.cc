@@ -1,4 +1,4 @@
-#include "devices/tile/compiler/headers.h"
+#include "drypod/devices/tile/compiler/headers.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::tile {
 namespace {

@@ -1,11 +1,11 @@
-#include "devices/tile/compiler/linking.h"
+#include "drypod/devices/tile/compiler/linking.h"
 
 #include <elf.h>
 #include <fmt/format.h>
 
-#include "core/error.h"
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/c_library.h"
+#include "drypod/core/base/error.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/hardware/c_library.h"
 
 namespace drypod::tile {
 namespace {

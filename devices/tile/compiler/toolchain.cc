@@ -1,4 +1,4 @@
-#include "devices/tile/compiler/toolchain.h"
+#include "drypod/devices/tile/compiler/toolchain.h"
 
 #include <fmt/format.h>
 
@@ -8,12 +8,13 @@
 #include <set>
 #include <sstream>
 
-#include "core/error.h"
-#include "core/files.h"
-#include "core/text.h"
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/compiler/headers.h"
-#include "devices/tile/compiler/linking.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/files.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/compiler/headers.h"
+#include "drypod/devices/tile/compiler/linking.h"
 
 namespace drypod::tile {
 namespace {

@@ -1,4 +1,4 @@
-#include "devices/tile/compiler/tools.h"
+#include "drypod/devices/tile/compiler/tools.h"
 
 #include <fmt/format.h>
 #include <spawn.h>
@@ -11,8 +11,8 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "core/error.h"
-#include "core/text.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::tile {
 namespace {

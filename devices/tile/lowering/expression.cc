@@ -1,4 +1,4 @@
-#include "devices/tile/lowering/expression.h"
+#include "drypod/devices/tile/lowering/expression.h"
 
 #include <fmt/format.h>
 
@@ -10,8 +10,8 @@
 #include <string>
 #include <utility>
 
-#include "core/error.h"
-#include "core/text.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::tile {
 namespace {

@@ -1,10 +1,10 @@
-#include "devices/tile/lowering/kernel.h"
+#include "drypod/devices/tile/lowering/kernel.h"
 
 #include <algorithm>
 
-#include "core/files.h"
-#include "core/text.h"
-#include "devices/tile/lowering/prelude.h"
+#include "drypod/core/base/files.h"
+#include "drypod/core/base/text.h"
+#include "drypod/devices/tile/lowering/prelude.h"
 
 namespace drypod::tile {
 namespace {

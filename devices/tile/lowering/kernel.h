@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/proto/tile_image.pb.h"
-#include "devices/tile/compiler/source.h"
-#include "devices/tile/lowering/scope.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/tile/compiler/source.h"
+#include "drypod/devices/tile/lowering/scope.h"
 
 namespace drypod::tile {
 

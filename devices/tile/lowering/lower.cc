@@ -1,13 +1,13 @@
-#include "devices/tile/lowering/lower.h"
+#include "drypod/devices/tile/lowering/lower.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
-#include "core/text.h"
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/lowering/kernel.h"
-#include "devices/tile/lowering/memory.h"
+#include "drypod/core/base/text.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/lowering/kernel.h"
+#include "drypod/devices/tile/lowering/memory.h"
 
 namespace drypod::tile {
 namespace {

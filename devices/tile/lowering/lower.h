@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "core/kernel_spec.h"
-#include "core/proto/tile.pb.h"
-#include "devices/tile/compiler/compiler.h"
-#include "devices/tile/geometry.h"
+#include "drypod/core/kernel/kernel_spec.h"
+#include "drypod/core/proto/tile.pb.h"
+#include "drypod/devices/tile/compiler/compiler.h"
+#include "drypod/devices/tile/hardware/geometry.h"
 
 namespace drypod::tile {
 

@@ -1,13 +1,12 @@
-#include "devices/tile/lowering/memory.h"
+#include "drypod/devices/tile/lowering/memory.h"
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <set>
 
-#include "core/report.h"
-#include "core/text.h"
-#include "devices/tile/api/drypod/abi.h"
+#include "drypod/core/base/text.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
 
 namespace drypod::tile {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "core/kernel_spec.h"
-#include "core/proto/tile_image.pb.h"
-#include "devices/tile/format.h"
-#include "devices/tile/lowering/scope.h"
+#include "drypod/core/kernel/kernel_spec.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/tile/hardware/format.h"
+#include "drypod/devices/tile/lowering/scope.h"
 
 namespace drypod::tile {
 

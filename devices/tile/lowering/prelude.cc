@@ -1,4 +1,4 @@
-#include "devices/tile/lowering/prelude.h"
+#include "drypod/devices/tile/lowering/prelude.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <bit>
 
-#include "core/text.h"
-#include "devices/tile/format.h"
+#include "drypod/core/base/text.h"
+#include "drypod/devices/tile/hardware/format.h"
 
 namespace drypod::tile {
 namespace {

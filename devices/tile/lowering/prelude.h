@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "core/proto/tile.pb.h"
-#include "core/proto/tile_image.pb.h"
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/geometry.h"
+#include "drypod/core/proto/tile.pb.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/hardware/geometry.h"
 
 // The C++ that is written round a kernel's own.
 namespace drypod::tile {

@@ -1,9 +1,9 @@
-#include "devices/tile/lowering/scope.h"
+#include "drypod/devices/tile/lowering/scope.h"
 
 #include <algorithm>
 #include <cctype>
 
-#include "core/text.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::tile {
 namespace {

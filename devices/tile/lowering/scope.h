@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "core/error.h"
-#include "core/proto/tile.pb.h"
-#include "devices/tile/geometry.h"
-#include "devices/tile/lowering/expression.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/proto/tile.pb.h"
+#include "drypod/devices/tile/hardware/geometry.h"
+#include "drypod/devices/tile/lowering/expression.h"
 
 namespace drypod::tile {
 

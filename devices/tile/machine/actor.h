@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "devices/tile/machine/witness.h"
-#include "devices/tile/order/clock.h"
-#include "devices/timing/tensix_costs.h"
-#include "devices/timing/tracer.h"
+#include "drypod/devices/tile/machine/witness.h"
+#include "drypod/devices/tile/order/clock.h"
+#include "drypod/devices/timing/tensix_costs.h"
+#include "drypod/devices/timing/tracer.h"
 
 namespace drypod::tile {
 

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/chip.h"
+#include "drypod/devices/tile/machine/chip.h"
 
 #include <fmt/format.h>
 

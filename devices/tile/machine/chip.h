@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "devices/tile/machine/dram.h"
-#include "devices/tile/machine/l1.h"
-#include "devices/tile/machine/memory_pool.h"
-#include "devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/dram.h"
+#include "drypod/devices/tile/machine/l1.h"
+#include "drypod/devices/tile/machine/memory_pool.h"
+#include "drypod/devices/tile/machine/program.h"
 
 namespace drypod::tile {
 

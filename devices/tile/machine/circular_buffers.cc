@@ -1,4 +1,4 @@
-#include "devices/tile/machine/circular_buffers.h"
+#include "drypod/devices/tile/machine/circular_buffers.h"
 
 #include <fmt/format.h>
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "devices/tile/machine/handoff.h"
-#include "devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/handoff.h"
+#include "drypod/devices/tile/machine/program.h"
 
 namespace drypod::tile {
 

@@ -1,8 +1,8 @@
-#include "devices/tile/machine/core.h"
+#include "drypod/devices/tile/machine/core.h"
 
 #include <algorithm>
 
-#include "devices/simd/float_mode.h"
+#include "drypod/devices/simd/float_mode.h"
 
 namespace drypod::tile {
 namespace {
@@ -64,7 +64,7 @@ devices::Run::Status Core::resume() {
   return kRunnable;
 }
 
-bool Core::finish(checks::Outcome& outcome, std::string& trace) {
+bool Core::finish(devices::Outcome& outcome, std::string& trace) {
   // A compute processor that waits for another only echoes that one's wait.
   const bool is_compute_held = std::ranges::any_of(processors_, [](const Processor& processor) {
     return processor.is_compute() && !processor.is_over() && !processor.waits_for_engine();

@@ -5,7 +5,7 @@
 #include <optional>
 #include <random>
 
-#include "devices/tile/machine/processor.h"
+#include "drypod/devices/tile/machine/processor.h"
 
 namespace drypod::tile {
 
@@ -28,7 +28,7 @@ class Core {
 
   devices::Run::Status resume();
   // Once nothing can run. Returns whether its kernels all ended.
-  bool finish(checks::Outcome& outcome, std::string& trace);
+  bool finish(devices::Outcome& outcome, std::string& trace);
   void report_imbalance() const { buffers_.report_imbalance(parts_.witness); }
 
  private:

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/dram.h"
+#include "drypod/devices/tile/machine/dram.h"
 
 #include <fmt/format.h>
 

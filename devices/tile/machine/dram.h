@@ -5,9 +5,9 @@
 #include <mutex>
 #include <span>
 
-#include "devices/tile/machine/program.h"
-#include "devices/tile/machine/witness.h"
-#include "devices/tile/order/shadow.h"
+#include "drypod/devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/witness.h"
+#include "drypod/devices/tile/order/shadow.h"
 
 namespace drypod::tile {
 

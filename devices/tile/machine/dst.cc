@@ -1,4 +1,4 @@
-#include "devices/tile/machine/dst.h"
+#include "drypod/devices/tile/machine/dst.h"
 
 #include <fmt/format.h>
 

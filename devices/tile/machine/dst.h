@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "devices/tile/machine/handoff.h"
-#include "devices/tile/machine/program.h"
-#include "devices/tile/machine/tile.h"
+#include "drypod/devices/tile/machine/handoff.h"
+#include "drypod/devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/tile.h"
 
 namespace drypod::tile {
 

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/fabric.h"
+#include "drypod/devices/tile/machine/fabric.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstring>
 
-#include "core/error.h"
+#include "drypod/core/base/error.h"
 
 namespace drypod::tile {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "devices/device.h"
-#include "devices/tile/machine/chip.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/tile/machine/chip.h"
 
 namespace drypod::tile {
 

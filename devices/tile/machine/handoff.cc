@@ -1,4 +1,4 @@
-#include "devices/tile/machine/handoff.h"
+#include "drypod/devices/tile/machine/handoff.h"
 
 #include <algorithm>
 #include <limits>

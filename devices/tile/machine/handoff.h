@@ -4,7 +4,7 @@
 #include <deque>
 #include <string>
 
-#include "devices/tile/machine/actor.h"
+#include "drypod/devices/tile/machine/actor.h"
 
 namespace drypod::tile {
 

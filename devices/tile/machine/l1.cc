@@ -1,4 +1,4 @@
-#include "devices/tile/machine/l1.h"
+#include "drypod/devices/tile/machine/l1.h"
 
 #include <fmt/format.h>
 

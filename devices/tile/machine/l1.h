@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "devices/tile/machine/actor.h"
-#include "devices/tile/machine/program.h"
-#include "devices/tile/order/shadow.h"
-#include "devices/tile/order/signals.h"
+#include "drypod/devices/tile/machine/actor.h"
+#include "drypod/devices/tile/machine/program.h"
+#include "drypod/devices/tile/order/shadow.h"
+#include "drypod/devices/tile/order/signals.h"
 
 namespace drypod::tile {
 

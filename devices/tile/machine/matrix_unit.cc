@@ -1,8 +1,8 @@
-#include "devices/tile/machine/matrix_unit.h"
+#include "drypod/devices/tile/machine/matrix_unit.h"
 
 #include <algorithm>
 
-#include "devices/simd/tile_product.h"
+#include "drypod/devices/simd/tile_product.h"
 
 namespace drypod::tile {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/machine/dst.h"
-#include "devices/tile/machine/tile.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/machine/dst.h"
+#include "drypod/devices/tile/machine/tile.h"
 
 // The arithmetic of the matrix unit. Its multiplier takes 5 bits of SrcA by 7 of SrcB, so a product
 // is the sum of up to four `phases`: high by high, SrcA's low part, SrcB's, and low by low.

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/memory_pool.h"
+#include "drypod/devices/tile/machine/memory_pool.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

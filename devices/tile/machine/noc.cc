@@ -1,4 +1,4 @@
-#include "devices/tile/machine/noc.h"
+#include "drypod/devices/tile/machine/noc.h"
 
 #include <fmt/format.h>
 

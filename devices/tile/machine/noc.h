@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "devices/tile/machine/actor.h"
-#include "devices/tile/machine/chip.h"
-#include "devices/tile/machine/fabric.h"
+#include "drypod/devices/tile/machine/actor.h"
+#include "drypod/devices/tile/machine/chip.h"
+#include "drypod/devices/tile/machine/fabric.h"
 
 namespace drypod::tile {
 

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/packer.h"
+#include "drypod/devices/tile/machine/packer.h"
 
 #include <algorithm>
 

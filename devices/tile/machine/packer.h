@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "devices/tile/machine/unpacker.h"
+#include "drypod/devices/tile/machine/unpacker.h"
 
 // Writes tiles to circular buffers, from their write pointers on. Throws Fault.
 namespace drypod::tile {

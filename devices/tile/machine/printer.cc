@@ -1,4 +1,4 @@
-#include "devices/tile/machine/printer.h"
+#include "drypod/devices/tile/machine/printer.h"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "devices/device.h"
-#include "devices/tile/riscv/hart.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/tile/riscv/hart.h"
 
 namespace drypod::tile {
 

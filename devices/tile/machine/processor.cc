@@ -1,4 +1,4 @@
-#include "devices/tile/machine/processor.h"
+#include "drypod/devices/tile/machine/processor.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstring>
 
-#include "devices/tile/c_library.h"
+#include "drypod/devices/tile/hardware/c_library.h"
 
 namespace drypod::tile {
 namespace {
@@ -307,7 +307,7 @@ bool Processor::waits_for_engine() const {
   return state_ == State::kWaiting && pending_call() >= Call::kAcquireDst;
 }
 
-checks::BlockedCore Processor::describe_wait() const {
+devices::BlockedCore Processor::describe_wait() const {
   const Arguments a = arguments();
   const Call call = pending_call();
   Mark mark = actor_.mark();

@@ -4,13 +4,13 @@
 #include <memory>
 #include <optional>
 
-#include "devices/tile/machine/circular_buffers.h"
-#include "devices/tile/machine/noc.h"
-#include "devices/tile/machine/printer.h"
-#include "devices/tile/machine/scalar_watch.h"
-#include "devices/tile/machine/tile_engine.h"
-#include "devices/tile/riscv/hart.h"
-#include "devices/tile/riscv/spin.h"
+#include "drypod/devices/tile/machine/circular_buffers.h"
+#include "drypod/devices/tile/machine/noc.h"
+#include "drypod/devices/tile/machine/printer.h"
+#include "drypod/devices/tile/machine/scalar_watch.h"
+#include "drypod/devices/tile/machine/tile_engine.h"
+#include "drypod/devices/tile/riscv/hart.h"
+#include "drypod/devices/tile/riscv/spin.h"
 
 namespace drypod::tile {
 
@@ -44,7 +44,7 @@ class Processor final : private riscv::Hart::Observer {
   bool waits_for_engine() const;
   bool is_compute() const { return actor_.who.processor >= abi::kUnpack; }
   // Unless it is over.
-  checks::BlockedCore describe_wait() const;
+  devices::BlockedCore describe_wait() const;
   // Once nothing can run.
   void finish(std::string& trace);
 

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/program.h"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "core/error.h"
-#include "core/proto/tile_image.pb.h"
-#include "devices/tile/riscv/spin.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/tile/riscv/spin.h"
 
 namespace drypod::tile {
 namespace {

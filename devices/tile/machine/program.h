@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "devices/device.h"
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/format.h"
-#include "devices/tile/geometry.h"
-#include "devices/tile/riscv/instruction.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/hardware/format.h"
+#include "drypod/devices/tile/hardware/geometry.h"
+#include "drypod/devices/tile/riscv/instruction.h"
 
 // An image, arranged for running; core/proto/tile_image.proto explains the fields.
 namespace drypod::tile {
@@ -85,7 +85,7 @@ class Program final : public devices::Executable {
   Program(KernelSpec kernel, const Geometry& geometry);
 
   const KernelSpec& spec() const override { return kernel_; }
-  const checks::DebugInfo& debug_info() const override { return debug_; }
+  const devices::DebugInfo& debug_info() const override { return debug_; }
   bool starts_with_barrier() const override { return false; }
 
   // Why it does not fit the chip. Unless this is empty, it has no tensors and no plans.
@@ -99,7 +99,7 @@ class Program final : public devices::Executable {
 
  private:
   KernelSpec kernel_;
-  checks::DebugInfo debug_;
+  devices::DebugInfo debug_;
   std::string shortage_;
   std::vector<Binary> binaries_;
   std::vector<Tensor> tensors_;

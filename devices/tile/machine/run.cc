@@ -1,4 +1,4 @@
-#include "devices/tile/machine/run.h"
+#include "drypod/devices/tile/machine/run.h"
 
 #include <fmt/format.h>
 
@@ -77,8 +77,8 @@ void Run::add_chip(const Geometry& geometry, MemoryPool& pool, const devices::La
   }
 }
 
-checks::Outcome Run::finish() {
-  checks::Outcome outcome;
+devices::Outcome Run::finish() {
+  devices::Outcome outcome;
   for (Core& core : cores_) {
     if (core.finish(outcome, trace_) && !witness_.is_halted()) core.report_imbalance();
   }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "devices/device.h"
-#include "devices/tile/machine/core.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/tile/machine/core.h"
 
 namespace drypod::tile {
 
@@ -22,7 +22,7 @@ class Run final : public devices::Run {
   ChipId chip_of(int core) const override { return chip_of_[core]; }
   Status resume(int core) override { return cores_[core].resume(); }
   void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
-  checks::Outcome finish() override;
+  devices::Outcome finish() override;
   std::string take_trace() override { return std::move(trace_); }
 
  private:

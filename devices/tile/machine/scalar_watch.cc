@@ -1,4 +1,4 @@
-#include "devices/tile/machine/scalar_watch.h"
+#include "drypod/devices/tile/machine/scalar_watch.h"
 
 #include <utility>
 

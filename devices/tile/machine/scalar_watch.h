@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "devices/tile/machine/l1.h"
+#include "drypod/devices/tile/machine/l1.h"
 
 namespace drypod::tile {
 

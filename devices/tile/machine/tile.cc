@@ -1,11 +1,11 @@
-#include "devices/tile/machine/tile.h"
+#include "drypod/devices/tile/machine/tile.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 
-#include "devices/simd/tile_faces.h"
+#include "drypod/devices/simd/tile_faces.h"
 
 namespace drypod::tile {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "devices/simd/kernels.h"
-#include "devices/tile/format.h"
+#include "drypod/devices/simd/kernels.h"
+#include "drypod/devices/tile/hardware/format.h"
 
 namespace drypod::tile {
 

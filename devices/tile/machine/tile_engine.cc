@@ -1,9 +1,9 @@
-#include "devices/tile/machine/tile_engine.h"
+#include "drypod/devices/tile/machine/tile_engine.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "devices/tile/machine/packer.h"
+#include "drypod/devices/tile/machine/packer.h"
 
 namespace drypod::tile {
 namespace {

@@ -5,10 +5,10 @@
 #include <deque>
 #include <optional>
 
-#include "devices/tile/machine/dst.h"
-#include "devices/tile/machine/matrix_unit.h"
-#include "devices/tile/machine/unpacker.h"
-#include "devices/tile/machine/vector_unit.h"
+#include "drypod/devices/tile/machine/dst.h"
+#include "drypod/devices/tile/machine/matrix_unit.h"
+#include "drypod/devices/tile/machine/unpacker.h"
+#include "drypod/devices/tile/machine/vector_unit.h"
 
 namespace drypod::tile {
 

@@ -1,4 +1,4 @@
-#include "devices/tile/machine/unpacker.h"
+#include "drypod/devices/tile/machine/unpacker.h"
 
 #include <fmt/format.h>
 

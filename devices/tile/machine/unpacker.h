@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "devices/tile/machine/circular_buffers.h"
-#include "devices/tile/machine/l1.h"
-#include "devices/tile/machine/tile.h"
+#include "drypod/devices/tile/machine/circular_buffers.h"
+#include "drypod/devices/tile/machine/l1.h"
+#include "drypod/devices/tile/machine/tile.h"
 
 namespace drypod::tile {
 

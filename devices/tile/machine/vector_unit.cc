@@ -1,4 +1,4 @@
-#include "devices/tile/machine/vector_unit.h"
+#include "drypod/devices/tile/machine/vector_unit.h"
 
 #include <algorithm>
 

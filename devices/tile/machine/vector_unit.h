@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "devices/tile/machine/dst.h"
+#include "drypod/devices/tile/machine/dst.h"
 
 namespace drypod::tile {
 

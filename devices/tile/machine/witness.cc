@@ -1,4 +1,4 @@
-#include "devices/tile/machine/witness.h"
+#include "drypod/devices/tile/machine/witness.h"
 
 #include <fmt/format.h>
 
@@ -107,7 +107,7 @@ void Witness::report_race(const Access& earlier, const Access& later,
   }
 }
 
-void Witness::testify(checks::Outcome& outcome) {
+void Witness::testify(devices::Outcome& outcome) {
   const std::scoped_lock lock(mutex_);
   outcome.halted |= is_halted_;
   for (Finding& finding : findings_) merge_into(outcome.findings, std::move(finding));

@@ -7,9 +7,9 @@
 #include <tuple>
 #include <vector>
 
-#include "core/finding.h"
-#include "devices/device.h"
-#include "devices/tile/order/shadow.h"
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/tile/order/shadow.h"
 
 namespace drypod::tile {
 
@@ -47,7 +47,7 @@ class Witness {
 
   // These two once nothing can run.
   bool is_halted() const { return is_halted_; }
-  void testify(checks::Outcome& outcome);
+  void testify(devices::Outcome& outcome);
 
  private:
   using RaceKey = std::tuple<uint32_t, Access::Kind, uint32_t, Access::Kind>;

@@ -1,4 +1,4 @@
-#include "devices/tile/order/clock.h"
+#include "drypod/devices/tile/order/clock.h"
 
 #include <algorithm>
 

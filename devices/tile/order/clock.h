@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
 
 namespace drypod::tile {
 

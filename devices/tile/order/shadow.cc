@@ -1,4 +1,4 @@
-#include "devices/tile/order/shadow.h"
+#include "drypod/devices/tile/order/shadow.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "devices/tile/order/clock.h"
+#include "drypod/devices/tile/order/clock.h"
 
 namespace drypod::tile {
 

@@ -1,4 +1,4 @@
-#include "devices/tile/order/signals.h"
+#include "drypod/devices/tile/order/signals.h"
 
 #include <algorithm>
 #include <utility>

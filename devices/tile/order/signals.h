@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "devices/tile/order/clock.h"
+#include "drypod/devices/tile/order/clock.h"
 
 namespace drypod::tile {
 

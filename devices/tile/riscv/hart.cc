@@ -1,4 +1,4 @@
-#include "devices/tile/riscv/hart.h"
+#include "drypod/devices/tile/riscv/hart.h"
 
 #include <atomic>
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
-#include "devices/tile/api/drypod/abi.h"
-#include "devices/tile/riscv/instruction.h"
+#include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/riscv/instruction.h"
 
 namespace drypod::tile::riscv {
 

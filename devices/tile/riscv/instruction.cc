@@ -1,4 +1,4 @@
-#include "devices/tile/riscv/instruction.h"
+#include "drypod/devices/tile/riscv/instruction.h"
 
 #include <array>
 

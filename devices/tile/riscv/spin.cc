@@ -1,4 +1,4 @@
-#include "devices/tile/riscv/spin.h"
+#include "drypod/devices/tile/riscv/spin.h"
 
 #include <algorithm>
 #include <atomic>

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "devices/tile/riscv/hart.h"
+#include "drypod/devices/tile/riscv/hart.h"
 
 namespace drypod::tile::riscv {
 

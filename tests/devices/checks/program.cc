@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "devices/checks/recorder.h"
+#include "drypod/devices/checks/recorder.h"
 
 namespace drypod::checks::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "devices/checks/checker.h"
+#include "drypod/devices/checks/checker.h"
 
 // Straight-line programs of semaphores, DMAs and accesses, and a small emulator to record them.
 namespace drypod::checks::test {

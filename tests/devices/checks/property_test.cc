@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "core/report.h"
+#include "drypod/core/findings/report.h"
 #include "program.h"
 #include "schedule_search.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "core/report.h"
-#include "devices/checks/recorder.h"
+#include "drypod/core/findings/report.h"
+#include "drypod/devices/checks/recorder.h"
 #include "patterns.h"
 
 namespace drypod::checks::test {

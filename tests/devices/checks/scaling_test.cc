@@ -6,8 +6,8 @@
 #include <random>
 #include <utility>
 
-#include "devices/checks/races.h"
-#include "devices/checks/region_index.h"
+#include "drypod/devices/checks/races.h"
+#include "drypod/devices/checks/region_index.h"
 #include "patterns.h"
 
 namespace drypod::checks::test {

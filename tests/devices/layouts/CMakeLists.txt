@@ -1,1 +1,1 @@
-drypod_test(layouts_test USES drypod_devices SOURCES relayout_test.cc)
+drypod_test(layouts_test USES drypod_devices_layouts SOURCES relayout_test.cc)

@@ -1,6 +1,6 @@
 // A wrong conversion and its inverse would cancel, so each layout is compared with a formula.
 
-#include "devices/layouts/relayout.h"
+#include "drypod/devices/layouts/relayout.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

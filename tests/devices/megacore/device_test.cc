@@ -9,13 +9,13 @@
 #include <thread>
 #include <vector>
 
-#include "core/error.h"
-#include "core/pod.h"
-#include "devices/checks/checker.h"
-#include "devices/megacore/compiler/planner.h"
-#include "devices/megacore/factory.h"
-#include "devices/megacore/mosaic/isolation.h"
-#include "devices/megacore/mosaic/upgrade.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/devices/checks/checker.h"
+#include "drypod/devices/megacore/compiler/planner.h"
+#include "drypod/devices/megacore/factory.h"
+#include "drypod/devices/megacore/mosaic/isolation.h"
+#include "drypod/devices/megacore/mosaic/upgrade.h"
 #include "kernels.h"
 
 namespace drypod::megacore {
@@ -54,7 +54,7 @@ class Bench : public testing::Test, public devices::Environment {
         if (started->resume(core) == devices::Run::Status::kRunnable) is_moving_ = true;
       }
     } while (is_moving_);
-    checks::Outcome outcome = started->finish();
+    devices::Outcome outcome = started->finish();
     EXPECT_THAT(outcome.barrier_leaks, IsEmpty());
     checks::DispatchLog log{.symbols = [&](ChipId) -> auto& { return executable->debug_info(); }};
     EXPECT_THAT(checks::judge_alone(log, outcome), IsEmpty());

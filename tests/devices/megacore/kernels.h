@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/kernel_spec.h"
-#include "core/payload.h"
+#include "drypod/core/base/payload.h"
+#include "drypod/core/kernel/kernel_spec.h"
 
 // Kernels for tests that have no JAX.
 namespace drypod::testing_kernels {

@@ -1,1 +1,1 @@
-drypod_test(memory_test USES drypod_devices SOURCES definedness_test.cc layout_test.cc)
+drypod_test(memory_test USES drypod_devices_memory SOURCES definedness_test.cc layout_test.cc)

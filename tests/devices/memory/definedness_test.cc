@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "devices/memory/buffer.h"
-#include "devices/memory/byte_set.h"
+#include "drypod/devices/memory/buffer.h"
+#include "drypod/devices/memory/byte_set.h"
 #include "model_ref.h"
 
 namespace drypod::memory::test {

@@ -4,9 +4,9 @@
 #include <numeric>
 #include <set>
 
-#include "devices/memory/pool.h"
-#include "devices/memory/ref.h"
-#include "devices/memory/view.h"
+#include "drypod/devices/memory/pool.h"
+#include "drypod/devices/memory/ref.h"
+#include "drypod/devices/memory/view.h"
 #include "model_ref.h"
 
 namespace drypod::memory::test {

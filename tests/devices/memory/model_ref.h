@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "devices/memory/ref.h"
+#include "drypod/devices/memory/ref.h"
 
 namespace drypod::memory::test {
 

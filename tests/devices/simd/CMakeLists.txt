@@ -1,8 +1,8 @@
 find_package(benchmark REQUIRED)
 find_package(hwy REQUIRED)
 
-drypod_test(simd_test USES drypod_devices hwy::hwy SOURCES lanes_test.cc matmul_test.cc
+drypod_test(simd_test USES drypod_devices_simd hwy::hwy SOURCES lanes_test.cc matmul_test.cc
             storage_test.cc)
 
 add_executable(simd_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/bench/simd_bench.cc)
-target_link_libraries(simd_bench PRIVATE drypod_devices benchmark::benchmark_main)
+target_link_libraries(simd_bench PRIVATE drypod_devices_simd benchmark::benchmark_main)

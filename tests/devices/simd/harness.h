@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/simd/targets.h"
+#include "drypod/devices/simd/targets.h"
 // Highway must see the choice of targets first.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/simd/kernels.h"
+#include "drypod/devices/simd/kernels.h"
 
 namespace drypod::simd {
 

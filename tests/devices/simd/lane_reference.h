@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "devices/simd/kernels.h"
+#include "drypod/devices/simd/kernels.h"
 
 // What each LaneOp means, written with scalars and doubles.
 namespace drypod::simd {

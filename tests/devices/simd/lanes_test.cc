@@ -13,7 +13,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "devices/simd/kernels.h"
+#include "drypod/devices/simd/kernels.h"
 #include "harness.h"
 #include "lane_reference.h"
 

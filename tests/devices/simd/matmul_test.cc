@@ -1,4 +1,4 @@
-#include "devices/simd/matmul.h"
+#include "drypod/devices/simd/matmul.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

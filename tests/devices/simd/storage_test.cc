@@ -13,8 +13,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "core/element_type.h"
-#include "devices/simd/kernels.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/simd/kernels.h"
 #include "harness.h"
 
 namespace drypod::simd {

@@ -4,8 +4,8 @@
 #include <set>
 #include <vector>
 
-#include "devices/tile/order/shadow.h"
-#include "devices/tile/order/signals.h"
+#include "drypod/devices/tile/order/shadow.h"
+#include "drypod/devices/tile/order/signals.h"
 
 namespace drypod::tile {
 namespace {

@@ -3,8 +3,8 @@
 #include <random>
 #include <vector>
 
-#include "devices/tile/riscv/hart.h"
-#include "devices/tile/riscv/spin.h"
+#include "drypod/devices/tile/riscv/hart.h"
+#include "drypod/devices/tile/riscv/spin.h"
 
 namespace drypod::tile::riscv {
 namespace {

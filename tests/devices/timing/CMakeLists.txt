@@ -1,1 +1,1 @@
-drypod_test(timing_test USES drypod_devices SOURCES model_test.cc parts_test.cc)
+drypod_test(timing_test USES drypod_devices_timing SOURCES model_test.cc parts_test.cc)

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <random>
 
-#include "core/proto/timing.pb.h"
-#include "devices/timing/prediction.h"
+#include "drypod/core/proto/timing.pb.h"
+#include "drypod/devices/timing/prediction.h"
 #include "round_chip.h"
 
 namespace drypod::timing {

@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "core/error.h"
-#include "core/text.h"
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
 #include "round_chip.h"
 
 namespace drypod::timing {

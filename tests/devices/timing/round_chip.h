@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "devices/timing/simulator.h"
-#include "devices/timing/tracer.h"
+#include "drypod/devices/timing/simulator.h"
+#include "drypod/devices/timing/tracer.h"
 
 namespace drypod::timing {
 

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drypod/core/base/ids.h"
+
+namespace drypod {
+
+struct Frame {
+  std::string file;
+  int line = 0;
+  int column = 0;  // from 0
+  std::string function;
+
+  friend auto operator<=>(const Frame&, const Frame&) = default;
+};
+
+// Innermost call first.
+using Stack = std::vector<Frame>;
+
+// Something that one core did, and where in the user's source.
+struct Site {
+  ChipId chip = 0;
+  int core = 0;
+  std::string action;
+  Stack stack;
+};
+
+enum class FindingKind : uint8_t {
+  kRace,
+  kDeadlock,
+  kSemaphoreLeak,
+  kOutOfBounds,
+  kUninitializedRead,
+  kBadDevice,
+  kMemoryExhausted,
+  kAssertion,
+  kCircularBuffer,
+  kMisaligned,
+  kTileLayout,
+  kIllegalInstruction,
+};
+inline constexpr int kFindingKinds = static_cast<int>(FindingKind::kIllegalInstruction) + 1;
+
+enum class Severity : uint8_t { kWarning, kError };
+
+enum class CheckMode : uint8_t { kOff, kOn, kStrict };
+
+struct Finding {
+  FindingKind kind = FindingKind::kRace;
+  Severity severity = Severity::kError;
+  std::string message;
+  std::string hint;  // what is probably missing
+  std::vector<Site> sites;
+  int64_t count = 1;  // how often it happened; `sites` are those of one time
+};
+
+std::string_view name_of(FindingKind kind);
+std::string_view name_of(Severity severity);
+std::optional<FindingKind> finding_kind_named(std::string_view name);
+
+// Whether the two are one fault of the source, perhaps on other chips or slices.
+bool is_repeat(const Finding& a, const Finding& b);
+
+// Adds `finding`, or counts it if it is a repeat; of repeats, the one on the lowest chip is kept.
+// Returns whether it was new.
+bool merge_into(std::vector<Finding>& findings, Finding finding);
+
+bool has_error(const std::vector<Finding>& findings);
+
+// Silences the findings of one kind that have a site at one place.
+class Suppression {
+ public:
+  // Takes "KIND@FILE:LINE" or "KIND@FILE", where FILE is the end of a path. Throws InputError.
+  static Suppression parse(std::string_view text);
+
+  bool matches(const Finding& finding) const;
+
+ private:
+  FindingKind kind_ = FindingKind::kRace;
+  std::string file_;
+  std::optional<int> line_;
+};
+
+// "FILE:LINE: ", or as much of that as is known.
+std::string prefix_for(const Frame& place);
+
+}  // namespace drypod

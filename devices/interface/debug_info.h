@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/tensor/dims.h"
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/core/tensor/region.h"
+
+namespace drypod::devices {
+
+struct BufferInfo {
+  std::string name;
+  ElementType type = ElementType::kF32;
+  Dims shape;
+  bool per_core = true;  // else a chip's cores share it
+
+  // What the kernel's code may do to it. The checks skip what cannot race.
+  bool written = false;
+  bool moved = false;    // by a transfer, which runs beside the core
+  bool exposed = false;  // to a transfer on a shared semaphore
+
+  int64_t bytes() const { return shape.product() * storage_bytes(type); }
+};
+
+enum class Lifetime : uint8_t {
+  kKernel,
+  kExecution,  // the barrier semaphore
+  kHandle,     // passed into or out of the kernel
+};
+
+// An array of semaphores. A core numbers all of its semaphores from zero.
+struct SemaphoreInfo {
+  std::string name;
+  Dims shape;
+  int32_t first = 0;
+  bool counts_bytes = false;
+  Lifetime lifetime = Lifetime::kKernel;
+  bool shared = false;  // another core may signal it, or a remote transfer uses it
+};
+
+// What the checks need to know about a compiled kernel.
+struct DebugInfo {
+  std::string kernel;
+  std::vector<Stack> sites;  // site 0 is the call of the kernel
+  std::vector<BufferInfo> buffers;
+  std::vector<SemaphoreInfo> semaphores;  // in rising order of `first`
+  // Nothing tells a chip's cores apart, so they make the same writes in the same order.
+  bool cores_are_alike = false;
+
+  int32_t semaphore_count() const;
+  const SemaphoreInfo& semaphore_array(int32_t semaphore) const;
+  // "landed[2]"
+  std::string semaphore_name(int32_t semaphore) const;
+  // "3", or "4096 bytes"
+  std::string semaphore_amount(int32_t semaphore, int64_t amount) const;
+  // "inbox[0:8, 0:128]": the smallest slice that holds the region.
+  std::string slice_name(int32_t buffer, const Region& region) const;
+};
+
+// Gives the kernel that a chip of one dispatch ran.
+using Symbols = std::function<const DebugInfo&(ChipId)>;
+
+}  // namespace drypod::devices

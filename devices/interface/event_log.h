@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "drypod/core/base/ids.h"
+#include "drypod/core/tensor/region.h"
+
+namespace drypod::devices {
+
+// A buffer or a semaphore, by its number in its owner's kernel. Core 0 owns what cores share.
+struct Address {
+  CoreId owner;
+  int32_t index = 0;
+
+  friend auto operator<=>(const Address&, const Address&) = default;
+};
+
+// Synchronisation on a shared semaphore. A core's events split its run into epochs: epoch n is
+// what it does after n events.
+struct Event {
+  enum class Kind : uint8_t {
+    kSignal,
+    kArrival,    // a transfer is started, and will signal when its data has landed
+    kDeparture,  // follows a remote transfer's arrival: it will signal when its source is free
+    kWait,
+    kRead,  // the core saw a count of at least `amount`, and took nothing
+  };
+
+  Kind kind = Kind::kSignal;
+  bool remote = false;  // of a transfer
+  uint32_t site = 0;
+  Address semaphore;
+  int64_t amount = 0;
+};
+
+enum class Actor : uint8_t { kCore, kPipeline, kLocalDma, kRemoteDma };
+
+inline constexpr uint32_t kNoEpoch = std::numeric_limits<uint32_t>::max();
+
+struct Access {
+  Address buffer;
+  Region region;
+  bool writes = false;
+  Actor actor = Actor::kCore;
+  uint32_t site = 0;
+  CoreId issuer;
+
+  // The issuer's epoch when it starts.
+  uint32_t begin = 0;
+  // The issuer's epoch when it is known to be over; kNoEpoch if never, or if `is_signalled`.
+  uint32_t end = kNoEpoch;
+  // It belongs to the transfer whose arrival is event `begin - 1`, and ends with a wait for that.
+  bool is_signalled = false;
+};
+
+// All of one core's run that may concern another core.
+struct CoreLog {
+  struct Carried {
+    int32_t semaphore;
+    int64_t count;
+  };
+
+  CoreId core;
+  std::vector<Carried> carried;  // counts that earlier kernels left on its semaphores
+  std::vector<Event> events;
+  std::vector<Access> accesses;
+};
+
+}  // namespace drypod::devices

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drypod/core/findings/finding.h"
+#include "drypod/devices/interface/event_log.h"
+
+namespace drypod::devices {
+
+struct BlockedCore {
+  Site wait;
+  Address semaphore;
+  std::vector<Address> would_signal;  // if its waits were to pass
+  std::string hint;                   // what is probably missing, if the device can tell
+};
+
+// What the cores of one host, or of all, have to say once a dispatch can go no further.
+struct Outcome {
+  std::vector<Finding> findings;
+  // These hold only if every core of every host ran to its end.
+  std::vector<Finding> findings_at_exit;
+  // These hold only if no later kernel of the execution takes the counts.
+  std::vector<Finding> barrier_leaks;
+
+  bool halted = false;  // a core stopped at a fault, which explains any blocked ones
+  std::vector<BlockedCore> blocked;
+  std::vector<CoreLog> logs;
+
+  void append(Outcome other);
+};
+
+}  // namespace drypod::devices

@@ -1,1 +1,0 @@
-target_sources(drypod_devices PRIVATE adapter.cc relayout.cc)

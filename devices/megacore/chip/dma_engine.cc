@@ -1,0 +1,108 @@
+#include "drypod/devices/megacore/chip/dma_engine.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace drypod::megacore {
+namespace {
+
+using memory::View;
+
+// So that the cost of a seeded choice does not grow with the backlog.
+constexpr size_t kMostCandidates = 16;
+
+}  // namespace
+
+DmaEngine::DmaEngine(Port& port, const Fabric& fabric) : port_(port), fabric_(fabric) {
+  if (const std::optional<uint64_t> seed = fabric.options().seed) {
+    std::seed_seq seeds{static_cast<int32_t>(*seed), port.id().chip, port.id().core};
+    random_.emplace(seeds);
+  }
+}
+
+void DmaEngine::start(const Transfer& transfer) {
+  if (random_ || !is_idle() || is_held_back(transfer)) return waiting_.push_back(transfer);
+  perform(transfer);
+}
+
+bool DmaEngine::advance() {
+  while (!is_idle() && (!random_ || (*random_)() % 3 == 0)) {
+    const auto next = random_ ? pick_at_random() : waiting_.begin();
+    if (is_held_back(*next)) return false;
+    perform(*next);
+    waiting_.erase(next);
+  }
+  return true;
+}
+
+void DmaEngine::flush() {
+  for (const Transfer& transfer : waiting_) perform(transfer);
+  waiting_.clear();
+}
+
+bool DmaEngine::is_held_back(const Transfer& transfer) const {
+  const CoreId target = transfer.arrival.semaphore.owner;
+  return transfer.departure && fabric_.find(target) == nullptr &&
+         fabric_.environment().must_hold_back(target.chip, port_.number());
+}
+
+std::list<Transfer>::iterator DmaEngine::pick_at_random() {
+  const auto skipped = static_cast<int>((*random_)() % std::min(waiting_.size(), kMostCandidates));
+  const auto chosen = std::next(waiting_.begin(), skipped);
+  if (!chosen->departure) return chosen;
+  return std::ranges::find_if(waiting_, [&](const Transfer& earlier) {
+    return earlier.departure &&
+           earlier.arrival.semaphore.owner.chip == chosen->arrival.semaphore.owner.chip;
+  });
+}
+
+void DmaEngine::perform(const Transfer& transfer) {
+  const memory::Ref& source = transfer.source;
+  const memory::Ref& destination = transfer.destination;
+  const int element_bytes = storage_bytes(source.type);
+  Port* const target = fabric_.find(transfer.arrival.semaphore.owner);
+  const bool may_overlap =
+      target != nullptr && &target->buffer(destination.buffer) == &port_.buffer(source.buffer) &&
+      (!destination.is_plain() || !source.is_plain() ||
+       overlaps(plane_of(source, 0).region(), plane_of(destination, 0).region()));
+  const bool is_staged = may_overlap || !source.is_plain() || source.shape != destination.shape;
+  if (is_staged) staging_.resize(source.shape.product() * element_bytes);
+
+  View elements =
+      port_.read(source, staging_.data(), transfer.site, fabric_.is_checked() ? &taint_ : nullptr);
+  if (is_staged) {
+    copy_dense(source.shape, element_bytes, staging_.data(), elements);
+    elements = View::dense(staging_.data(), destination.shape, element_bytes);
+  }
+
+  const Semaphores::Signaller from{port_.id(), transfer.site};
+  if (target != nullptr) {
+    target->write(destination, elements, &taint_);
+    target->signal(transfer.arrival.semaphore.index, transfer.arrival.amount, from);
+  } else {
+    send(transfer, elements);
+  }
+  if (transfer.departure) {
+    port_.signal(transfer.departure->semaphore.index, transfer.departure->amount, from);
+  }
+}
+
+void DmaEngine::send(const Transfer& transfer, const View& elements) {
+  const Dims& shape = transfer.destination.shape;
+  const int element_bytes = storage_bytes(transfer.destination.type);
+  const int64_t data_bytes = shape.product() * element_bytes;
+  devices::Packet packet{.from = port_.id(),
+                         .site = transfer.site,
+                         .semaphore = transfer.arrival.semaphore,
+                         .amount = transfer.arrival.amount,
+                         .destination = transfer.destination,
+                         .data = Payload::allocate(data_bytes + taint_.mask.size())};
+  copy_dense(shape, element_bytes, packet.data.data(), elements);
+  if (taint_.any()) {
+    std::memcpy(packet.data.data() + data_bytes, taint_.mask.data(), taint_.mask.size());
+    packet.undefined = taint_.origin;
+  }
+  fabric_.environment().send(std::move(packet));
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,81 @@
+#include "drypod/devices/megacore/chip/fabric.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "drypod/core/base/error.h"
+
+namespace drypod::megacore {
+
+Fabric::Fabric(const ChipSpec& chip, const timing::Spec* timing, const devices::Launch& launch,
+               devices::RunOptions options, devices::Environment& environment)
+    : chip_(chip), timing_(timing), launch_(launch), options_(options), environment_(environment) {
+  for (const devices::Launch::Member& member : launch.mesh) {
+    const auto& program = static_cast<const Program&>(*member.executable);
+    members_[member.chip].program = &program;
+    if (timing != nullptr && !prices_.contains(&program)) {
+      prices_[&program] = price(program.stretches, *timing);
+    }
+    has_several_kernels_ |= member.executable != launch.mesh.front().executable;
+    if (program.names_cores || program.grid.leading_parallel_axes > 0) {
+      cores_per_chip_ = chip.cores_per_device;
+    }
+  }
+}
+
+Port* Fabric::find(CoreId core) const {
+  const auto member = members_.find(core.chip);
+  if (member == members_.end() || core.core < 0) return nullptr;
+  const std::vector<Port*>& ports = member->second.ports;
+  return core.core < std::ssize(ports) ? ports[core.core] : nullptr;
+}
+
+void Fabric::signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from) const {
+  if (Port* port = find(semaphore.owner)) return port->signal(semaphore.index, amount, from);
+  environment_.send(
+      {.from = from.core, .site = from.site, .semaphore = semaphore, .amount = amount});
+}
+
+void Fabric::deliver(const devices::Packet& packet) const {
+  const auto is_site = [&](ChipId chip, uint32_t site) {
+    return has_chip(chip) && site < program(chip).debug.sites.size();
+  };
+  Port* const port = find(packet.semaphore.owner);
+  const memory::Ref* const ref = packet.destination ? &*packet.destination : nullptr;
+  bool fits = port != nullptr && is_site(packet.from.chip, packet.site) &&
+              has_target(port->program(), packet.semaphore.index, ref);
+  const int64_t elements = fits && ref != nullptr ? ref->shape.product() : 0;
+  const int element_bytes = ref != nullptr ? storage_bytes(ref->type) : 0;
+  fits &=
+      std::cmp_equal(packet.data.size(), elements * (element_bytes + (packet.undefined ? 1 : 0)));
+  if (const std::optional<memory::Origin>& origin = packet.undefined) {
+    fits = fits && is_site(origin->chip, origin->site) && origin->buffer >= 0 &&
+           origin->buffer < std::ssize(program(origin->chip).debug.buffers);
+  }
+  if (!fits) {
+    throw ClusterError(fmt::format("a packet from chip {} does not fit its target on chip {}",
+                                   packet.from.chip, packet.semaphore.owner.chip));
+  }
+
+  if (ref != nullptr) {
+    memory::Taint taint;
+    if (packet.undefined) {
+      const auto* mask = reinterpret_cast<uint8_t*>(packet.data.data()) + elements * element_bytes;
+      taint = {{mask, mask + elements}, *packet.undefined};
+    }
+    port->write(*ref, memory::View::dense(packet.data.data(), ref->shape, element_bytes), &taint);
+  }
+  port->signal(packet.semaphore.index, packet.amount, {packet.from, packet.site});
+}
+
+bool has_target(const Program& program, int32_t semaphore, const memory::Ref* destination) {
+  if (semaphore < 0 || semaphore >= program.debug.semaphore_count()) return false;
+  if (destination == nullptr) return true;
+  const std::vector<devices::BufferInfo>& buffers = program.debug.buffers;
+  return destination->buffer >= 0 && destination->buffer < std::ssize(buffers) &&
+         buffers[destination->buffer].type == destination->stored &&
+         memory::fits(*destination, buffers[destination->buffer].bytes());
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "drypod/core/pod/chip_spec.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/megacore/chip/port.h"
+#include "drypod/devices/megacore/chip/program.h"
+
+namespace drypod::megacore {
+
+// How the cores of one run find each other, on this host or another. Constant once they run.
+class Fabric {
+ public:
+  // All but `options` outlive it. `timing` is null unless the launch is traced.
+  Fabric(const ChipSpec& chip, const timing::Spec* timing, const devices::Launch& launch,
+         devices::RunOptions options, devices::Environment& environment);
+
+  const ChipSpec& chip() const { return chip_; }
+  const timing::Spec* timing() const { return timing_; }
+  const devices::Launch& launch() const { return launch_; }
+  const devices::RunOptions& options() const { return options_; }
+  devices::Environment& environment() const { return environment_; }
+  bool is_checked() const { return options_.checks != CheckMode::kOff; }
+
+  // How many cores of each chip take part.
+  int cores_per_chip() const { return cores_per_chip_; }
+  bool has_several_kernels() const { return has_several_kernels_; }
+  bool has_chip(ChipId chip) const { return members_.contains(chip); }
+  const Program& program(ChipId chip) const { return *members_.at(chip).program; }
+  // Of the program's stretches, if the launch is traced.
+  std::span<const timing::Work> prices(ChipId chip) const { return prices_.at(&program(chip)); }
+
+  // A chip's cores are attached in order.
+  void attach(Port& port) { members_.at(port.id().chip).ports.push_back(&port); }
+  // Null if the core is not on this host.
+  Port* find(CoreId core) const;
+
+  void signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from) const;
+  // Lands a packet from another host. Throws ClusterError if it does not fit its target.
+  void deliver(const devices::Packet& packet) const;
+
+ private:
+  struct Member {
+    const Program* program;
+    std::vector<Port*> ports;
+  };
+
+  const ChipSpec& chip_;
+  const timing::Spec* timing_;
+  const devices::Launch& launch_;
+  devices::RunOptions options_;
+  devices::Environment& environment_;
+  int cores_per_chip_ = 1;
+  bool has_several_kernels_ = false;
+  std::unordered_map<ChipId, Member> members_;
+  std::unordered_map<const Program*, std::vector<timing::Work>> prices_;
+};
+
+// Whether the kernel has such a semaphore and, if one is given, such a place in a buffer.
+bool has_target(const Program& program, int32_t semaphore, const memory::Ref* destination);
+
+}  // namespace drypod::megacore

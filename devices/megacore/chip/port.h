@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/chip/semaphores.h"
+#include "drypod/devices/memory/buffer.h"
+
+namespace drypod::megacore {
+
+// By buffer number. A chip's cores hold the same entries for what they share.
+using Buffers = std::vector<std::shared_ptr<memory::Buffer>>;
+
+// The part of a core that DMAs and signals reach: its memory and semaphores. Thread-safe.
+class Port {
+ public:
+  // `number` is the core's number in its run.
+  Port(const Program& program, CoreId id, int number, Buffers buffers,
+       devices::Environment& environment)
+      : program_(program),
+        id_(id),
+        number_(number),
+        buffers_(std::move(buffers)),
+        semaphores_(program.debug.semaphore_count()),
+        environment_(environment) {}
+
+  const Program& program() const { return program_; }
+  CoreId id() const { return id_; }
+  int number() const { return number_; }
+  memory::Buffer& buffer(int32_t index) const { return *buffers_[index]; }
+  Semaphores& semaphores() { return semaphores_; }
+
+  // References must be in bounds. `spare` holds the elements if the reference is not plain.
+  memory::View read(const memory::Ref& ref, std::byte* spare, uint32_t site,
+                    memory::Taint* taint) const {
+    buffer(ref.buffer).prepare_read(ref, {id_.chip, id_.core, site, ref.buffer}, taint);
+    return memory::read(buffer(ref.buffer).data(), ref, spare);
+  }
+  void write(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint) const {
+    buffer(ref.buffer).prepare_write(ref, taint);
+    memory::write(buffer(ref.buffer).data(), ref, value);
+  }
+
+  void signal(int32_t semaphore, int64_t amount, Semaphores::Signaller from) {
+    if (semaphores_.signal(semaphore, amount, from)) environment_.wake(number_);
+  }
+
+ private:
+  const Program& program_;
+  CoreId id_;
+  int number_;
+  Buffers buffers_;
+  Semaphores semaphores_;
+  devices::Environment& environment_;
+};
+
+}  // namespace drypod::megacore

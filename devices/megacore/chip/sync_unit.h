@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "drypod/devices/interface/outcome.h"
+#include "drypod/devices/megacore/chip/dma_engine.h"
+#include "drypod/devices/megacore/chip/fabric.h"
+#include "drypod/devices/megacore/chip/witness.h"
+
+namespace drypod::megacore {
+
+// The chip, by logical id, and the core that a DMA or signal names. Each defaults to the issuer's.
+struct Destination {
+  std::optional<int32_t> device;
+  std::optional<int32_t> core;
+
+  bool is_remote() const { return device || core; }
+};
+
+// Checks and carries out one core's signals, waits and DMA starts. A semaphore is given as a
+// reference whose `buffer` is the number of its array. Any call may halt the core.
+class SyncUnit {
+ public:
+  SyncUnit(Port& port, const Fabric& fabric, Witness& witness, DmaEngine& dma)
+      : port_(port), fabric_(fabric), witness_(witness), dma_(dma) {}
+
+  void signal(const memory::Ref& semaphore, int64_t amount, Destination to);
+  // `sent` is given exactly if the destination is remote.
+  void start_dma(const memory::Ref& source, const memory::Ref* sent, const memory::Ref& target,
+                 const memory::Ref& landed, Destination to);
+  // These return false if the core must block, and call again once woken.
+  bool wait(const memory::Ref& semaphore, int64_t amount);
+  bool wait_for_dma(const memory::Ref& semaphore, const memory::Ref& data);
+  // `state` is all that the core's future depends on, beside semaphores and what `note_progress`
+  // covers. Returns nothing if the core is polling in vain, and must block.
+  std::optional<int64_t> read(const memory::Ref& semaphore, size_t pc,
+                              const std::vector<int32_t>& state);
+  void note_progress() { poll_.pc.reset(); }
+
+  devices::BlockedCore describe_wait() const;
+  // From now on, waits pass, and DMAs and signals only add their semaphores to `would_signal`.
+  void start_rehearsal(std::vector<devices::Address>& would_signal) { rehearsal_ = &would_signal; }
+  bool is_rehearsing() const { return rehearsal_ != nullptr; }
+
+ private:
+  struct Wait {
+    int32_t semaphore = 0;
+    std::optional<int64_t> amount;  // absent when polling
+    uint32_t site = 0;
+  };
+  struct Poll {
+    std::optional<size_t> pc;
+    uint64_t version = 0;
+    std::vector<int32_t> state;
+  };
+
+  int32_t index_of(const memory::Ref& semaphore, std::string_view verb);
+  int64_t amount_for(const memory::Ref& semaphore, const memory::Ref& data) const;
+  devices::Address resolve(Destination to, int32_t semaphore, const memory::Ref* target);
+
+  Port& port_;
+  const Fabric& fabric_;
+  Witness& witness_;
+  DmaEngine& dma_;
+  Wait wait_;
+  Poll poll_;
+  size_t last_read_pc_ = 0;
+  std::vector<devices::Address>* rehearsal_ = nullptr;
+};
+
+}  // namespace drypod::megacore

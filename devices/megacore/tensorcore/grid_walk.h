@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drypod/core/tensor/dims.h"
+#include "drypod/devices/megacore/chip/program.h"
+
+namespace drypod::megacore {
+
+// The grid steps of one core, in order.
+//
+// The leading parallel axes are flattened and dealt out in contiguous parts. A kernel that names
+// cores expects an axis to be the core's number, so it is split on the one that has their count.
+class GridWalk {
+ public:
+  GridWalk(const Program& program, const Dims& bounds, int core, int cores);
+
+  const Dims& bounds() const { return bounds_; }
+  // Moves to the next step, or first to the first. Returns false if there is none.
+  bool next();
+  int64_t index(int axis) const { return axis == core_axis_ ? core_ : index_[axis]; }
+
+ private:
+  Dims bounds_;
+  Dims walked_;  // the bounds, with 1 for the core's axis
+  Dims index_;
+  int core_;
+  int core_axis_ = -1;
+  int64_t steps_left_ = 0;
+  bool has_begun_ = false;
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/megacore/chip/witness.h"
+#include "drypod/devices/memory/taint.h"
+
+namespace drypod::megacore {
+
+// A core's matrix units, for a kernel that drives them by hand. A misuse halts the core.
+class MatrixUnits {
+ public:
+  struct Matrix {
+    int64_t rows = 0;
+    int64_t columns = 0;
+    ElementType type = ElementType::kF32;  // before it was widened to f32 or i32
+    std::vector<int32_t> lanes;
+    memory::Taint taint;
+  };
+
+  explicit MatrixUnits(Witness& witness) : witness_(witness) {}
+
+  void stage(int64_t unit, int64_t staging_register, Matrix rhs);
+  // Makes a staged matrix the unit's right operand.
+  void load(int64_t unit, int64_t staging_register);
+  // An accumulator's address counts in eights of rows. With none, results join the unit's queue.
+  void multiply(int64_t unit, const Matrix& lhs, std::optional<int64_t> accumulator);
+  // Leaves zeros in an accumulator.
+  Matrix pop(int64_t unit, int64_t rows, int64_t columns, std::optional<int64_t> accumulator);
+
+ private:
+  struct Unit {
+    std::map<int64_t, Matrix> staged;
+    std::optional<Matrix> rhs;
+    Matrix accumulators;
+    Matrix queue;
+  };
+
+  void reach(Matrix& results, int64_t rows, int64_t columns);
+  [[noreturn]] void halt(std::string message, std::string action);
+
+  Witness& witness_;
+  std::map<int64_t, Unit> units_;
+};
+
+}  // namespace drypod::megacore

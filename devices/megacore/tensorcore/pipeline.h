@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "drypod/core/tensor/dims.h"
+#include "drypod/devices/megacore/chip/dma_engine.h"
+#include "drypod/devices/megacore/chip/port.h"
+#include "drypod/devices/megacore/chip/witness.h"
+#include "drypod/devices/megacore/tensorcore/registers.h"
+
+namespace drypod::megacore {
+
+// Keeps one core's windows on the blocks of the current grid step. An input is fetched when its
+// block changes, and an output is written back then. Where no one could tell, a window is simply
+// laid over its array.
+class Pipeline {
+ public:
+  Pipeline(Port& port, const Fabric& fabric, Witness& witness, DmaEngine& dma);
+
+  // Fetches the inputs that are whole arrays, which index maps may read.
+  void open();
+  // Chooses a window's next block. Halts if that is out of bounds.
+  void choose_block(size_t index, Registers& registers);
+  void move_windows();
+  void close();
+
+ private:
+  struct State {
+    const Window& window;
+    const devices::BufferInfo& array;
+    const devices::BufferInfo& block;
+    std::byte* own_memory;
+    Dims wanted;  // the block's first element
+    Dims start;
+    bool is_open = false;
+    // The part of the block that is inside the array, on both sides.
+    memory::Ref in_array;
+    memory::Ref in_window;
+
+    bool must_move() const { return !is_open || wanted != start; }
+  };
+
+  void enter(State& state);
+  void write_back(State& state);
+  void copy(const memory::Ref& from, const memory::Ref& to, uint32_t site);
+
+  Port& port_;
+  const Fabric& fabric_;
+  Witness& witness_;
+  DmaEngine& dma_;
+  std::vector<State> states_;
+  memory::Taint taint_;
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "drypod/launcher/frontends/programs/commands.h"
+#include "drypod/launcher/job/options.h"
+
+namespace drypod::launcher {
+
+struct RunCommand {
+  Options options;
+  uint32_t explore = 0;
+  std::vector<std::string> script;  // "SCRIPT.py" or "-m", "MODULE"; then its arguments
+};
+struct PrintCommand {
+  std::string text;
+};
+using Command = std::variant<RunCommand, ProgramCommand, PlanCommand, UpgradeCommand, WorkerOptions,
+                             PrintCommand>;
+
+// These throw InputError. The arguments leave out the program's name.
+Command parse_command(std::vector<std::string> arguments);
+Options parse_options(std::vector<std::string> arguments);
+
+}  // namespace drypod::launcher

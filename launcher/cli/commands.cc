@@ -1,0 +1,84 @@
+#include "drypod/launcher/cli/commands.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "drypod/core/base/error.h"
+#include "drypod/launcher/cli/command_line.h"
+#include "drypod/launcher/frontends/programs/commands.h"
+#include "drypod/launcher/job/process.h"
+#include "drypod/launcher/job/session.h"
+#include "drypod/transport/mpi/factory.h"
+
+namespace drypod::launcher {
+namespace {
+
+std::vector<std::string> python_command(const RunCommand& run) {
+  const char* const python = std::getenv("DRYPOD_PYTHON");
+  std::vector<std::string> command{python != nullptr ? python : "python3", "-P", "-m",
+                                   "drypod._runner"};
+  for (std::string& option : run.options.to_arguments()) command.push_back(std::move(option));
+  command.emplace_back("--");
+  command.insert(command.end(), run.script.begin(), run.script.end());
+  return command;
+}
+
+// `attempt` takes the command with each seed, and returns an exit status.
+template <typename Run, typename Attempt>
+int explore(Run run, const Attempt& attempt) {
+  if (transport::launched_mpi_size() > 1) {
+    throw InputError("--explore starts a job for each seed, so it cannot run under mpirun or srun");
+  }
+  const uint32_t first = run.options.seed.value_or(0);
+  for (uint32_t i = 0; i < run.explore; ++i) {
+    run.options.seed = first + i;
+    if (const int status = attempt(run); status != kFine) {
+      fmt::print(stderr, "drypod: seed {0} failed; repeat it with --seed {0}\n", first + i);
+      return status;
+    }
+  }
+  fmt::print(stderr, "drypod: seeds {} to {} passed\n", first, *run.options.seed);
+  return kFine;
+}
+
+int run_script(const RunCommand& run) {
+  if (is_worker_rank() && run.explore == 0 && !run.options.cluster.multi_controller) {
+    serve_as_rank();
+    return kFine;
+  }
+  if (std::error_code ignored;
+      run.script[0] != "-m" && !std::filesystem::exists(run.script[0], ignored)) {
+    throw InputError("there is no script " + run.script[0]);
+  }
+  if (run.explore > 0) {
+    return explore(run, [](const RunCommand& seeded) {
+      return Process(python_command(seeded), false).wait();
+    });
+  }
+  become(python_command(run));
+}
+
+int run_or_serve(const ProgramCommand& run) {
+  if (run.explore > 0) return explore(run, run_program);
+  if (!is_worker_rank()) return run_program(run);
+  serve_as_rank();
+  return kFine;
+}
+
+}  // namespace
+
+int run_command(std::vector<std::string> arguments) {
+  const Command command = parse_command(std::move(arguments));
+  if (const auto* run = std::get_if<RunCommand>(&command)) return run_script(*run);
+  if (const auto* run = std::get_if<ProgramCommand>(&command)) return run_or_serve(*run);
+  if (const auto* plan = std::get_if<PlanCommand>(&command)) print_plan(*plan);
+  if (const auto* upgrade = std::get_if<UpgradeCommand>(&command)) upgrade_program(*upgrade);
+  if (const auto* worker = std::get_if<WorkerOptions>(&command)) serve_over_tcp(*worker);
+  if (const auto* print = std::get_if<PrintCommand>(&command)) fmt::print("{}", print->text);
+  return kFine;
+}
+
+}  // namespace drypod::launcher

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drypod/core/findings/finding.h"
+#include "drypod/core/pod/pod.h"
+#include "drypod/launcher/job/cluster_options.h"
+#include "drypod/scheduler/profile/options.h"
+
+namespace drypod::launcher {
+
+enum ExitStatus : int { kFine = 0, kErrorFound = 1, kBadInput = 2, kClusterFailed = 3 };
+
+// What `drypod run` and `drypod.install` share.
+struct Options {
+  std::string pod;
+  std::vector<std::string> chip_files;
+  std::string checks = "on";
+  int threads = 0;
+  std::optional<uint32_t> seed;
+  std::string report;
+  std::vector<std::string> ignore;
+  double gang_timeout = 0;  // seconds, if given
+  std::string record;
+  std::string legacy_sync;  // a list of devices
+  ClusterOptions cluster;
+  scheduler::ProfileOptions profile;
+
+  // All but the seed, which may be absent.
+  std::vector<Flag> flags();
+  // Throws InputError.
+  Pod parse_pod() const;
+  CheckMode check_mode() const;
+  // What `parse_options` turns back into these.
+  std::vector<std::string> to_arguments() const;
+};
+
+}  // namespace drypod::launcher

@@ -1,0 +1,166 @@
+#include "drypod/launcher/job/program_recorder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/core/program/formats.h"
+
+namespace drypod::launcher {
+namespace {
+
+namespace schema = program::schema;
+
+constexpr size_t kLongestName = 200;
+
+std::string type_of(const ArraySpec& array) { return TensorType{{array.type}, array.shape}.name(); }
+
+void describe(const KernelSpec& spec, schema::Kernel& out) {
+  out.mutable_aliases()->insert(spec.aliases.begin(), spec.aliases.end());
+  schema::Mosaic& mosaic = *out.mutable_mosaic();
+  mosaic.set_text(spec.module);
+  mosaic.set_has_communication(spec.has_communication);
+  if (spec.collective_id) mosaic.set_collective_id(*spec.collective_id);
+  mosaic.set_skip_device_barrier(spec.skip_device_barrier);
+  if (spec.vmem_limit_bytes) mosaic.set_vmem_limit_bytes(*spec.vmem_limit_bytes);
+  for (const std::string& name : spec.argument_names) mosaic.add_argument_names(name);
+  stack_to_proto(spec.call_stack, *mosaic.mutable_call_stack());
+  for (int i = 0; i < spec.bindings(); ++i) {
+    if (spec.array(i).on_core) mosaic.add_on_core(i);
+    if (spec.array(i).is_unused) mosaic.add_unused(i);
+    if (spec.array(i).is_copied) mosaic.add_copied(i);
+  }
+}
+
+}  // namespace
+
+class ProgramRecorder::Draft {
+ public:
+  using Results = std::vector<std::pair<std::string, Payload>>;
+
+  Draft(const std::filesystem::path& path, const std::string& pod) : writer_(path) {
+    message_.set_version(kProgramVersion);
+    message_.set_pod(pod);
+  }
+
+  // Returns the results that will be worth comparing.
+  Results add(const scheduler::Dispatch& dispatch) {
+    schema::Op op;
+    Results results;
+    schema::Dispatch& added = *op.mutable_dispatch();
+    added.set_first_position(dispatch.first_position);
+    added.set_execution(
+        executions_.try_emplace(dispatch.execution, executions_.size()).first->second);
+    for (const scheduler::Part& part : dispatch.parts) {
+      if (part.first_buffer != kNoBuffer)
+        throw InputError("the arrays of another host cannot be recorded");
+      const KernelSpec& spec = part.kernel->spec();
+      schema::Dispatch::Part& own = *added.add_parts();
+      own.set_chip(part.chip);
+      own.set_kernel(name_of(*part.kernel));
+      own.set_operands(static_cast<int>(spec.operands.size()));
+      own.set_results(static_cast<int>(spec.results.size()));
+      for (int i = 0; i < spec.bindings(); ++i) {
+        if (spec.is_operand(i)) {
+          op.add_operands(constant(spec.array(i), part.bindings[i]));
+          continue;
+        }
+        schema::Tensor& result = *op.add_results();
+        result.set_name(fmt::format("call{}.{}.chip{}.out{}", dispatches_, own.kernel(), part.chip,
+                                    i - own.operands()));
+        result.set_type(type_of(spec.array(i)));
+        if (!spec.array(i).is_unused) results.emplace_back(result.name(), part.bindings[i]);
+      }
+    }
+    ++dispatches_;
+    *message_.add_ops() = std::move(op);
+    return results;
+  }
+
+  void expect(const Results& results) {
+    for (const auto& [name, data] : results) {
+      schema::Expectation& expectation = *message_.add_expectations();
+      expectation.set_tensor(name);
+      expectation.set_blob(writer_.intern(data.bytes()));
+    }
+  }
+
+  void finish() { writer_.finish(message_); }
+
+ private:
+  const std::string& name_of(const scheduler::Kernel& kernel) {
+    std::string& name = kernels_[kernel.id];
+    if (!name.empty()) return name;
+    std::string stem =
+        kernel.spec().name.empty() ? "kernel" : kernel.spec().name.substr(0, kLongestName);
+    std::ranges::replace_if(
+        stem, [](unsigned char letter) { return std::isprint(letter) == 0 || letter == '='; }, '_');
+    name = stem;
+    for (int copy = 2; !kernel_names_.insert(name).second; ++copy)
+      name = fmt::format("{}_{}", stem, copy);
+    schema::Kernel& added = *message_.add_kernels();
+    added.set_name(name);
+    describe(kernel.spec(), added);
+    return name;
+  }
+
+  // Equal arrays are one tensor, so a chip gets each only once.
+  const std::string& constant(const ArraySpec& array, const Payload& data) {
+    const uint32_t blob = writer_.intern(data.bytes());
+    std::string& name = constants_[{blob, type_of(array)}];
+    if (!name.empty()) return name;
+    name = fmt::format("array{}", constants_.size() - 1);
+    schema::Op& op = *message_.add_ops();
+    op.mutable_constant()->set_blob(blob);
+    schema::Tensor& result = *op.add_results();
+    result.set_name(name);
+    result.set_type(type_of(array));
+    return name;
+  }
+
+  program::BinaryWriter writer_;
+  schema::Program message_;
+  std::map<ExecutableId, std::string> kernels_;
+  std::set<std::string> kernel_names_;
+  std::map<std::pair<uint32_t, std::string>, std::string> constants_;
+  std::map<int64_t, int> executions_;
+  int64_t dispatches_ = 0;
+};
+
+ProgramRecorder::ProgramRecorder(const std::filesystem::path& path, const std::string& pod) {
+  if (path.extension() != ".binpb") throw InputError("the name of a recording ends in .binpb");
+  draft_ = std::make_unique<Draft>(std::filesystem::absolute(path), pod);
+}
+
+ProgramRecorder::~ProgramRecorder() = default;
+
+// A full disk spoils the recording, but not the script's own run.
+scheduler::Completion ProgramRecorder::add(const scheduler::Dispatch& dispatch) {
+  const auto attempt = [this](const auto& write) {
+    try {
+      if (error_.empty()) write();
+    } catch (const InputError& error) {
+      error_ = error.what();
+    }
+  };
+  Draft::Results results;
+  attempt([&] { results = draft_->add(dispatch); });
+  return [this, attempt,
+          results = std::move(results)](const std::optional<scheduler::Failure>& failure) {
+    if (!failure) attempt([&] { draft_->expect(results); });
+  };
+}
+
+void ProgramRecorder::finish() {
+  if (!error_.empty()) throw InputError(error_);
+  draft_->finish();
+}
+
+}  // namespace drypod::launcher

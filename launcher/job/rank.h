@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drypod/core/findings/finding.h"
+#include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/options.h"
+#include "drypod/scheduler/client.h"
+
+namespace drypod::launcher {
+
+// With --multi-controller, a rank other than the first. The first keeps the job's findings and
+// writes its files; this one knows only of the errors that failed its own calls.
+class Rank final : public Controller, private scheduler::CallSink {
+ public:
+  // Throws InputError or ClusterError.
+  explicit Rank(const Options& options);
+
+  scheduler::CallSink& calls() override { return *this; }
+  Hosts& hosts() override { return hosts_; }
+  scheduler::Profiler* profiler() override { return nullptr; }
+  std::string take_findings() override;
+  int close(int script_status) override;
+
+ private:
+  const Pod& pod() const override { return client_->pod(); }
+  std::shared_ptr<const scheduler::Kernel> compile(KernelSpec spec) const override;
+  void call(scheduler::Call call) override;
+
+  Hosts hosts_;
+  std::mutex mutex_;
+  std::vector<Finding> errors_;
+  std::optional<scheduler::Client> client_;
+};
+
+}  // namespace drypod::launcher

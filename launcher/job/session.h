@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/options.h"
+#include "drypod/launcher/job/program_recorder.h"
+#include "drypod/launcher/job/progress_line.h"
+#include "drypod/scheduler/cluster.h"
+#include "drypod/scheduler/journal.h"
+#include "drypod/scheduler/profile/profiler.h"
+
+namespace drypod::launcher {
+
+// A job from start to end, on the coordinator's host.
+class Session final : public Controller {
+ public:
+  // Throws InputError or ClusterError.
+  explicit Session(Options options);
+
+  scheduler::Cluster& cluster() { return *cluster_; }
+  scheduler::CallSink& calls() override { return *cluster_; }
+  Hosts& hosts() override { return hosts_; }
+  scheduler::Profiler* profiler() override { return &*profiler_; }
+  std::string take_findings() override;
+  // Ends the job, prints the errors that were not taken, and writes the report.
+  int close(int script_status) override;
+
+ private:
+  // Returns whether there were any.
+  bool show_untaken_errors();
+  void write_results(const scheduler::Cluster::Summary& ending);
+
+  Options options_;
+  scheduler::Journal journal_;
+  Hosts hosts_;
+  std::optional<scheduler::Profiler> profiler_;
+  std::optional<ProgramRecorder> recorder_;
+  std::optional<scheduler::Cluster> cluster_;
+  std::optional<ProgressLine> progress_;
+};
+
+}  // namespace drypod::launcher

@@ -1,0 +1,116 @@
+#include "drypod/scheduler/profile/planes.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace drypod::scheduler {
+namespace {
+
+using timing::Track;
+
+constexpr int64_t kRowsOfProcessor = 1000;
+constexpr int64_t kMostProcessors = 8;
+
+// Summarised scopes may cross those that held them, so each depth then has its own row.
+std::pair<int64_t, std::string> row_for(const Track& track, bool is_tile, bool is_summarised) {
+  switch (track.kind) {
+    case Track::kHost:
+      return {1, "Calls"};
+    case Track::kExecutions:
+      return {1, "Steps"};
+    case Track::kDispatches:
+      return {2, "XLA Modules"};
+    case Track::kKernels:
+      return {3, "XLA Ops"};
+    case Track::kScopes:
+      if (is_summarised && track.lane > 0) {
+        return {100 + track.lane, fmt::format("XLA TraceMe, depth {}", track.lane)};
+      }
+      return {6, "XLA TraceMe"};
+    case Track::kWaits:
+      return {17, is_tile ? "Waits" : "Tensor Core Sync Flag"};
+    case Track::kArrivals:
+      return {19, "DMA arrivals"};
+    case Track::kTransfers:
+      return {20 + track.lane, fmt::format("DMA {}", track.lane)};
+    case Track::kThrottle:
+      break;
+  }
+  return {40, "Power Throttle"};
+}
+
+void add_graphs(const timing::Simulator& simulator, const PowerTracks& tracks, Plane& plane) {
+  const timing::Governor* const governor = simulator.find_governor(plane.chip);
+  if (governor == nullptr) return;
+  const timing::Governor::Meters& meters = governor->meters();
+  const auto add = [&](std::string title, const char* series, const timing::Meter& meter,
+                       timing::Time window = 0) {
+    plane.graphs.push_back({std::move(title), series, meter.samples(simulator.now(), window)});
+  };
+  // Each power level averages over ten times as long as the one before.
+  timing::Time window =
+      timing::from_seconds(simulator.hardware().spec(plane.chip).power.firmware_period_seconds);
+  for (int level = 1; level <= 4; ++level, window *= 10) {
+    if (level == 1 ? tracks.level == 0 : !tracks.power_levels) continue;
+    add(fmt::format("VDD Core FW Power Meter PL{}(W)", level), "power", meters.core_watts, window);
+    add(fmt::format("HBM FW Power Meter PL{}(W)", level), "power", meters.memory_watts, window);
+  }
+  if (tracks.level == PowerTracks::kHighestLevel) {
+    add("VDD Core SPI Sampler Power Meter(W)", "Power", meters.sampled_core_watts);
+    add("HBM SPI Sampler Power Meter(W)", "Power", meters.sampled_memory_watts);
+  }
+  if (tracks.thermal) {
+    add("Compute Die FW Max Temperature(C)", "temperature", meters.core_celsius);
+    add("HBM FW Max Temperature(C)", "temperature", meters.memory_celsius);
+  }
+  if (tracks.throttle) add("VDD Core FW Throttle(%)", "throttle %", meters.throttle_percent);
+}
+
+}  // namespace
+
+std::vector<Plane> lay_out(const timing::Simulator& simulator, const PowerTracks& tracks) {
+  const timing::Hardware& hardware = simulator.hardware();
+  std::vector<Plane> planes{{"/device:CUSTOM:Host dispatch", kHostDevice}};
+  std::vector<size_t> first_plane;  // by chip, and then the end
+  for (ChipId chip = 0; chip < hardware.pod().devices(); ++chip) {
+    first_plane.push_back(planes.size());
+    for (int core = 0; core < (hardware.is_tile(chip) ? 1 : hardware.spec(chip).cores); ++core) {
+      planes.push_back({fmt::format("/device:TPU:{}", planes.size() - 1), chip});
+    }
+    add_graphs(simulator, tracks, planes[first_plane.back()]);
+  }
+  first_plane.push_back(planes.size());
+
+  for (const auto& [track, line] : simulator.timeline().lines()) {
+    if (line.spans.empty() || (track.kind == Track::kThrottle && !tracks.throttle)) continue;
+    const bool is_host = track.chip == kHostDevice;
+    const bool is_tile = !is_host && hardware.is_tile(track.chip);
+    auto [id, name] = row_for(track, is_tile, simulator.timeline().is_summarised());
+    if (is_tile && track.kind >= Track::kScopes) {
+      id += kRowsOfProcessor * (1 + track.core * kMostProcessors + track.processor);
+      name = fmt::format("Core {}.{} {}", track.core, track.processor, name);
+    }
+
+    size_t first = is_host ? 0 : first_plane[track.chip];
+    size_t count = 1;
+    if (track.kind == Track::kExecutions || track.kind == Track::kDispatches) {
+      count = first_plane[track.chip + 1] - first;
+    } else if (!is_tile && track.core > 0) {
+      first += track.core;
+    }
+    for (size_t plane = first; plane < first + count; ++plane) {
+      Plane::Row& row = planes.at(plane).rows[id];
+      row.name = name;
+      row.lines.push_back(&line);
+    }
+  }
+  return planes;
+}
+
+std::string title_of(Track::Kind kind, const timing::Label& label) {
+  if (kind == Track::kDispatches) return fmt::format("{}({})", label.name, label.kernel + 1);
+  return kind == Track::kWaits ? "Wait for " + label.name : label.name;
+}
+
+}  // namespace drypod::scheduler
