@@ -2,14 +2,13 @@ find_package(CLI11 REQUIRED)
 
 drypod_module(launcher/job USES core/program scheduler/profile transport LINKS ${CMAKE_DL_LIBS})
 drypod_module(launcher/frontends/programs USES launcher/job scheduler/plan)
-drypod_module(launcher/frontends/xla USES launcher/job)
 drypod_module(launcher/cli USES launcher/frontends/programs LINKS CLI11::CLI11)
 set_source_files_properties(cli/command_line.cc PROPERTIES
                             COMPILE_DEFINITIONS DRYPOD_VERSION="${PROJECT_VERSION}")
 
 # The library exports only its C interface, so its MLIR cannot clash with jaxlib's.
 add_library(drypod_library SHARED c_api/profile.cc c_api/session.cc)
-target_link_libraries(drypod_library PRIVATE drypod_launcher_cli drypod_launcher_frontends_xla)
+target_link_libraries(drypod_library PRIVATE drypod_launcher_cli)
 target_link_options(drypod_library PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api/exports.map)
 
@@ -23,8 +22,10 @@ if(SKBUILD AND NOT DRYPOD_XLA_INCLUDE_DIR)
   set(DRYPOD_XLA_INCLUDE_DIR ${jaxlib_dir}/include)
 endif()
 if(DRYPOD_XLA_INCLUDE_DIR)
+  drypod_module(launcher/frontends/xla USES launcher/job)
+  target_include_directories(drypod_launcher_frontends_xla SYSTEM PRIVATE ${DRYPOD_XLA_INCLUDE_DIR})
   target_sources(drypod_library PRIVATE c_api/xla.cc)
-  target_include_directories(drypod_library SYSTEM PRIVATE ${DRYPOD_XLA_INCLUDE_DIR})
+  target_link_libraries(drypod_library PRIVATE drypod_launcher_frontends_xla)
 endif()
 
 add_executable(drypod_program main.cc)

@@ -10,12 +10,12 @@
 
 namespace drypod::scheduler {
 
-// Bytes of one device. Copies are one buffer, which is freed when the last is gone, unless it was
-// before. Work that has been submitted holds a copy.
+// A handle to bytes of one device; copies share them. They are freed by `Cluster::deallocate`, or
+// else when the last handle is gone. Submitted work holds a handle. Any thread may use one.
 class Buffer {
  public:
-  // Memory of the caller's, as a buffer of the host device. It is usable at once. If it is
-  // borrowed, it must live until the work that uses it has signalled.
+  // Wraps the caller's memory as a buffer of the host device, which is usable at once. Borrowed
+  // memory must live until the work that uses it has signalled.
   static Buffer of_host(Payload memory) {
     Buffer buffer(kHostDevice, std::ssize(memory.bytes()));
     buffer.state_->memory = std::move(memory);
@@ -31,7 +31,7 @@ class Buffer {
  private:
   friend class Allocator;
 
-  // All but the first two belong to the control loop.
+  // Only the control loop changes it, once the buffer has been handed out.
   struct State {
     State(ChipId device, int64_t size) : device(device), size(size) {}
     State(const State&) = delete;
@@ -44,8 +44,9 @@ class Buffer {
     const int64_t size;
     bool is_live = false;
     const void* allocator = nullptr;
-    BufferId id = kNoBuffer;  // on a chip
-    Payload memory;           // on the host device
+    BufferId id = kNoBuffer;            // on a chip
+    Payload memory;                     // on the host device
+    std::shared_ptr<const void> lease;  // the worker frees `id` when the last copy is gone
     std::function<void()> on_abandoned;
   };
 

@@ -26,13 +26,14 @@ struct Call {
   Completion completion;
 };
 
-// Where a front end takes its calls, on the coordinator's host or another. Thread-safe.
+// Takes a front end's calls, on the coordinator's host or another. Any thread may call it.
 class CallSink {
  public:
   virtual ~CallSink() = default;
 
   virtual const Pod& pod() const = 0;
-  // Equal specs give one kernel, while it has a handle. Throws InputError.
+  // Blocks. An equal spec gives the same kernel again, as long as someone holds that. Throws
+  // InputError.
   virtual std::shared_ptr<const Kernel> compile(KernelSpec spec) const = 0;
   // Never blocks. Throws InputError, and does nothing, if the chip or the arrays are wrong. Once
   // the job has ended, the completion is called inside it.

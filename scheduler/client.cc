@@ -10,6 +10,8 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/kernel/messages.h"
+#include "drypod/core/proto/fields.h"
 #include "drypod/scheduler/runtime/kernel_compiler.h"
 #include "drypod/scheduler/worker/host.h"
 
@@ -21,20 +23,20 @@ constexpr BufferId kFirstLentBuffer = BufferId{1} << 62;
 
 }  // namespace
 
-struct Client::Parts {
+struct Client::Impl {
   struct Pending {
     Completion completion;
     size_t buffers = 0;
   };
 
-  Parts(std::unique_ptr<transport::Transport> transport, int default_threads)
+  Impl(std::unique_ptr<transport::Transport> transport, int default_threads)
       : host(std::move(transport), default_threads,
              {.on_message = [this](HostId, const Message& message) { handle(message); },
               .on_failure = [this](const std::string& reason) { end(reason); },
               .on_configured = [this](const Worker& worker) { configure(worker); }}) {}
-  Parts(const Parts&) = delete;
-  Parts& operator=(const Parts&) = delete;
-  ~Parts() { host.executor().stop(); }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() { host.executor().stop(); }
 
   void configure(const Worker& worker) {
     const std::scoped_lock lock(mutex);
@@ -45,18 +47,25 @@ struct Client::Parts {
   }
 
   void handle(const Message& message) {
-    if (std::holds_alternative<Shutdown>(message)) {
+    if (std::holds_alternative<wire::Shutdown>(message)) {
       host.abandon();
       return end(std::nullopt);
     }
-    const auto* const reply = std::get_if<Reply>(&message);
+    const auto* const reply = std::get_if<wire::Reply>(&message);
     if (reply == nullptr) throw ClusterError("a worker got a message for the coordinator");
+    std::optional<Failure> outcome;
+    if (reply->has_failure()) {
+      outcome = {enum_from_proto(reply->failure(), Failure::Kind::kCluster),
+                 findings_from_proto(reply->errors()), reply->reason()};
+    }
     std::unique_lock lock(mutex);
-    const auto call = pending.extract(reply->id);
+    const auto call = pending.extract(reply->id());
     lock.unlock();
     if (!call) throw ClusterError("a reply is to no call");
-    for (size_t i = 0; i < call.mapped().buffers; ++i) host.worker()->handle(Free{reply->id + i});
-    call.mapped().completion(reply->failure);
+    for (size_t i = 0; i < call.mapped().buffers; ++i) {
+      host.worker()->handle(with_id<wire::Free>(reply->id() + i));
+    }
+    call.mapped().completion(outcome);
   }
 
   // The worker has stopped, so the callers may have their memory back.
@@ -77,13 +86,18 @@ struct Client::Parts {
     if (host.worker() == nullptr) return;
     const Part& part = call.part;
     for (size_t i = 0; i < part.bindings.size(); ++i) host.worker()->lend(id + i, part.bindings[i]);
-    Request request{
-        id,       call.execution, call.key, call.position, call.mesh_size, call.defers_failure,
-        part.chip};
+    auto request = with_id<wire::Request>(id);
+    request.set_execution(call.execution);
+    request.set_key(call.key);
+    request.set_position(call.position);
+    request.set_mesh_size(call.mesh_size);
+    request.set_defers_failure(call.defers_failure);
+    request.set_chip(part.chip);
     if (part.kernel) {
-      request.kernel = part.kernel->id;
-      request.first_buffer = id;
-      if (sent_kernels.insert(part.kernel->id).second) request.spec = part.kernel->spec();
+      request.set_kernel(part.kernel->id);
+      if (sent_kernels.insert(part.kernel->id).second) {
+        to_proto(part.kernel->spec(), *request.mutable_spec());
+      }
     }
     host.send(kCoordinatorHost, std::move(request));
   }
@@ -96,7 +110,7 @@ struct Client::Parts {
   std::condition_variable changed;
   std::optional<Pod> pod;
   std::optional<Hosting> hosting;
-  std::optional<Compiler> compiler;
+  std::optional<KernelCompiler> compiler;
   std::map<uint64_t, Pending> pending;  // by id, which is also that of its first buffer
   uint64_t next_id = kFirstLentBuffer;
   bool has_ended = false;
@@ -105,53 +119,55 @@ struct Client::Parts {
 
 Client::Client(std::unique_ptr<transport::Transport> transport, int default_threads,
                std::function<void(const std::string& reason)> on_failure)
-    : parts_(std::make_unique<Parts>(std::move(transport), default_threads)) {
-  parts_->on_failure = std::move(on_failure);
-  parts_->host.start();
-  std::unique_lock lock(parts_->mutex);
-  parts_->changed.wait(lock, [&] { return parts_->compiler || parts_->has_ended; });
-  if (!parts_->compiler) throw ClusterError(parts_->ending().reason);
+    : impl_(std::make_unique<Impl>(std::move(transport), default_threads)) {
+  impl_->on_failure = std::move(on_failure);
+  impl_->host.start();
+  std::unique_lock lock(impl_->mutex);
+  impl_->changed.wait(lock, [&] { return impl_->compiler || impl_->has_ended; });
+  if (!impl_->compiler) throw ClusterError(impl_->ending().reason);
 }
 
 Client::~Client() = default;
 
 // NOLINTBEGIN(bugprone-unchecked-optional-access): the constructor has waited for them.
-const Pod& Client::pod() const { return *parts_->pod; }
+const Pod& Client::pod() const { return *impl_->pod; }
 
-const transport::Transport& Client::transport() const { return parts_->host.transport(); }
+const transport::Transport& Client::transport() const { return impl_->host.transport(); }
 
 std::shared_ptr<const Kernel> Client::compile(KernelSpec spec) const {
-  return parts_->compiler->compile(std::move(spec), std::nullopt);
+  return impl_->compiler->compile(std::move(spec), std::nullopt);
 }
 
 void Client::call(Call call) {
-  parts_->compiler->require_valid(call);
-  if (parts_->hosting->host_of(call.part.chip) != parts_->host.self()) {
+  impl_->compiler->require_valid(call);
+  if (impl_->hosting->host_of(call.part.chip) != impl_->host.self()) {
     throw InputError(fmt::format("{} is on another host", describe_device(call.part.chip)));
   }
-  std::unique_lock lock(parts_->mutex);
-  if (parts_->has_ended) {
+  std::unique_lock lock(impl_->mutex);
+  if (impl_->has_ended) {
     lock.unlock();
-    return call.completion(parts_->ending());
+    return call.completion(impl_->ending());
   }
   const size_t buffers = call.part.bindings.size();
-  const uint64_t id = std::exchange(parts_->next_id, parts_->next_id + buffers + 1);
-  parts_->pending[id] = {std::move(call.completion), buffers};
-  parts_->host.executor().post([this, id, call = std::move(call)] { parts_->send(id, call); });
+  const uint64_t id = std::exchange(impl_->next_id, impl_->next_id + buffers + 1);
+  impl_->pending[id] = {std::move(call.completion), buffers};
+  impl_->host.executor().post([this, id, call = std::move(call)] { impl_->send(id, call); });
 }
 // NOLINTEND(bugprone-unchecked-optional-access)
 
 std::optional<std::string> Client::serve() {
-  std::unique_lock lock(parts_->mutex);
-  parts_->changed.wait(lock, [&] { return parts_->has_ended; });
+  std::unique_lock lock(impl_->mutex);
+  impl_->changed.wait(lock, [&] { return impl_->has_ended; });
   lock.unlock();
-  if (!parts_->failure) parts_->host.close();
-  return parts_->failure;
+  if (!impl_->failure) impl_->host.close();
+  return impl_->failure;
 }
 
 std::optional<std::string> Client::leave(int status) {
-  Host& host = parts_->host;
-  host.executor().post([&host, status] { host.send(kCoordinatorHost, Leave{status}); });
+  Host& host = impl_->host;
+  wire::Leave message;
+  message.set_status(status);
+  host.executor().post([&host, message] { host.send(kCoordinatorHost, message); });
   return serve();
 }
 

@@ -11,7 +11,8 @@
 namespace drypod::scheduler {
 
 // A worker that also has a front end of its own, which calls this host's chips. Their arrays never
-// leave the process, and the findings go to the coordinator's journal. Thread-safe.
+// leave the process, and the findings go to the coordinator's journal. Any thread may call it, but
+// `serve` and `leave` block, and so are not for a completion.
 class Client final : public CallSink {
  public:
   // Blocks until the coordinator has said what the pod is. Throws ClusterError. `on_failure` is
@@ -33,9 +34,9 @@ class Client final : public CallSink {
   std::optional<std::string> leave(int status);
 
  private:
-  struct Parts;
+  struct Impl;
 
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Impl> impl_;
 };
 
 // Works for the coordinator of `transport`'s job until that shuts down. Throws ClusterError if the

@@ -5,12 +5,13 @@
 #include <future>
 #include <mutex>
 #include <set>
-#include <shared_mutex>
 #include <thread>
 #include <utility>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/base/versions.h"
+#include "drypod/core/proto/fields.h"
 #include "drypod/scheduler/coordinator/allocator.h"
 #include "drypod/scheduler/coordinator/coordinator.h"
 #include "drypod/scheduler/coordinator/remote_call_server.h"
@@ -26,9 +27,9 @@ constexpr std::chrono::milliseconds kPollInterval(1);
 
 }  // namespace
 
-struct Cluster::Parts {
-  Parts(Pod given_pod, Options options, std::unique_ptr<transport::Transport> transport,
-        Journal& journal)
+struct Cluster::Impl {
+  Impl(Pod given_pod, Options options, std::unique_ptr<transport::Transport> transport,
+       Journal& journal)
       : pod(std::move(given_pod)),
         journal(journal),
         on_failure(std::move(options.on_failure)),
@@ -40,22 +41,23 @@ struct Cluster::Parts {
               .on_failure = [this](const std::string& reason) { fail(reason); }}),
         gate(std::make_shared<Gate>(host.executor())),
         allocator(pod, hosting, host, gate),
-        coordinator(hosting, host, journal,
+        coordinator(hosting, host.executor(), host, journal,
                     {std::move(options.print), std::move(options.on_dispatch)}),
         rendezvous(coordinator, host.executor(), journal, options.gang_timeout),
-        reception(compiler, hosting, rendezvous, host) {}
+        remote_calls(compiler, hosting, rendezvous, host.executor(), host) {}
 
   void handle(HostId from, Message message) {
-    if (auto* request = std::get_if<Request>(&message)) {
-      return reception.handle(from, std::move(*request));
+    if (auto* request = std::get_if<wire::Request>(&message)) {
+      return remote_calls.handle(from, std::move(*request));
     }
-    if (const auto* leave = std::get_if<Leave>(&message)) return reception.handle(*leave);
+    if (const auto* leave = std::get_if<wire::Leave>(&message)) return remote_calls.handle(*leave);
     coordinator.handle(from, std::move(message));
   }
 
   void fail(const std::string& reason) {
     const Failure failure = Failure::of_cluster(reason);
     summary.failure = reason;
+    remote_calls.cancel();
     gate->close(failure);
     allocator.fail(failure);
     coordinator.fail(failure);
@@ -63,27 +65,35 @@ struct Cluster::Parts {
     if (on_failure) on_failure(reason);
   }
 
-  // Returns false if closed.
+  // Returns false, and drops the task, once `close` has begun. Any task that it accepts is ahead of
+  // the one that ends the job, and so will run.
   bool post(Executor::Task task) {
-    const std::shared_lock lock(mutex);
+    const std::scoped_lock lock(mutex);
     if (!is_closed) host.executor().post(std::move(task));
     return !is_closed;
   }
 
-  void run_on_control_loop(const Executor::Task& task) {
+  // The same, but blocks until the task has run.
+  bool run_on_control_loop(const Executor::Task& task) {
     const auto packaged = std::make_shared<std::packaged_task<void()>>(task);
     std::future<void> done = packaged->get_future();
-    host.executor().post([packaged] { (*packaged)(); });
+    if (!post([packaged] { (*packaged)(); })) return false;
     done.get();
+    return true;
   }
 
-  // Asks on the control loop, until it holds or the cluster is closed.
+  // Tests `condition` on the control loop, until it holds or the cluster is closed.
   void wait_until(const std::function<bool()>& condition) {
-    for (bool holds = false; !holds;) {
-      const std::shared_lock lock(mutex);
-      if (is_closed) return;
-      run_on_control_loop([&] { holds = condition(); });
-      if (!holds) std::this_thread::sleep_for(kPollInterval);
+    for (bool holds = false; run_on_control_loop([&] { holds = condition(); }) && !holds;) {
+      std::this_thread::sleep_for(kPollInterval);
+    }
+  }
+
+  void require_outside_thread(std::string_view method) {
+    if (host.executor().owns_this_thread()) {
+      throw InputError(fmt::format(
+          "Cluster::{} waits for the cluster, so a completion, hook or host call cannot use it",
+          method));
     }
   }
 
@@ -96,27 +106,31 @@ struct Cluster::Parts {
 
   std::vector<Buffer> bind(const Recording& commands, const std::vector<Buffer>& table) const;
   void start(Work work, const Completion& completion);
+  void close();
 
   const Pod pod;
   Journal& journal;
   std::function<void(const std::string&)> on_failure;
-  const Compiler compiler;
+  const KernelCompiler compiler;
   const Hosting hosting;
   Host host;
   std::shared_ptr<Gate> gate;
   Allocator allocator;
   Coordinator coordinator;
   Rendezvous rendezvous;
-  Reception reception;
+  RemoteCallServer remote_calls;
 
-  std::shared_mutex mutex;
+  // Completions run on the control loop and may call `post`. So no thread may wait for that loop
+  // while it holds this.
+  std::mutex mutex;
   bool is_closed = false;
+  std::mutex closing;  // makes a second `close` wait for the first
   Summary summary;
 };
 
 // Returns the buffer of each slot.
-std::vector<Buffer> Cluster::Parts::bind(const Recording& commands,
-                                         const std::vector<Buffer>& table) const {
+std::vector<Buffer> Cluster::Impl::bind(const Recording& commands,
+                                        const std::vector<Buffer>& table) const {
   for (const ChipId device : commands.devices) compiler.require_device(device);
   for (const auto& [id, kernel] : commands.kernels) compiler.require_own(*kernel);
   std::vector<Buffer> buffers;
@@ -136,144 +150,155 @@ std::vector<Buffer> Cluster::Parts::bind(const Recording& commands,
   return buffers;
 }
 
-void Cluster::Parts::start(Work work, const Completion& completion) {
-  for (const Buffer& buffer : work.held) {
-    std::optional<Binding> binding = Allocator::binding_of(buffer);
-    if (!binding) {
-      return completion(Failure::of_input("a buffer is used before it has memory, or after"));
-    }
-    binding->slot = static_cast<uint32_t>(work.bindings.size());
-    work.bindings.push_back(std::move(*binding));
+void Cluster::Impl::start(Work work, const Completion& completion) {
+  if (!Allocator::bind(work)) {
+    return completion(Failure::of_input("a buffer is used before it has memory, or after"));
   }
   coordinator.submit(std::move(work), showing_warnings(completion));
 }
 
+void Cluster::Impl::close() {
+  std::packaged_task<void()> end_job([this] {
+    coordinator.end_executions();
+    const std::optional<std::string> failure = summary.failure;
+    on_failure = nullptr;
+    host.fail(kClosed);
+    summary = {.statistics = coordinator.statistics(), .failure = failure};
+    for (HostId to = 1; to < host.hosts(); ++to) host.send(to, wire::Shutdown());
+  });
+  std::future<void> ended = end_job.get_future();
+  {
+    const std::scoped_lock lock(mutex);
+    if (std::exchange(is_closed, true)) return;
+    host.executor().post(std::ref(end_job));
+  }
+  ended.wait();
+  host.close();
+  summary.traffic = host.transport().traffic();
+  ended.get();
+}
+
 Cluster::Cluster(Pod pod, Options options, std::unique_ptr<transport::Transport> transport,
                  Journal& journal) {
-  Configure configure{pod.name(), options.run, options.threads, {}, options.inline_devices};
-  for (const Island& island : pod.islands()) configure.chips.push_back(island.spec.message);
-  parts_ =
-      std::make_unique<Parts>(std::move(pod), std::move(options), std::move(transport), journal);
-  Host& host = parts_->host;
+  wire::Configure configure;
+  configure.set_protocol(kProtocolVersion);
+  configure.set_pod(pod.name());
+  configure.set_checks(static_cast<uint32_t>(options.run.checks));
+  if (options.run.seed) configure.set_seed(*options.run.seed);
+  configure.set_threads(options.threads);
+  for (const Island& island : pod.islands()) configure.add_chips(island.spec.message);
+  add_all(options.inline_devices, *configure.mutable_inline_devices());
+  impl_ = std::make_unique<Impl>(std::move(pod), std::move(options), std::move(transport), journal);
+  Host& host = impl_->host;
   for (HostId to = 0; to < host.hosts(); ++to) host.send(to, configure);
   host.start();
 }
 
 Cluster::~Cluster() { close(); }
 
-const Pod& Cluster::pod() const { return parts_->pod; }
+const Pod& Cluster::pod() const { return impl_->pod; }
 
-const transport::Transport& Cluster::transport() const { return parts_->host.transport(); }
+const transport::Transport& Cluster::transport() const { return impl_->host.transport(); }
 
-Journal& Cluster::journal() { return parts_->journal; }
+Journal& Cluster::journal() { return impl_->journal; }
 
 std::shared_ptr<const Kernel> Cluster::compile(KernelSpec spec) const {
-  return parts_->compiler.compile(std::move(spec), std::nullopt);
+  return impl_->compiler.compile(std::move(spec), std::nullopt);
 }
 
 std::shared_ptr<const Kernel> Cluster::compile(KernelSpec spec, ChipId like) const {
-  return parts_->compiler.compile(std::move(spec), like);
+  return impl_->compiler.compile(std::move(spec), like);
 }
 
 Buffer Cluster::allocate(ChipId device, int64_t size, const Fence& waits, Fence signals) {
-  parts_->compiler.require_device(device);
-  Buffer buffer = parts_->allocator.reserve(device, size);
-  parts_->gate->enter(waits, std::move(signals), [this, buffer](const Completion& completion) {
-    parts_->allocator.commit(buffer, completion);
+  impl_->compiler.require_device(device);
+  Buffer buffer = impl_->allocator.reserve(device, size);
+  impl_->gate->enter(waits, std::move(signals), [this, buffer](const Completion& completion) {
+    impl_->allocator.commit(buffer, completion);
   });
   return buffer;
 }
 
 void Cluster::deallocate(const Buffer& buffer, const Fence& waits, Fence signals) {
-  if (!parts_->allocator.owns(buffer)) throw InputError("this cluster did not allocate the buffer");
-  parts_->gate->enter(waits, std::move(signals), [this, buffer](const Completion& completion) {
-    parts_->allocator.free(buffer, completion);
+  if (!impl_->allocator.owns(buffer)) throw InputError("this cluster did not allocate the buffer");
+  impl_->gate->enter(waits, std::move(signals), [this, buffer](const Completion& completion) {
+    impl_->allocator.free(buffer, completion);
   });
 }
 
 void Cluster::submit(const std::shared_ptr<const Recording>& commands,
                      const std::vector<Buffer>& table, const Fence& waits, Fence signals) {
   if (!commands) throw InputError("a submission has no command buffer");
-  Work work{.recording = commands, .held = parts_->bind(*commands, table), .is_reusable = true};
+  Work work{.recording = commands, .buffers = impl_->bind(*commands, table), .is_reusable = true};
   if (!waits.empty()) {
-    parts_->gate->post([this, commands] { parts_->coordinator.preload(commands); });
+    impl_->gate->post([this, commands] { impl_->coordinator.preload(commands); });
   }
-  parts_->gate->enter(waits, std::move(signals),
-                      [this, work = std::move(work)](const Completion& completion) mutable {
-                        parts_->start(std::move(work), completion);
-                      });
+  impl_->gate->enter(waits, std::move(signals),
+                     [this, work = std::move(work)](const Completion& completion) mutable {
+                       impl_->start(std::move(work), completion);
+                     });
 }
 
 void Cluster::submit(Dispatch dispatch, const Completion& completion) {
   std::vector<ChipId> chips;
   bool communicates = false;
   for (const Part& part : dispatch.parts) {
-    parts_->compiler.require_valid(part);
+    impl_->compiler.require_valid(part);
     chips.push_back(part.chip);
     communicates |= part.kernel->spec().has_communication;
   }
-  parts_->compiler.require_mesh(std::move(chips), communicates);
+  impl_->compiler.require_mesh(std::move(chips), communicates);
   auto task = [this, dispatch = std::move(dispatch), completion]() mutable {
-    parts_->coordinator.submit(std::move(dispatch), parts_->showing_warnings(completion));
+    impl_->coordinator.submit(std::move(dispatch), impl_->showing_warnings(completion));
   };
-  if (!parts_->post(std::move(task))) completion(Failure::of_cluster(kClosed));
+  if (!impl_->post(std::move(task))) completion(Failure::of_cluster(kClosed));
 }
 
 void Cluster::call(Call call) {
-  parts_->compiler.require_valid(call);
+  impl_->compiler.require_valid(call);
   const Completion completion = call.completion;
   auto task = [this, call = std::move(call)]() mutable {
-    parts_->rendezvous.arrive(std::move(call));
+    impl_->rendezvous.arrive(std::move(call));
   };
-  if (!parts_->post(std::move(task))) completion(Failure::of_cluster(kClosed));
+  if (!impl_->post(std::move(task))) completion(Failure::of_cluster(kClosed));
 }
 
 void Cluster::observe(Observer observer) {
-  parts_->post([this, observer = std::move(observer)] { parts_->coordinator.observe(observer); });
+  impl_->post([this, observer = std::move(observer)] { impl_->coordinator.observe(observer); });
 }
 
 Statistics Cluster::statistics() {
-  const std::shared_lock lock(parts_->mutex);
-  if (parts_->is_closed) return parts_->summary.statistics;
-  Statistics statistics;
-  parts_->run_on_control_loop([&] { statistics = parts_->coordinator.statistics(); });
-  return statistics;
+  // Lets the caller's own submissions reach the coordinator first.
+  if (!impl_->host.executor().owns_this_thread()) impl_->run_on_control_loop([] {});
+  return impl_->coordinator.statistics();
 }
 
-Progress Cluster::progress() const { return parts_->coordinator.progress(); }
+Progress Cluster::progress() const { return impl_->coordinator.progress(); }
 
 void Cluster::settle() {
-  parts_->wait_until([&] {
-    if (parts_->coordinator.is_busy() || parts_->rendezvous.has_waiting_kernels()) return false;
-    parts_->coordinator.end_executions();
+  impl_->require_outside_thread("settle");
+  impl_->wait_until([&] {
+    if (impl_->coordinator.is_busy() || impl_->rendezvous.has_waiting_kernels()) return false;
+    impl_->coordinator.end_executions();
     return true;
   });
 }
 
 int Cluster::await_clients(int count) {
+  impl_->require_outside_thread("await_clients");
   int status = 0;
-  parts_->wait_until([&] {
-    status = parts_->reception.status();
-    return parts_->reception.departures() >= count || parts_->summary.failure;
+  impl_->wait_until([&] {
+    status = impl_->remote_calls.status();
+    return impl_->remote_calls.departures() >= count || impl_->summary.failure;
   });
   return status;
 }
 
 Cluster::Summary Cluster::close() {
-  Parts& parts = *parts_;
-  const std::unique_lock lock(parts.mutex);
-  if (std::exchange(parts.is_closed, true)) return parts.summary;
-  parts.run_on_control_loop([&] {
-    parts.coordinator.end_executions();
-    const std::optional<std::string> failure = parts.summary.failure;
-    parts.on_failure = nullptr;
-    parts.host.fail(kClosed);
-    parts.summary = {.statistics = parts.coordinator.statistics(), .failure = failure};
-    for (HostId host = 1; host < parts.host.hosts(); ++host) parts.host.send(host, Shutdown{});
-  });
-  parts.host.close();
-  parts.summary.traffic = parts.host.transport().traffic();
-  return parts.summary;
+  impl_->require_outside_thread("close");
+  const std::scoped_lock lock(impl_->closing);
+  impl_->close();
+  return impl_->summary;
 }
 
 }  // namespace drypod::scheduler

@@ -20,11 +20,14 @@
 namespace drypod::scheduler {
 
 // An emulated pod, as a front end on the coordinator's host sees it. The other hosts `serve`.
-// Thread-safe.
 //
-// No method that takes a fence or a completion ever blocks. It throws InputError, and does nothing,
-// if its arguments are wrong; every later failure comes through its signals or its completion. The
-// failure of a wait passes to the signals, with nothing run. After `close`, all of them fail.
+// A method that takes a fence or a completion never blocks. If its arguments are wrong, it throws
+// InputError and does nothing; every later failure comes through its signals or its completion. If
+// a wait fails, nothing runs and the signals fail alike. After `close`, all such work fails.
+//
+// Any thread may call it, completions, hooks and host calls included. But those run on the
+// cluster's own threads, so they must not destroy it, and `settle`, `await_clients` and `close`,
+// which wait for those threads, throw InputError there.
 class Cluster final : public CallSink {
  public:
   struct Options {
@@ -34,9 +37,10 @@ class Cluster final : public CallSink {
     std::chrono::milliseconds gang_timeout = std::chrono::seconds(30);
     // These get no command buffers: the coordinator hands them each command, and waits for it.
     std::vector<ChipId> inline_devices;
-    // These are called on the control loop.
+    // These hooks are called on the control loop, so they must not block.
     std::function<void(const std::string& line)> print = [](const std::string&) {};
-    // Sees each one-dispatch program just before it runs. What it returns sees the end first.
+    // Called just before each `Dispatch` runs. The completion that it returns is called before the
+    // caller's.
     std::function<Completion(const Dispatch&)> on_dispatch;
     std::function<void(const std::string& reason)> on_failure;  // once, and not at `close`
   };
@@ -55,27 +59,30 @@ class Cluster final : public CallSink {
   const transport::Transport& transport() const;
   Journal& journal();
 
-  // Throws InputError. The first is for the pod's first chip of the kernel's family.
+  // Compiles on the calling thread, for chips of the same kind as `like`, or else as the pod's
+  // first chip of the kernel's family. Throws InputError.
   std::shared_ptr<const Kernel> compile(KernelSpec spec) const override;
   std::shared_ptr<const Kernel> compile(KernelSpec spec, ChipId like) const;
 
-  // The buffer can be recorded and bound at once, and has memory, all zero, by its signals. While
-  // the device is full, those wait for another buffer to be freed.
+  // Returns a buffer that can be recorded and bound at once. It gets its memory, all zero, once the
+  // waits are reached and the device has room, and then this signals.
   Buffer allocate(ChipId device, int64_t size, const Fence& waits, Fence signals);
-  // Work that starts afterwards fails if it uses the buffer.
+  // Frees the buffer once the waits are reached, and then signals. Work that has started keeps the
+  // memory until it ends; later work that uses the buffer fails with an input error.
   void deallocate(const Buffer& buffer, const Fence& waits, Fence signals);
 
-  // The workers get the command buffer now, and keep it. Its buffers and those of the binding table
-  // are held until the signals, and need memory once the waits are reached. On each device, work
-  // runs in the order in which that came about.
+  // Starts the commands once the waits are reached, by when their buffers and those of `table` must
+  // have memory. Holds those buffers until it signals. Each device runs submissions in the order in
+  // which they started. The workers get the commands now, and keep them for later submissions.
   void submit(const std::shared_ptr<const Recording>& commands, const std::vector<Buffer>& table,
               const Fence& waits, Fence signals);
+  // Starts at once. The arrays must live until the completion.
   void submit(Dispatch dispatch, const Completion& completion);
   void call(Call call) override;
 
   // Work that is submitted from now on is traced, and shown to `observer`. Null stops that.
   void observe(Observer observer);
-  // So far.
+  // The totals so far.
   Statistics statistics();
   // Never blocks.
   Progress progress() const;
@@ -86,13 +93,14 @@ class Cluster final : public CallSink {
   // Waits until `count` clients of other hosts have left, or the cluster has failed. Returns the
   // first status among theirs that is not zero.
   int await_clients(int count);
-  // Fails what is unfinished, and lets the other hosts go. May be repeated.
+  // Fails what is unfinished, lets the other hosts go, and joins the threads. A second call returns
+  // the same summary.
   Summary close();
 
  private:
-  struct Parts;
+  struct Impl;
 
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace drypod::scheduler

@@ -32,7 +32,7 @@ class Range {
   Range(const Buffer& buffer) : Range(buffer, 0, buffer.size()) {}
   Range(Memory memory, int64_t offset, int64_t size)
       : memory_(std::move(memory)), span_{.offset = offset, .size = size} {}
-  // Strided. Only a copy, a send and a receive take one.
+  // A strided range. Only `copy`, `send` and `receive` accept one.
   Range(Memory memory, const Region& region);
 
   ChipId device() const;
@@ -49,7 +49,8 @@ class Range {
 // dispatch whose kernels communicate; since all follow one order, that cannot deadlock. After a
 // command fails, its device skips the rest, and so does each that was to get data from it.
 //
-// A method throws InputError, and records nothing, if its arguments do not fit each other.
+// A method throws InputError, and records nothing, if its arguments do not fit each other. Only
+// one thread may use it at a time; the Recording that it gives may be shared.
 class CommandBuffer {
  public:
   struct Member {

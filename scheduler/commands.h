@@ -20,7 +20,7 @@ struct Span {
   uint32_t slot = 0;
   int64_t offset = 0;
   int64_t size = 0;  // from its first byte to its last
-  // If set, only these of them, counted from `offset`.
+  // If set, the span is only the bytes of this region, counted from `offset`.
   std::shared_ptr<const Region> pattern;
 
   int64_t bytes() const { return pattern ? pattern->run * pattern->counts.product() : size; }
@@ -68,7 +68,7 @@ struct Dispatch {
   int32_t execution = 0;  // added to the submission's
 };
 
-// Only the host device has these, so they never travel.
+// A host call. Only the host device has these, so they never go to another host.
 struct Call {
   using Function = std::function<void(std::span<const Payload> memory)>;
 

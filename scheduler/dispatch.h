@@ -19,7 +19,8 @@ struct Part {
   // One for each operand, then each result, of the size that the kernel's spec gives. A result and
   // the operand that it aliases are the same memory. All must live until the completion.
   std::vector<Payload> bindings;
-  // Set if the bindings are on the chip's own host: the first of the buffers that they are there.
+  // Set, in place of `bindings`, for a call from a client on another host. The arrays are then that
+  // host's buffers, numbered from this.
   BufferId first_buffer = kNoBuffer;
 };
 

@@ -9,7 +9,7 @@
 
 namespace drypod::scheduler {
 
-// The findings of a whole job, with repeats merged. Thread-safe.
+// The findings of a whole job, with repeats merged. Any thread may call it.
 class Journal {
  public:
   struct Policy {
@@ -20,15 +20,18 @@ class Journal {
 
   explicit Journal(Policy policy) : policy_(std::move(policy)) {}
 
-  // Returns those that are errors. One that stopped a core is never silenced, since the call then
-  // has no result.
+  // Applies the policy, keeps the findings, and returns those that are errors. A suppression does
+  // not hide a finding that stopped a core, since the call then has no result.
   std::vector<Finding> record(std::vector<Finding> findings);
-  // Calls `on_new_warning`. Left until a call's chips have all reported, it names the lowest.
+  // Calls `on_new_warning` for each warning that it has not seen. This is apart from `record` so
+  // that it can wait until all chips of a call have reported, and the warning names the lowest of
+  // them.
   void show_new_warnings();
 
   // Returns and forgets what has not been taken yet.
   std::vector<Finding> take();
   std::vector<Finding> all() const;
+  // How many findings the suppressions hid.
   int64_t ignored() const;
 
  private:

@@ -7,13 +7,13 @@
 
 namespace drypod::scheduler {
 
-class Compiler;
+class KernelCompiler;
 
-// A compiled kernel, good on one cluster while that lives. Workers forget it some time after its
-// last handle is gone.
+// A compiled kernel. It runs only on the cluster that compiled it, whose workers forget it some
+// time after its last handle is gone. Immutable, so any thread may use it.
 struct Kernel {
   std::shared_ptr<const devices::Executable> executable;
-  const Compiler* compiler = nullptr;
+  const KernelCompiler* compiler = nullptr;
   ExecutableId id = 0;
   ChipId example_chip = 0;  // of the kind that it was compiled for
 

@@ -14,9 +14,9 @@
 namespace drypod::scheduler {
 
 // A finished command buffer. Immutable, so it may be submitted any number of times, to be run side
-// by side or one after another.
+// by side or one after another, from any thread.
 struct Recording {
-  // What its commands need of the memory that they call one slot.
+  // The memory that the commands require of one slot.
   struct Need {
     ChipId device = 0;
     int64_t size = 0;
@@ -35,7 +35,7 @@ struct Recording {
   std::vector<Frame> places;
   std::vector<Label> labels;  // in rising order
 
-  // Null if it has none.
+  // The place in the user's program that a command came from, or null.
   const Frame* label_of(uint32_t command) const;
 };
 

@@ -10,8 +10,8 @@
 
 namespace drypod::scheduler {
 
-// A timeline semaphore: a value that only rises, or a failure that is for good. A value may be
-// waited for before anything is submitted that signals it. Copies are one semaphore. Thread-safe.
+// A timeline semaphore: a value that only rises, or else a permanent failure. A value may be waited
+// for before anything is submitted that signals it. Copies share one state. Any thread may call it.
 class Semaphore {
  public:
   explicit Semaphore(uint64_t initial = 0);
@@ -21,7 +21,7 @@ class Semaphore {
 
   // A value that is not above the present one is ignored, and so is any after a failure.
   void signal(uint64_t value) const;
-  // Reaches all who wait, now or later, for a value that it has not reached. Only the first counts.
+  // Fails every wait, present or future, for a value that it has not reached. A second is ignored.
   void fail(Failure failure) const;
 
   // Calls `then` once the value is reached or never can be: inside this call, or else inside the
@@ -39,7 +39,7 @@ struct Timepoint {
   uint64_t value = 0;
 };
 
-// All of these timepoints.
+// A fence is reached when all of its timepoints are.
 using Fence = std::vector<Timepoint>;
 
 // Signals each timepoint, or fails each semaphore.
@@ -57,7 +57,7 @@ struct WaitResult {
 
 inline constexpr std::chrono::nanoseconds kForever = std::chrono::nanoseconds::max();
 
-// These block, so they are not for a completion or a command. An empty fence is reached.
+// These block, so they are not for a completion or a host call. An empty fence is reached.
 WaitResult wait_all(const Fence& fence, std::chrono::nanoseconds limit = kForever);
 WaitResult wait_any(const Fence& fence, std::chrono::nanoseconds limit = kForever);
 

@@ -54,12 +54,14 @@ std::string read_file(const fs::path& path, int64_t most_bytes) {
 
 std::string read_text_file(const fs::path& path, int64_t most_bytes) {
   std::string text = read_file(path, most_bytes);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw InputError(path.string() + " is in UTF-16; save it as UTF-8");
-  }
   text.erase(0, text.size() - without_byte_order_mark(text).size());
   for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
     if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  if (const size_t bad = find_invalid_utf8(text); bad != std::string::npos) {
+    throw InputError(fmt::format("{}:{}: the text is not UTF-8; save the file as UTF-8",
+                                 path.string(),
+                                 1 + std::count(text.data(), text.data() + bad, '\n')));
   }
   return text;
 }
@@ -116,6 +118,19 @@ File File::replacement_for(const fs::path& path) {
   return file;
 }
 
+File File::in_memory(std::string_view contents) {
+  constexpr unsigned kExecutable =
+      0x10;  // MFD_EXEC: Linux 6.3 may need it, and older ones refuse it
+  int first = ::memfd_create("drypod", MFD_CLOEXEC | kExecutable);
+  if (first < 0) first = ::memfd_create("drypod", MFD_CLOEXEC);
+  const File unmoved("a file in memory", first);
+  // If a standard stream is closed, its number must not be taken: a child's would replace it.
+  File file(unmoved.path_, first < 0 ? -1 : ::fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  if (file.descriptor_ < 0) fail("make", file.path_);
+  file.write(0, contents);
+  return file;
+}
+
 int64_t File::size() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail("read", path_);
@@ -154,8 +169,8 @@ void File::write(int64_t offset, std::span<const std::byte> bytes) const {
 
 void File::commit() {
   if (is_stream_) return stream_to_target();
-  if (!has_name_ &&
-      ::linkat(AT_FDCWD, draft().c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+  if (!has_name_ && ::linkat(AT_FDCWD, open_path().c_str(), AT_FDCWD, temporary_.c_str(),
+                             AT_SYMLINK_FOLLOW) != 0) {
     fail("write", path_);
   }
   has_name_ = true;
@@ -163,13 +178,13 @@ void File::commit() {
   has_name_ = false;
 }
 
-fs::path File::draft() const {
+fs::path File::open_path() const {
   return has_name_ ? temporary_ : fs::path(kOwnFiles) / std::to_string(descriptor_);
 }
 
 void File::stream_to_target() const {
   std::ofstream target(target_, std::ios::binary);
-  if (size() > 0) target << std::ifstream(draft(), std::ios::binary).rdbuf();
+  if (size() > 0) target << std::ifstream(open_path(), std::ios::binary).rdbuf();
   if (!target.flush()) fail("write", path_);
 }
 

@@ -12,21 +12,23 @@
 // Everything here throws InputError, naming the file and the system's reason.
 namespace drypod {
 
-// Refuses a file of more than `most_bytes`.
+// Returns the whole file, which may be a pipe. Refuses one of more than `most_bytes`.
 std::string read_file(const std::filesystem::path& path, int64_t most_bytes);
 
-// The same, with no byte-order mark, and with a lone CR taken for the end of a line.
+// As `read_file`, for UTF-8 only. Drops a byte-order mark, and turns a lone CR into LF.
 std::string read_text_file(const std::filesystem::path& path, int64_t most_bytes);
 
 std::string_view without_byte_order_mark(std::string_view text);
 
-// An open file that is read and written by offset. Thread-safe.
+// An open file that is read and written by offset. Its const methods are thread-safe.
 class File {
  public:
   static File open_to_read(const std::filesystem::path& path);
-  // Makes a new file beside `path`, which is untouched until `commit`. A device or pipe at `path`
-  // is not replaced: it is written to then.
+  // Makes a temporary file that `commit` renames to `path`. If `path` is a device or a pipe,
+  // `commit` copies the contents to it instead.
   static File replacement_for(const std::filesystem::path& path);
+  // A file with no name, which starts with `contents` and may be executed.
+  static File in_memory(std::string_view contents);
 
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
@@ -34,32 +36,33 @@ class File {
   ~File();
 
   const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  // A path that opens this file, even while it has no name of its own.
+  std::filesystem::path open_path() const;
   int64_t size() const;
-  // To read from. The file must not shrink while the bytes live.
+  // Maps the file read-only. It must not shrink while the payload lives.
   Payload map() const;
   void read(int64_t offset, std::span<std::byte> bytes) const;
   void write(int64_t offset, std::span<const std::byte> bytes) const;
   void write(int64_t offset, std::string_view text) const {
     write(offset, std::as_bytes(std::span(text)));
   }
-  // Puts a replacement in its place, in one step.
+  // Moves a replacement to its path, atomically.
   void commit();
 
  private:
   File(std::filesystem::path path, int descriptor);
-  // The name that it has for now, or a link to it.
-  std::filesystem::path draft() const;
   void stream_to_target() const;
 
   std::filesystem::path path_;
   int descriptor_;
   std::filesystem::path target_;  // `path_`, with links followed
   std::filesystem::path temporary_;
-  bool has_name_ = false;  // `temporary_`
+  bool has_name_ = false;  // whether the file is linked at `temporary_`
   bool is_stream_ = false;
 };
 
-// All of it or, on an error, none.
+// Replaces the file atomically: after an error, the old one is unchanged.
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace drypod

@@ -19,10 +19,20 @@ using ExecutableId = uint32_t;
 using BufferId = uint64_t;
 inline constexpr BufferId kNoBuffer = 0;
 
-// One emulated core of a chip.
+// An executable has at most one program for each kind.
+enum class CoreKind : uint8_t {
+  kMain,          // a TensorCore, or a Tensix core
+  kSparseScalar,  // a SparseCore's scalar subcore
+  kSparseVector,  // one of a SparseCore's vector subcores
+};
+inline constexpr int kCoreKinds = static_cast<int>(CoreKind::kSparseVector) + 1;
+
+// One instruction stream of a chip. It takes eight bytes, since a log holds several for each entry.
 struct CoreId {
   ChipId chip = 0;
-  int32_t core = 0;
+  int32_t core : 16 = 0;  // among the chip's cores of its kind
+  CoreKind kind = CoreKind::kMain;
+  uint8_t subcore = 0;  // a vector subcore, or one of a Tensix core's processors
 
   friend auto operator<=>(const CoreId&, const CoreId&) = default;
 };

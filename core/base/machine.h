@@ -4,8 +4,8 @@
 
 namespace drypod {
 
-// The bytes that this process could fill: the machine's, or less under a control group's limit or a
-// limit on its address space.
+// The memory available to this process, in bytes: the least of the machine's, its control group's
+// limit and its limit on address space.
 int64_t machine_memory();
 
 }  // namespace drypod

@@ -6,7 +6,8 @@
 
 namespace drypod {
 
-// A run of bytes that is cheap to pass on: copies share the same memory.
+// A shared span of bytes: copies refer to the same memory. Copies may be used and destroyed on
+// different threads, but access to the bytes is not synchronised.
 class Payload {
  public:
   Payload() = default;
@@ -21,7 +22,7 @@ class Payload {
   // Refers to memory that `owner` keeps alive.
   static Payload adopt(std::shared_ptr<void> owner, std::span<std::byte> bytes);
 
-  // Shares the memory.
+  // Shares the memory, and keeps all of it alive.
   Payload slice(size_t offset, size_t size) const {
     Payload part = *this;
     part.bytes_ = bytes_.subspan(offset, size);

@@ -1,8 +1,8 @@
 #include "drypod/core/base/text.h"
 
 #include <fmt/format.h>
-
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <boost/nowide/utf/utf.hpp>
 #include <cctype>
@@ -13,9 +13,11 @@
 namespace drypod {
 namespace {
 
+namespace utf = boost::nowide::utf;
+
 constexpr size_t kLongestName = 80;
 
-// Swapping two neighbours is one edit.
+// Levenshtein distance, in which swapping two adjacent letters also counts as one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -36,7 +38,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 template <typename IsBarred>
 std::string escaped(std::string_view text, const IsBarred& is_barred) {
-  namespace utf = boost::nowide::utf;
   std::string safe;
   for (const char* next = text.begin(); next != text.end();) {
     const char* const start = next;
@@ -83,6 +84,15 @@ std::optional<int64_t> parse_count(std::string_view text) {
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), count);
   if (error != std::errc() || stop != text.end() || count < 0) return std::nullopt;
   return count;
+}
+
+size_t find_invalid_utf8(std::string_view text) {
+  for (const char* next = text.begin(); next != text.end();) {
+    const size_t offset = next - text.begin();
+    const utf::code_point letter = utf::utf_traits<char>::decode(next, text.end());
+    if (letter == utf::illegal || letter == utf::incomplete) return offset;
+  }
+  return std::string_view::npos;
 }
 
 std::string valid_utf8(std::string_view text) {

@@ -8,23 +8,25 @@
 
 #include "drypod/core/base/ids.h"
 
-// Small things that readers of text share.
+// Helpers to parse text, and to word messages.
 namespace drypod {
 
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
-// Each is trimmed. Blank text has none.
+// Trims each part. Returns no parts for blank text.
 std::vector<std::string_view> split(std::string_view text, char separator);
-// Nothing unless all of the text is a number from 0.
+// Returns nothing unless the whole text is a non-negative decimal integer.
 std::optional<int64_t> parse_count(std::string_view text);
 
-// Fit for JSON and protobuf's strings: bytes that are not UTF-8 are written as \xNN.
+// The offset of the first byte that is not part of a UTF-8 character, or npos.
+size_t find_invalid_utf8(std::string_view text);
+// Writes such bytes as \xNN, so that the text can go in JSON or a protobuf string.
 std::string valid_utf8(std::string_view text);
-// Also safe for a terminal: so are control characters, but for those in `kept`.
+// As `valid_utf8`, and also escapes the control characters not in `kept`, for a terminal.
 std::string printable(std::string_view text, std::string_view kept = "\n\t");
-// Printable, on one line, and cut short if it is long.
+// Quotes a name for a message: printable, on one line, and cut short if it is long.
 std::string in_quotes(std::string_view name);
-// "; did you mean 'x'?", if one of the names is near.
+// "; did you mean 'x'?" if one of the names is a few edits away from `wrong`, or else "".
 std::string suggestion(std::string_view wrong, const std::vector<std::string_view>& names);
 
 // "chip 3", or "chips 0-255, 300".

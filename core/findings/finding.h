@@ -63,7 +63,7 @@ std::string_view name_of(FindingKind kind);
 std::string_view name_of(Severity severity);
 std::optional<FindingKind> finding_kind_named(std::string_view name);
 
-// Whether the two are one fault of the source, perhaps on other chips or slices.
+// Whether the two have the same kind, message and source lines. Their chips may differ.
 bool is_repeat(const Finding& a, const Finding& b);
 
 // Adds `finding`, or counts it if it is a repeat; of repeats, the one on the lowest chip is kept.
@@ -72,7 +72,7 @@ bool merge_into(std::vector<Finding>& findings, Finding finding);
 
 bool has_error(const std::vector<Finding>& findings);
 
-// Silences the findings of one kind that have a site at one place.
+// Matches the findings of one kind that have a site at one place. Immutable, so thread-safe.
 class Suppression {
  public:
   // Takes "KIND@FILE:LINE" or "KIND@FILE", where FILE is the end of a path. Throws InputError.

@@ -8,7 +8,7 @@
 
 namespace drypod {
 
-// A finding as a compiler would print it, quoting the source files that it can read.
+// Formats findings as a compiler would, quoting the source files that can be read.
 std::string render(const Finding& finding, bool colour);
 std::string render(const std::vector<Finding>& findings, bool colour);
 

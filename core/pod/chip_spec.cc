@@ -24,6 +24,12 @@ int64_t within(std::string_view field, int64_t value, int64_t least, int64_t mos
   return value;
 }
 
+proto::Chip parse_message(const std::string& message) {
+  proto::Chip chip;
+  if (!chip.ParseFromString(message)) throw InputError("a chip's description cannot be parsed");
+  return chip;
+}
+
 ChipSpec from_proto(const proto::Chip& chip) {
   constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyz0123456789_";
   const std::string name = lower_case(chip.name());
@@ -90,7 +96,7 @@ ChipSpec parse_chip(const std::string& text, const std::string& file_name) {
       const auto base = std::ranges::find(chips, lower_case(chip.base()), &ChipSpec::name);
       if (base == chips.end()) throw InputError(describe_unknown_chip(chip.base(), chips));
       const bool is_renamed = !chip.name().empty() && lower_case(chip.name()) != base->name;
-      chip.ParseFromString(base->message);
+      chip = parse_message(base->message);
       if (is_renamed) chip.clear_aliases();
       merge_text(text, file_name, chip);
     }
@@ -101,9 +107,7 @@ ChipSpec parse_chip(const std::string& text, const std::string& file_name) {
 }
 
 ChipSpec chip_from_message(const std::string& message) {
-  proto::Chip chip;
-  if (!chip.ParseFromString(message)) throw InputError("a chip's description cannot be parsed");
-  return from_proto(chip);
+  return from_proto(parse_message(message));
 }
 
 }  // namespace drypod

@@ -31,13 +31,13 @@ struct ChipSpec {
 
 // The chips described in core/chips.
 std::vector<ChipSpec> known_chips();
-// With the nearest of `chips`, if one is near.
+// An error message for an unknown name, which suggests the nearest of `chips`.
 std::string describe_unknown_chip(std::string_view name, const std::vector<ChipSpec>& chips);
 
 // Takes a chip file's text. One that names a `base` needs only the fields that differ. Throws
 // InputError.
 ChipSpec parse_chip(const std::string& text, const std::string& file_name);
-// Takes another's `message`. Throws InputError.
+// Rebuilds a ChipSpec from its `message`. Throws InputError.
 ChipSpec chip_from_message(const std::string& message);
 
 }  // namespace drypod

@@ -16,7 +16,7 @@ namespace {
 constexpr int kAxes = 3;
 constexpr int kMostRanges = 4;
 
-// The smallest box round some chips of one island.
+// The bounding box of some chips of one island.
 struct Box {
   Box(const Pod& pod, std::span<const ChipId> chips) : low(pod.coords(chips[0])), high(low) {
     for (const ChipId chip : chips) {
@@ -44,8 +44,9 @@ struct Cut {
   int slabs;
 };
 
-// Across the longest side that can be parted between whole layers in proportion to the hosts, or
-// else the longest of all. Ties go to the slowest axis, which keeps ids consecutive.
+// Prefers the longest axis whose length shares a factor with the number of hosts, since that can be
+// cut between whole layers; otherwise halves the longest axis. Ties go to the axis that varies
+// slowest, which keeps ids consecutive.
 Cut choose_cut(const Box& box, int hosts) {
   const auto merit = [&](int axis) {
     return std::pair(std::gcd(box.side(axis), hosts) > 1, box.side(axis));
@@ -60,7 +61,10 @@ Cut choose_cut(const Box& box, int hosts) {
   return {best, slabs};
 }
 
-// Orders the chips so that each of the hosts from `first` to `last` owns a stretch of them.
+// Recursive bisection. Host h is to own `all[starts[h]]` up to `all[starts[h + 1]]`, and this
+// orders the chips of the hosts [first, last). It sorts them along one axis, divides the hosts into
+// equal groups, which cuts the box into slabs, and repeats for each slab. Chips of several islands
+// are divided by id.
 void arrange(const Pod& pod, std::span<ChipId> all, std::span<const size_t> starts, HostId first,
              HostId last) {
   const std::span<ChipId> chips = all.subspan(starts[first], starts[last] - starts[first]);

@@ -10,10 +10,10 @@ namespace drypod {
 
 // Which host owns each chip. Hosts get equal shares, give or take a chip, in blocks that are as
 // near to cubes as can be, so that few links cross between hosts. Every host works out the same
-// answer.
+// answer. Immutable, so thread-safe.
 class Placement {
  public:
-  // There are no more hosts than chips.
+  // `hosts` must not exceed the number of chips.
   Placement(const Pod& pod, int hosts);
 
   HostId host_of(ChipId chip) const { return hosts_[chip]; }

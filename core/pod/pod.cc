@@ -37,7 +37,8 @@ Dims parse_sizes(std::string_view text) {
   return {};
 }
 
-// The box nearest to a cube, with sides in rising order and sides of one last, as slices have.
+// The box of `chips` that is nearest to a cube. Its sides are ordered as in Cloud TPU names:
+// rising, but with sides of 1 last.
 Dims compact_topology(int64_t chips, int rank) {
   std::array<int64_t, 3> best{chips, 1, 1};
   for (int64_t x = 1; x == 1 || (rank == 3 && x * x * x <= chips); ++x) {

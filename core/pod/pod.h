@@ -21,7 +21,8 @@ struct Island {
   int devices() const { return static_cast<int>(topology.product()) * spec.devices_per_chip; }
 };
 
-// One island or several, whose chips are numbered one island after another.
+// One island or several, whose chips are numbered one island after another. Immutable, so
+// thread-safe.
 class Pod {
  public:
   // Takes "v5p:2x2x2", "v5p:8" or "v5p-16", in any case, or several joined by "+". `own_chips` come

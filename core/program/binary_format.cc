@@ -9,6 +9,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/program/formats.h"
 #include "drypod/core/program/upgrade.h"
+#include "drypod/core/proto/compatibility.h"
 
 namespace drypod::program {
 namespace {
@@ -17,7 +18,7 @@ enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixe
 constexpr uint64_t kBlobTag = schema::Program::kBlobsFieldNumber << 3 | kLengthDelimited;
 constexpr size_t kChunkBytes = 1 << 20;
 
-// Protobuf's own reader counts in 32 bits.
+// Reads protobuf's wire format with 64-bit offsets. Protobuf's own reader stops at 2 GiB.
 class Scanner {
  public:
   Scanner(const Payload& bytes, const std::filesystem::path& file) : bytes_(bytes), file_(file) {}
@@ -34,7 +35,7 @@ class Scanner {
     refuse();
   }
 
-  // Returns where they start.
+  // Returns the offset of the skipped bytes.
   size_t skip(uint64_t count) {
     if (count > bytes_.size() - position_) refuse();
     return std::exchange(position_, position_ + count);
@@ -88,7 +89,7 @@ void read_binary(Program::Contents& contents) {
     }
   }
 
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   const bool is_parsed = contents.message.ParseFromString(rest);
   require_known_version(contents.message.version(), contents.file);
   if (!is_parsed) scanner.refuse();

@@ -31,7 +31,7 @@ schema::Op& add_op(schema::Program& program, const std::vector<Value>& operands,
   return op;
 }
 
-// `describe` sets the kind.
+// Adds an op with one result. `describe(op)` sets its kind and fields.
 template <typename Describe>
 Value add(Program::Contents& contents, const std::vector<Value>& operands, const Result& result,
           const Describe& describe) {

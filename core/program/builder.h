@@ -11,9 +11,9 @@
 
 namespace drypod::program {
 
-// Writes a program in C++. Each method adds what the message of its name does in a file, and
-// docs/programs.md explains. Nothing is checked before the program is planned, but for the text of
-// a kernel.
+// Builds a program in C++. Each method adds the message of the same name, which docs/programs.md
+// explains. Only the text of a kernel is checked here; the rest is checked when the program is
+// planned. For one thread at a time.
 class Builder {
  public:
   // A tensor, as an operation declares it. One with no name is given one.
@@ -51,7 +51,7 @@ class Builder {
                                  const std::vector<Value>& operands,
                                  const std::vector<Result>& results = {});
 
-  // The data is shared, not copied. It gives the type.
+  // Shares the tensor's data, and takes the result's type from it.
   Value constant(const Tensor& tensor, Result result = {});
   Value fill(double value, const Result& result);
   Value iota(int dim, const Result& result);
@@ -71,7 +71,7 @@ class Builder {
   Value broadcast(const Value& tensor, const std::string& axis, int root,
                   const Result& result = {});
   Value shift(const Value& tensor, const std::string& axis, int places, const Result& result = {});
-  // From each key to its value.
+  // `pairs` maps each source position to its destination.
   Value permute(const Value& tensor, const std::string& axis, const std::map<int, int>& pairs,
                 const Result& result = {});
 

@@ -14,20 +14,21 @@ namespace drypod::program {
 
 inline constexpr int64_t kLargestText = int64_t{256} << 20;
 
-// For a count of ops, or of any other one field. Readers count before they parse, since a message
-// takes far more memory than file.
+// Throws if a repeated field has too many entries. Readers count before they parse, since a parsed
+// message takes far more memory than its file.
 void require_few(size_t entries, const std::filesystem::path& file);
 
 void read_text(Program::Contents& contents);
 void read_json(Program::Contents& contents);
 void read_binary(Program::Contents& contents);
 
-// Writes a .binpb file, with its blobs as they come. Nothing is at the path before `finish`.
+// Writes a .binpb file, streaming its blobs to disk. Nothing is at the path before `finish`. For
+// one thread at a time.
 class BinaryWriter {
  public:
   explicit BinaryWriter(const std::filesystem::path& path) : file_(File::replacement_for(path)) {}
 
-  // Both return the blob's number. The second gives that of an equal one, if it has written any.
+  // Both return the blob's number. `intern` reuses an equal blob that it has written before.
   uint32_t add(std::span<const std::byte> blob);
   uint32_t intern(std::span<const std::byte> blob);
   void finish(const schema::Program& message);

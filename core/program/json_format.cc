@@ -13,61 +13,78 @@ namespace drypod::program {
 namespace {
 
 // A top-level value, or an element of a top-level list.
-struct Piece {
+struct TopValue {
   std::string_view field;
   std::string_view text;
   int line = 0;
 };
 
-// Of the kinds that editors allow in JSON, and the text form's. Lines keep their numbers.
-void blank_comments(std::string& text) {
-  bool is_quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') is_quoted = !is_quoted;
-    if (is_quoted) {
-      i += text[i] == '\\' ? 1 : 0;
-      continue;
-    }
-    size_t end = i;
-    if (text[i] == '#' || text.compare(i, 2, "//") == 0) {
-      end = std::min(text.find('\n', i), text.size());
-    } else if (text.compare(i, 2, "/*") == 0) {
-      end = text.find("*/", i + 2);
-      if (end == std::string::npos) return;
-      end += 2;
-    }
-    std::replace_if(&text[i], &text[end], [](char letter) { return letter != '\n'; }, ' ');
+// The length of the Infinity, -Infinity or NaN that `text` starts with, or 0.
+size_t non_finite_length(std::string_view text) {
+  for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+    if (text.starts_with(word)) return word.size();
   }
+  return 0;
 }
 
-// Protobuf's parser gives no places, so this finds them. It takes any text.
-std::vector<Piece> pieces_of(std::string_view text, const std::filesystem::path& file) {
+// Rewrites two extensions of JSON for protobuf's parser. Comments (#, // and /* */) become blanks.
+// The non-finite numbers, which Python writes bare, get quotes. Lines keep their numbers.
+std::string to_strict_json(std::string_view text) {
+  std::string json;
+  json.reserve(text.size());
+  while (!text.empty()) {
+    size_t length = 1;
+    if (text[0] == '"') {
+      while (length < text.size() && text[length] != '"') length += text[length] == '\\' ? 2 : 1;
+      json += text.substr(0, ++length);
+    } else if (text[0] == '#' || text.starts_with("//")) {
+      length = text.find('\n');
+    } else if (text.starts_with("/*")) {
+      const size_t end = text.find("*/", 2);
+      if (end == std::string_view::npos) return json.append(text);
+      length = end + 2;
+      json.append(" ").append(std::ranges::count(text.substr(0, length), '\n'), '\n');
+    } else if (const size_t word = non_finite_length(text); word > 0) {
+      length = word;
+      json += fmt::format("\"{}\"", text.substr(0, length));
+    } else {
+      json += text[0];
+    }
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return json;
+}
+
+// Finds each top-level value and its line, since protobuf's parser reports no places. It tracks
+// only quotes and bracket depth, so it accepts malformed text. A value starts after a colon at
+// depth 1, or inside a list there, and ends at the next comma or closing bracket of the same depth.
+std::vector<TopValue> top_values_of(std::string_view text, const std::filesystem::path& file) {
   size_t in_field = 0;
-  std::vector<Piece> pieces;
+  std::vector<TopValue> values;
   std::string_view field;
-  std::optional<size_t> start;  // of the last piece, while it is open
+  std::optional<size_t> start;  // of the last value, while it is open
   bool is_in_value = false;
   int depth = 0;
-  int piece_depth = 1;
+  int value_depth = 1;
   int line = 1;
   for (size_t i = 0; i < text.size(); ++i) {
     const char letter = text[i];
     line += letter == '\n' ? 1 : 0;
     if (trimmed(text.substr(i, 1)).empty()) continue;
     const bool closes = letter == '}' || letter == ']';
-    if (depth == piece_depth && (closes || letter == ',')) {
-      if (start) pieces.back().text = text.substr(*start, i - *start);
+    if (depth == value_depth && (closes || letter == ',')) {
+      if (start) values.back().text = text.substr(*start, i - *start);
       start.reset();
-      is_in_value &= piece_depth == 2 && !closes;
-      if (closes) piece_depth = 1;
+      is_in_value &= value_depth == 2 && !closes;
+      if (closes) value_depth = 1;
     } else if (depth == 1 && !start && (letter == ':' || letter == '[')) {
       is_in_value = true;
-      piece_depth = letter == '[' ? 2 : 1;
+      value_depth = letter == '[' ? 2 : 1;
     } else if (is_in_value && !start) {
       start = i;
-      in_field = !pieces.empty() && pieces.back().field == field ? in_field + 1 : 1;
+      in_field = !values.empty() && values.back().field == field ? in_field + 1 : 1;
       require_few(in_field, file);
-      pieces.push_back({field, text.substr(i), line});
+      values.push_back({field, text.substr(i), line});
     }
     depth += (letter == '{' || letter == '[' ? 1 : 0) - (closes ? 1 : 0);
     if (letter != '"') continue;
@@ -75,51 +92,51 @@ std::vector<Piece> pieces_of(std::string_view text, const std::filesystem::path&
     for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
     if (!is_in_value) field = text.substr(first, i - first);
   }
-  return pieces;
+  return values;
 }
 
-std::optional<std::string> complaint_about(std::string_view json, schema::Program& message) {
+std::optional<std::string> parse_error_in(std::string_view json, schema::Program& message) {
   const auto status =
       google::protobuf::util::JsonStringToMessage({json.data(), json.size()}, &message);
   if (status.ok()) return std::nullopt;
-  const std::string complaint(status.message());
-  return complaint.substr(0, complaint.find('\n'));
+  const std::string error(status.message());
+  return error.substr(0, error.find('\n'));
 }
 
-// Blames the first piece that is wrong by itself; or else the last, if the text stops in it.
-[[noreturn]] void refuse(const std::vector<Piece>& pieces, std::string complaint, Frame place) {
-  for (const Piece& piece : pieces) {
+// Finds the line of an error by parsing each value alone. It reports the first that fails, or else
+// the last, where the text was probably cut short.
+[[noreturn]] void refuse(const std::vector<TopValue>& values, std::string error, Frame place) {
+  for (const TopValue& value : values) {
     schema::Program alone;
     const auto* const field =
-        schema::Program::descriptor()->FindFieldByName(std::string(piece.field));
+        schema::Program::descriptor()->FindFieldByName(std::string(value.field));
     const bool is_list = field != nullptr && field->is_repeated() && !field->is_map();
-    const std::string json = is_list ? fmt::format("{{\"{}\": [{}]}}", piece.field, piece.text)
-                                     : fmt::format("{{\"{}\": {}}}", piece.field, piece.text);
-    place.line = piece.line;
-    if (const std::optional<std::string> own = complaint_about(json, alone)) {
-      complaint = *own;
-      if (const size_t index = complaint.find("[0]"); index == piece.field.size())
-        complaint.erase(index, 3);
+    const std::string json = is_list ? fmt::format("{{\"{}\": [{}]}}", value.field, value.text)
+                                     : fmt::format("{{\"{}\": {}}}", value.field, value.text);
+    place.line = value.line;
+    if (const std::optional<std::string> own = parse_error_in(json, alone)) {
+      error = *own;
+      if (const size_t index = error.find("[0]"); index == value.field.size())
+        error.erase(index, 3);
       break;
     }
   }
-  throw InputError(prefix_for(place) + std::string(trimmed(complaint)));
+  throw InputError(prefix_for(place) + std::string(trimmed(error)));
 }
 
 }  // namespace
 
 void read_json(Program::Contents& contents) {
-  std::string text = read_text_file(contents.file, kLargestText);
-  blank_comments(text);
-  const std::vector<Piece> pieces = pieces_of(text, contents.file);
-  for (const Piece& piece : pieces) {
-    contents.lines[std::string(piece.field)].push_back(piece.line);
-    if (piece.field != "version") continue;
-    const int64_t version = parse_count(trimmed(piece.text)).value_or(0);
+  const std::string text = to_strict_json(read_text_file(contents.file, kLargestText));
+  const std::vector<TopValue> values = top_values_of(text, contents.file);
+  for (const TopValue& value : values) {
+    contents.lines[std::string(value.field)].push_back(value.line);
+    if (value.field != "version") continue;
+    const int64_t version = parse_count(trimmed(value.text)).value_or(0);
     require_known_version(std::min<int64_t>(version, UINT32_MAX), contents.file);
   }
-  if (std::optional<std::string> complaint = complaint_about(text, contents.message)) {
-    refuse(pieces, std::move(*complaint), {contents.file.string(), 1});
+  if (std::optional<std::string> error = parse_error_in(text, contents.message)) {
+    refuse(values, std::move(*error), {contents.file.string(), 1});
   }
 }
 

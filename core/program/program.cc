@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 #include <google/protobuf/text_format.h>
-#include <google/protobuf/util/json_util.h>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
 #include "drypod/core/base/versions.h"
 #include "drypod/core/program/formats.h"
 #include "drypod/core/program/upgrade.h"
+#include "drypod/core/proto/text.h"
 
 namespace drypod::program {
 namespace {
@@ -39,7 +39,7 @@ bool names_files(const schema::Program& program) {
          std::ranges::any_of(program.ops(), op_does);
 }
 
-// What `folder` must be in a copy at `path`.
+// The `folder` field that a copy saved at `path` needs, to find the same files.
 std::string folder_from(const fs::path& path, const Program::Contents& contents) {
   if (!names_files(contents.message) || fs::path(contents.message.folder()).is_absolute()) {
     return contents.message.folder();
@@ -61,19 +61,12 @@ std::string print(schema::Program message, const std::vector<Payload>& blobs, Fo
     }
     message.add_blobs(blob.data(), blob.size());
   }
+  if (format == Format::kJson) return to_json(message, /*with_defaults=*/false);
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetUseShortRepeatedPrimitives(true);
+  printer.SetUseUtf8StringEscaping(true);
   std::string text;
-  if (format == Format::kText) {
-    google::protobuf::TextFormat::Printer printer;
-    printer.SetUseShortRepeatedPrimitives(true);
-    printer.SetUseUtf8StringEscaping(true);
-    printer.PrintToString(message, &text);
-    return text;
-  }
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.preserve_proto_field_names = true;
-  const auto status = google::protobuf::util::MessageToJsonString(message, &text, options);
-  if (!status.ok()) throw InputError(status.ToString());
+  if (!printer.PrintToString(message, &text)) throw InputError("the program is too large for text");
   return text;
 }
 
@@ -126,7 +119,7 @@ void Program::save(const fs::path& path) const {
     for (const Payload& blob : contents_->blobs) writer.add(blob.bytes());
     return writer.finish(message);
   }
-  // The text itself keeps its comments.
+  // Saving the original text keeps its comments.
   const std::string& old_folder = contents_->message.folder();
   if (format == Format::kText && contents_->text &&
       (old_folder.empty() || old_folder == message.folder())) {

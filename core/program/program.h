@@ -11,8 +11,8 @@
 
 namespace drypod::program {
 
-// A stream program, of the present version. Immutable, and cheap to copy. What it says is checked
-// when it is planned. Its methods throw InputError.
+// A stream program, of the present version. Immutable, so thread-safe, and cheap to copy. Its
+// contents are checked when it is planned. Its methods throw InputError.
 class Program {
  public:
   struct Contents;
@@ -24,11 +24,12 @@ class Program {
 
   // Whether the name ends as a program's does: .txtpb, .json or .binpb.
   static bool is_program_file(const std::filesystem::path& path);
-  // Upgrades an older version, and refuses a newer one. A .binpb file must not change meanwhile.
+  // Upgrades an older version, and refuses a newer one. A .binpb file is mapped, so it must not be
+  // overwritten in place while the program lives.
   static Program load(const std::filesystem::path& path);
   explicit Program(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 
-  // All of it or none. Paths in it go on meaning the same files.
+  // Replaces the file atomically. Relative paths in the program still name the same files.
   void save(const std::filesystem::path& path) const;
 
   // Empty if it names none.

@@ -3,6 +3,7 @@
 
 #include "drypod/core/program/formats.h"
 #include "drypod/core/program/upgrade.h"
+#include "drypod/core/proto/compatibility.h"
 #include "drypod/core/proto/text.h"
 
 namespace drypod::program {
@@ -10,20 +11,17 @@ namespace {
 
 namespace io = google::protobuf::io;
 
-struct Deaf final : io::ErrorCollector {
-  void AddError(int /*line*/, int /*column*/, const std::string& /*message*/) override {}
-};
-
 struct Outline {
   Lines lines;
   uint32_t version = 0;
 };
 
-// Needs no schema. The parser's own table of places gives a list only one line.
+// Finds the version, and the line of each top-level entry, from the tokens alone. So it works on a
+// newer version too. The parser's own table of places gives a whole list only one line.
 Outline outline_of(std::string_view text, const std::filesystem::path& file) {
   io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
-  Deaf deaf;
-  io::Tokenizer tokens(&stream, &deaf);
+  FirstParseError ignored;  // the parser reports it later
+  io::Tokenizer tokens(&stream, &ignored);
   tokens.set_comment_style(io::Tokenizer::SH_COMMENT_STYLE);
   Outline outline;
   std::string field;

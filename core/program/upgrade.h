@@ -7,8 +7,8 @@
 
 namespace drypod::program {
 
-// Turns a program of the version before `version` into one of it. So that it can, the schema keeps
-// every field that a release has had.
+// Turns a program of `version - 1` into one of `version`. For this, the schema keeps every field
+// that a release has had.
 struct UpgradeRule {
   uint32_t version;
   void (*apply)(schema::Program& program);

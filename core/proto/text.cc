@@ -1,29 +1,21 @@
 #include "drypod/core/proto/text.h"
 
 #include <fmt/format.h>
-#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/proto/compatibility.h"
 
 namespace drypod {
 namespace {
 
 constexpr int kDeepestNesting = 64;
 
-struct FirstError final : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int column, const std::string& message) override {
-    if (text.empty()) text = fmt::format("{}:{}: {}", line + 1, column + 1, message);
-  }
-
-  std::string text;
-};
-
 }  // namespace
 
 void merge_text(const std::string& text, const std::string& file_name,
                 google::protobuf::Message& message) {
-  FirstError error;
+  FirstParseError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(kDeepestNesting);
@@ -31,8 +23,19 @@ void merge_text(const std::string& text, const std::string& file_name,
   const bool is_fresh = message.ByteSizeLong() == 0;
   if (!(is_fresh ? parser.ParseFromString(text, &message)
                  : parser.MergeFromString(text, &message))) {
-    throw InputError(fmt::format("{}:{}", file_name, error.text));
+    throw InputError(fmt::format("{}:{}", file_name, error.text()));
   }
+}
+
+std::string to_json(const google::protobuf::Message& message, bool with_defaults) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.preserve_proto_field_names = true;
+  if (with_defaults) print_defaults(options);
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
+  if (!status.ok()) throw InputError(status.ToString());
+  return json;
 }
 
 }  // namespace drypod

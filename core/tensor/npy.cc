@@ -27,7 +27,7 @@ std::string read_text(const File& file, int64_t offset, int64_t size) {
   return text;
 }
 
-// The header is a Python dict. This is the text from a key's value on.
+// The header is a Python dict. Returns its text from the key's value on.
 std::string_view value_of(std::string_view header, std::string_view key) {
   const size_t colon = header.find(':', std::min(header.find(key), header.size()));
   require(colon != std::string_view::npos, fmt::format("its header has no {}", key));
@@ -39,6 +39,7 @@ void read_dtype(std::string_view value, NpyHeader& header) {
   std::string_view dtype = value.substr(1, value.find(value[0], 1) - 1);
   const std::string complaint = fmt::format("its elements, {}, are not numbers", in_quotes(dtype));
   header.is_big_endian = dtype.starts_with('>');
+  header.has_byte_order = dtype.find_first_of("<>") == 0;
   if (dtype.find_first_of("<>|=") == 0) dtype.remove_prefix(1);
   require(dtype.find_first_of("biufcV") == 0, complaint);
   const int64_t bytes = parse_count(dtype.substr(1)).value_or(0);
@@ -54,8 +55,7 @@ Dims read_shape(std::string_view value) {
   if (!sizes.empty() && sizes.back().empty()) sizes.pop_back();
   require(sizes.size() <= kMaxRank, fmt::format("it has over {} dimensions", kMaxRank));
   Dims shape;
-  for (std::string_view size : sizes) {
-    if (size.ends_with('L')) size.remove_suffix(1);  // from Python 2
+  for (const std::string_view size : sizes) {
     shape.push_back(parse_count(size).value_or(-1));
     require(shape.back() >= 0, "its shape is malformed");
   }
@@ -112,11 +112,29 @@ NpyHeader NpyHeader::of(const TensorType& type) {
 
 std::optional<TensorType> NpyHeader::as(DataType type) const {
   const NpyHeader expected = of({type, {}});
-  // ml_dtypes calls this one type a float.
-  const bool is_e5m2 = kind == 'f' && type.element == ElementType::kF8E5M2;
-  if (element_bytes != expected.element_bytes || (kind != expected.kind && !is_e5m2))
-    return std::nullopt;
+  // ml_dtypes saves this type as '<f1', and all its other one-byte types as '<V1'. We write '|V1',
+  // which is NumPy's own raw byte, because NumPy cannot load '<f1'.
+  const bool is_kind = type.element == ElementType::kF8E5M2
+                           ? kind == 'f' || (kind == 'V' && !has_byte_order)
+                           : kind == expected.kind;
+  if (!is_kind || element_bytes != expected.element_bytes) return std::nullopt;
   return TensorType{type, shape};
+}
+
+void NpyHeader::require_values_fit(const File& file, DataType type) const {
+  const int bits = bit_width(type.element);
+  if (bits >= 8 || kind != 'V') return;
+  // A view of an int8 array holds its negative numbers sign-extended.
+  const bool is_signed = !is_float(type.element) && !type.is_unsigned;
+  const Payload contents = file.map();
+  for (int64_t i = 0, end = bytes(); i < end; ++i) {
+    const auto byte = static_cast<int>(contents.data()[offset + i]);
+    if (byte < 1 << bits || (is_signed && byte >= 256 - (1 << (bits - 1)))) continue;
+    throw InputError(
+        fmt::format("{} holds another type than {}: its element {} is the byte {:#04x}, which does "
+                    "not fit {} bits",
+                    file.path().string(), type.name(), i, byte, bits));
+  }
 }
 
 std::optional<TensorType> NpyHeader::type() const {
@@ -131,6 +149,9 @@ std::optional<TensorType> NpyHeader::type() const {
 std::string NpyHeader::describe() const {
   if (const std::optional<TensorType> known = type()) return known->name();
   const std::string sizes = fmt::format("[{}]", fmt::join(shape, ","));
+  if (kind == 'V' && has_byte_order && element_bytes == 1) {
+    return "a 1-byte type of ml_dtypes other than float8_e5m2, of shape " + sizes;
+  }
   if (kind == 'V') return fmt::format("untyped {}-byte elements {}", element_bytes, sizes);
   return fmt::format("{}{}{}", kind, 8 * element_bytes, sizes);
 }
@@ -185,6 +206,7 @@ Tensor load_npy(const std::filesystem::path& path, std::optional<DataType> type)
                                  header.describe(),
                                  type ? type->name() : "a type of up to 32 bits"));
   }
+  header.require_values_fit(file, found->data);
   const Payload stored = Payload::allocate(header.bytes());
   file.read(header.offset, stored.bytes());
   if (header.is_verbatim(found->data)) return {*found, stored};

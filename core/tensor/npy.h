@@ -18,23 +18,26 @@ struct NpyHeader {
   // For a file that is to be written.
   static NpyHeader of(const TensorType& type);
 
-  // Nothing, if the elements are not of that type.
+  // The file's type and shape, or nothing if its dtype cannot be `type`.
   std::optional<TensorType> as(DataType type) const;
-  // Nothing, if they are untyped or of a type that drypod lacks.
+  // Throws if `type` is narrower than a byte, and an element of the file does not fit it.
+  void require_values_fit(const File& file, DataType type) const;
+  // The type that the dtype names, or nothing if it is untyped or one that drypod lacks.
   std::optional<TensorType> type() const;
-  // "float64[3,4]"
+  // Such as "f64[3,4]", for messages.
   std::string describe() const;
   std::string encode() const;
 
   int64_t bytes() const { return shape.product() * element_bytes; }
-  // Whether a tensor's memory is just what the file holds.
+  // Whether the file's bytes are laid out as a tensor's, so that they need no conversion.
   bool is_verbatim(DataType type) const;
-  // Between the two.
+  // Convert from the file's layout to a tensor's, and back.
   void unpack(const std::byte* stored, DataType type, std::byte* tensor) const;
   void pack(const std::byte* tensor, DataType type, std::byte* stored) const;
 
   char kind = 'f';  // as in a dtype
   int element_bytes = 4;
+  bool has_byte_order = false;  // the dtype starts with < or >
   bool is_big_endian = false;
   bool is_fortran_order = false;
   Dims shape;

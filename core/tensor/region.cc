@@ -6,7 +6,7 @@ namespace drypod {
 namespace {
 
 // What is left of a region once its dimensions before `level` are fixed.
-struct Part {
+struct Subregion {
   const Region* region;
   int level;
   int64_t offset;
@@ -14,7 +14,7 @@ struct Part {
   bool is_run() const { return level == region->counts.size(); }
   int64_t count() const { return region->counts[level]; }
   int64_t stride() const { return is_run() ? 0 : region->strides[level]; }
-  Part child(int64_t i) const { return {region, level + 1, offset + i * stride()}; }
+  Subregion child(int64_t i) const { return {region, level + 1, offset + i * stride()}; }
 
   int64_t end() const {
     int64_t last = offset + region->run;
@@ -25,33 +25,37 @@ struct Part {
   }
 };
 
-Part whole(const Region& region) { return {&region, 0, region.offset}; }
+Subregion whole(const Region& region) { return {&region, 0, region.offset}; }
 
 int64_t floor_div(int64_t a, int64_t b) { return a >= 0 ? a / b : -((b - 1 - a) / b); }
 
-bool parts_overlap(const Part& a, const Part& b) {
+// Splits the side with the larger stride into its children, and recurses into those whose extent
+// meets the other side's. Children are evenly spaced, so their range is found by division. It ends
+// when the extents are disjoint, or when both sides are single runs.
+bool subregions_overlap(const Subregion& a, const Subregion& b) {
   if (a.offset >= b.end() || b.offset >= a.end()) return false;
   if (a.is_run() && b.is_run()) return true;
-  if (a.stride() < b.stride()) return parts_overlap(b, a);
+  if (a.stride() < b.stride()) return subregions_overlap(b, a);
 
-  // With equal strides only the difference of the two indices matters.
+  // With equal strides, child i of `a` meets child j of `b` just when child i - j meets child 0. So
+  // only the differences are tried.
   const bool in_step = a.stride() == b.stride();
-  const Part other = in_step ? b.child(0) : b;
+  const Subregion other = in_step ? b.child(0) : b;
   const int64_t lowest = in_step ? 1 - b.count() : 0;
   const int64_t first =
       std::max(lowest, floor_div(other.offset - a.child(0).end(), a.stride()) + 1);
   const int64_t last = std::min(a.count() - 1, floor_div(other.end() - 1 - a.offset, a.stride()));
   for (int64_t i = first; i <= last; ++i) {
-    if (parts_overlap(a.child(i), other)) return true;
+    if (subregions_overlap(a.child(i), other)) return true;
   }
   return false;
 }
 
-bool part_covers(const Part& outer, const Part& inner) {
+bool subregion_covers(const Subregion& outer, const Subregion& inner) {
   if (inner.offset < outer.offset || inner.end() > outer.end()) return false;
   if (outer.is_run()) return true;
-  const Part first = outer.child((inner.offset - outer.offset) / outer.stride());
-  return part_covers(first, inner.stride() == outer.stride() ? inner.child(0) : inner);
+  const Subregion first = outer.child((inner.offset - outer.offset) / outer.stride());
+  return subregion_covers(first, inner.stride() == outer.stride() ? inner.child(0) : inner);
 }
 
 // Lengthens the run or a dimension, if `next` is the same in all else and starts where it ends.
@@ -123,11 +127,11 @@ bool is_well_formed(const Region& region) {
 }
 
 bool overlaps(const Region& a, const Region& b) {
-  return !a.empty() && !b.empty() && parts_overlap(whole(a), whole(b));
+  return !a.empty() && !b.empty() && subregions_overlap(whole(a), whole(b));
 }
 
 bool covers(const Region& outer, const Region& inner) {
-  return inner.empty() || part_covers(whole(outer), whole(inner));
+  return inner.empty() || subregion_covers(whole(outer), whole(inner));
 }
 
 bool absorb(Region& region, const Region& next) {

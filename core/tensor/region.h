@@ -37,7 +37,7 @@ struct Region {
   friend bool operator==(const Region&, const Region&) = default;
 };
 
-// Whether it keeps the rules above, and its end is far from overflow.
+// Whether the fields obey the rules above, and `end` cannot overflow.
 bool is_well_formed(const Region& region);
 
 // Whether the two share a byte. Exact, so interleaved slices do not overlap.

@@ -52,7 +52,7 @@ struct TypePattern {
 
 struct Tensor {
   TensorType type;
-  Payload data;  // `type.bytes()` of it
+  Payload data;  // `type.bytes()` long
 };
 
 }  // namespace drypod

@@ -18,8 +18,8 @@ void merge_all(std::vector<Finding>& to, std::vector<Finding> from) {
   for (Finding& finding : from) merge_into(to, std::move(finding));
 }
 
-// XLA may synchronise between kernels where we cannot see it.
-void blame_other_kernel(Finding& race) {
+// Lowers a race to a warning, since XLA may synchronise between kernels without our seeing it.
+void attribute_to_other_kernel(Finding& race) {
   race.severity = Severity::kWarning;
   race.hint =
       "a signal from another kernel can satisfy a wait of this one; use another collective_id, or "
@@ -35,7 +35,8 @@ bool carries(const DispatchLog& dispatch, Lifetime lifetime) {
   });
 }
 
-// A read that races may find nothing written yet, in some schedules. The race says it all.
+// Drops each uninitialized read at a line that races. Whether such a read finds its data depends on
+// the schedule, and the race is the cause.
 void drop_effects_of_races(std::vector<Finding>& findings) {
   std::set<Stack> racing;
   for (const Finding& finding : findings) {
@@ -74,7 +75,7 @@ std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
     for (Finding& race : races) {
       const auto is_elsewhere = [&](const Site& site) { return site.chip != race.sites[0].chip; };
       if (race.severity == Severity::kError && std::ranges::any_of(race.sites, is_elsewhere)) {
-        blame_other_kernel(race);
+        attribute_to_other_kernel(race);
       }
     }
   }
@@ -135,7 +136,7 @@ std::vector<Finding> Checker::find_races_across_kernels() {
       return is_repeat(known, race);
     });
   });
-  for (Finding& race : races) blame_other_kernel(race);
+  for (Finding& race : races) attribute_to_other_kernel(race);
   return races;
 }
 

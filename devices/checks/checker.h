@@ -11,8 +11,9 @@
 
 namespace drypod::checks {
 
-// Turns the outcomes of communicating dispatches into findings, remembering what a later
-// dispatch of the same execution can still change. Not thread-safe.
+// Turns the outcomes of communicating dispatches into findings. It keeps the last few logs of an
+// execution, since a later kernel that reuses a barrier semaphore can send a signal that an earlier
+// one takes. Not thread-safe.
 class Checker {
  public:
   // Dispatches come in the order in which they ran. `dispatch.cores` is taken from the outcome.
@@ -21,7 +22,7 @@ class Checker {
   // A kernel that ran by itself may have taken what was left on this barrier semaphore.
   void forget_barrier(int collective_id) { barrier_leaks_.erase(collective_id); }
 
-  // Ends the current execution, and returns what is wrong with the way it ended.
+  // Ends the current execution, and returns the counts that it left on barrier semaphores.
   std::vector<Finding> end_execution();
 
  private:

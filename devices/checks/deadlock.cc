@@ -25,6 +25,7 @@ std::vector<std::vector<size_t>> find_suppliers(const std::vector<BlockedCore>& 
   return suppliers;
 }
 
+// Returns the nodes of some cycle, by depth-first search, or none.
 std::vector<size_t> find_cycle(const std::vector<std::vector<size_t>>& edges) {
   std::vector<size_t> next_edge(edges.size());
   std::vector<bool> on_path(edges.size());

@@ -3,6 +3,7 @@
 #include "drypod/devices/interface/debug_info.h"
 #include "drypod/devices/interface/event_log.h"
 #include "drypod/devices/interface/outcome.h"
+#include "drypod/devices/interface/probe.h"
 
 // What the checks read: a device's logs and outcome, and the debug information of its kernels.
 namespace drypod::checks {
@@ -12,6 +13,7 @@ using devices::Actor;
 using devices::Address;
 using devices::BlockedCore;
 using devices::BufferInfo;
+using devices::Completion;
 using devices::CoreLog;
 using devices::DebugInfo;
 using devices::Event;

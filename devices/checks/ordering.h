@@ -8,16 +8,23 @@
 
 namespace drypod::checks {
 
-// What a run's semaphores prove about order, whatever the schedule: A precedes B if B cannot be
-// reached while A is withheld.
+// Answers what a run's semaphores prove about order in every schedule: A precedes B if B cannot be
+// reached while A is withheld. Not thread-safe, since even a question changes its state.
 //
-// It finds out by doing just that. A sweep rewinds one timeline, and all that hung on it, then
-// releases it a step at a time and notes how far the others get. That answers every question
-// about the timeline at once, and is done when the first is asked.
+// Each core is a timeline of signals, transfers and waits. A semaphore has one waiter and signals
+// only add, so a step that can run stays runnable, and one greedy run shows how far every timeline
+// can get. The constructor makes such a run, and notes for each signal the first wait that needed
+// it.
 //
-// A sweep rewinds only nearby timelines, and counts all signals of the others as sent. So an
-// order that it finds is certain, but it may miss one. A trial withholds one thing in a run of
-// the whole program: it is exact, and too slow for every question.
+// A sweep answers all questions about one timeline, when the first is asked. It rewinds that
+// timeline to its start, and every wait that needed one of the undone signals. Then it releases the
+// timeline a step at a time, and notes how far the watched timelines get after each. On the way it
+// learns when transfers are complete: a wait that needs all that could have been signalled so far
+// cannot pass before every one of those transfers has finished.
+//
+// To stay linear, a sweep rewinds only nearby timelines, and counts all signals of the others as
+// sent. So an order that it finds is certain, but it may miss one. A trial runs the whole program
+// with one thing withheld: it is exact, and too slow to use for every question.
 class Ordering {
  public:
   static constexpr int32_t kNoStream = -1;

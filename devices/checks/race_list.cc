@@ -20,7 +20,7 @@ Site site_of(const Access& access, const Symbols& symbols) {
                                    access.writes ? "writes" : "reads",
                                    kernel.slice_name(access.buffer.index, access.region));
   const bool other_core =
-      kernel.buffers.at(access.buffer.index).per_core && owner.core != access.issuer.core;
+      kernel.buffers.at(access.buffer.index).is_on_core() && owner.core != access.issuer.core;
   if (owner.chip != access.issuer.chip || other_core) {
     action += fmt::format(" on chip {}", owner.chip);
     if (other_core) action += fmt::format(" core {}", owner.core);
@@ -57,7 +57,7 @@ RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Proof
   const auto [low, high] = std::minmax(earlier.site, later.site);
   const bool both_cores_write = earlier.writes && later.writes &&
                                 earlier.issuer.chip == later.issuer.chip &&
-                                earlier.issuer.core != later.issuer.core;
+                                earlier.issuer != later.issuer;
   return {low, high, later.buffer.index, both_cores_write, proof};
 }
 

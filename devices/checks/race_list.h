@@ -10,13 +10,16 @@
 
 namespace drypod::checks {
 
-// Gathers races, counts repeats of one pair of sites, and puts them into words.
+// Gathers races, counts the repeats of each pair of sites, and words them as findings. Not
+// thread-safe.
 class RaceList {
  public:
+  // What is known of the order of two accesses: nothing, or that they are ordered provided that
+  // remote DMAs finish in order.
   enum class Proof : uint8_t { kNone, kOnlyIfInOrder };
 
   void add(const Access& earlier, const Access& later, Proof proof);
-  // `issuer` reaches for another chip, which may not have entered the kernel.
+  // `issuer` signals another chip, or starts a DMA to it, before that is known to be in the kernel.
   void add_early(CoreId issuer, const Event& event);
 
   // Whether adding the same would only count a repeat.

@@ -14,9 +14,9 @@ namespace {
 using Point = Ordering::Point;
 using Proof = RaceList::Proof;
 
-// Trials may clear one pair of sites this often. After that it gets the benefit of the doubt.
-constexpr int kMostAcquittals = 32;
-// A read gives up on replacing earlier reads when this many have had to stay.
+// After trials have cleared one pair of sites this often, it is presumed to be ordered.
+constexpr int kMostClearances = 32;
+// A read stops looking for earlier reads to replace after this many that it cannot.
 constexpr int kMostReadsPassed = 8;
 
 // An access, placed in the replay.
@@ -36,8 +36,8 @@ struct Placed {
 struct History {
   std::vector<Placed> accesses;
   bool is_written = false;
-  std::vector<uint32_t> beginners;  // timelines on which an access starts
-  std::vector<uint32_t> enders;     // and those that can learn first that one is over
+  std::vector<uint32_t> start_timelines;  // timelines on which an access starts
+  std::vector<uint32_t> end_timelines;    // and those that can learn first that one is over
 };
 
 void add_once(std::vector<uint32_t>& timelines, uint32_t timeline) {
@@ -45,8 +45,13 @@ void add_once(std::vector<uint32_t>& timelines, uint32_t timeline) {
   if (place == timelines.end() || *place != timeline) timelines.insert(place, timeline);
 }
 
-// Sweeps clear nearly all pairs of accesses. What they leave is reported only once a trial has
-// shown a schedule for it; repeats of a reported race are counted without one.
+// Finds the races of one dispatch. Each buffer's accesses are walked in the order of one legal
+// schedule. An access is compared with the earlier ones that a RegionIndex finds near it, and then
+// replaces those that it covers, which keeps the index small.
+//
+// The Ordering's sweeps prove nearly all pairs ordered. A pair that is left is reported only once a
+// trial has shown a schedule in which the two overlap; repeats of a reported race are counted
+// without one. If the trial clears the pair, later sweeps reach further.
 class RaceFinder {
  public:
   RaceFinder(const DispatchLog& dispatch, Replay& replay)
@@ -55,15 +60,15 @@ class RaceFinder {
   std::vector<Finding> find() {
     for (const CoreLog& log : dispatch_.cores) {
       place_accesses(log);
-      if (!dispatch_.starts_with_barrier) find_entry_duties(log);
+      if (!dispatch_.starts_with_barrier) find_entry_requirements(log);
     }
     std::erase_if(histories_, [](const auto& entry) { return !entry.second.is_written; });
     for (const auto& [buffer, history] : histories_) {
-      for (const uint32_t from : history.enders) {
-        for (const uint32_t to : history.beginners) ordering_.watch(from, to);
+      for (const uint32_t from : history.end_timelines) {
+        for (const uint32_t to : history.start_timelines) ordering_.watch(from, to);
       }
     }
-    for (const EntryDuty& duty : entry_duties_) check_entry(duty);
+    for (const EntryRequirement& requirement : entry_requirements_) check_entry(requirement);
     for (auto& [buffer, history] : histories_) check_buffer(history.accesses);
     return races_.findings(dispatch_.symbols);
   }
@@ -72,7 +77,7 @@ class RaceFinder {
 
  private:
   // An event that needs its target chip to have entered the kernel.
-  struct EntryDuty {
+  struct EntryRequirement {
     CoreId issuer;
     const Event* event;
     Point entry;
@@ -90,13 +95,14 @@ class RaceFinder {
       History& history = histories_[access.buffer];
       history.accesses.push_back(placed);
       history.is_written |= access.writes;
-      add_once(history.beginners, begin.timeline);
-      if (!access.is_signalled || departs) add_once(history.enders, begin.timeline);
-      if (access.is_signalled) add_once(history.enders, ordering_.owner_at(placed.arrival()));
+      add_once(history.start_timelines, begin.timeline);
+      if (!access.is_signalled || departs) add_once(history.end_timelines, begin.timeline);
+      if (access.is_signalled)
+        add_once(history.end_timelines, ordering_.owner_at(placed.arrival()));
     }
   }
 
-  void find_entry_duties(const CoreLog& log) {
+  void find_entry_requirements(const CoreLog& log) {
     std::set<std::pair<ChipId, uint32_t>> seen;  // a site's first event is its earliest
     for (uint32_t i = 0; i < log.events.size(); ++i) {
       const Event& event = log.events[i];
@@ -105,16 +111,18 @@ class RaceFinder {
       const Lifetime lifetime =
           dispatch_.symbols(target).semaphore_array(event.semaphore.index).lifetime;
       if (event.kind == Event::Kind::kSignal && lifetime != Lifetime::kKernel) continue;
-      const EntryDuty duty{log.core, &event, replay_.entry(target), replay_.at(log.core, i)};
-      ordering_.watch(duty.entry.timeline, duty.at.timeline);
-      entry_duties_.push_back(duty);
+      const EntryRequirement requirement{log.core, &event, replay_.entry(target),
+                                         replay_.at(log.core, i)};
+      ordering_.watch(requirement.entry.timeline, requirement.at.timeline);
+      entry_requirements_.push_back(requirement);
     }
   }
 
-  void check_entry(const EntryDuty& duty) {
-    if (ordering_.precedes(duty.entry, duty.at)) return;
-    if (races_.has_early(*duty.event) || ordering_.reaches_before(duty.entry, duty.at)) {
-      races_.add_early(duty.issuer, *duty.event);
+  void check_entry(const EntryRequirement& requirement) {
+    if (ordering_.precedes(requirement.entry, requirement.at)) return;
+    if (races_.has_early(*requirement.event) ||
+        ordering_.reaches_before(requirement.entry, requirement.at)) {
+      races_.add_early(requirement.issuer, *requirement.event);
     } else {
       ordering_.widen();
     }
@@ -137,15 +145,15 @@ class RaceFinder {
       } else {
         int passed = 0;
         reads.visit_near(access.region, [&](const Placed* earlier) {
-          if (replaces_read(later, *earlier)) return Then::kDrop;
-          return ++passed < kMostReadsPassed ? Then::kKeep : Then::kStop;
+          if (replaces_read(later, *earlier)) return VisitResult::kDrop;
+          return ++passed < kMostReadsPassed ? VisitResult::kKeep : VisitResult::kStop;
         });
       }
       (access.writes ? writes : reads).insert(access.region, &later);
     }
   }
 
-  static bool were_compared_by_recorder(const Access& a, const Access& b) {
+  static bool were_compared_by_logger(const Access& a, const Access& b) {
     return a.issuer == b.issuer && !a.is_signalled && !b.is_signalled;
   }
 
@@ -154,40 +162,41 @@ class RaceFinder {
     const Access& a = *earlier.access;
     const Access& b = *later.access;
     return covers(b.region, a.region) &&
-           (were_compared_by_recorder(a, b) ? a.end <= b.end : precedes(earlier, later));
+           (were_compared_by_logger(a, b) ? a.end <= b.end : precedes(earlier, later));
   }
 
   // One of the two writes. Drops `earlier` if `later` can stand for it from now on.
-  Then check_pair(const Placed& earlier, const Placed& later) {
+  VisitResult check_pair(const Placed& earlier, const Placed& later) {
     ++comparisons_;
     const Access& a = *earlier.access;
     const Access& b = *later.access;
     bool hides = b.writes && covers(b.region, a.region);
-    if (were_compared_by_recorder(a, b)) {
+    if (were_compared_by_logger(a, b)) {
       hides &= a.end <= b.end;
     } else if ((hides || overlaps(a.region, b.region)) && !precedes(earlier, later)) {
-      suspect(earlier, later);
+      confirm(earlier, later);
     }
-    return hides ? Then::kDrop : Then::kKeep;
+    return hides ? VisitResult::kDrop : VisitResult::kKeep;
   }
 
-  void suspect(const Placed& earlier, const Placed& later) {
+  void confirm(const Placed& earlier, const Placed& later) {
     const Access& a = *earlier.access;
     const Access& b = *later.access;
     const Proof suspected =
         precedes_in_order(earlier, later) ? Proof::kOnlyIfInOrder : Proof::kNone;
     if (races_.has(a, b, suspected)) return races_.add(a, b, suspected);
 
-    int& acquittals = acquittals_[{a.site, b.site}];
-    if (acquittals == kMostAcquittals) return;
+    int& clearances = clearances_[{a.site, b.site}];
+    if (clearances == kMostClearances) return;
     std::optional<Proof> found;
-    if (can_meet(earlier, later, false)) {
-      const bool needs_disorder = suspected == Proof::kOnlyIfInOrder ||
-                                  (a.actor == Actor::kRemoteDma && !can_meet(earlier, later, true));
+    if (can_overlap(earlier, later, false)) {
+      const bool needs_disorder =
+          suspected == Proof::kOnlyIfInOrder ||
+          (a.actor == Actor::kRemoteDma && !can_overlap(earlier, later, true));
       found = needs_disorder ? Proof::kOnlyIfInOrder : Proof::kNone;
       races_.add(a, b, *found);
     }
-    if (found != suspected && !ordering_.widen()) ++acquittals;
+    if (found != suspected && !ordering_.widen()) ++clearances;
   }
 
   bool precedes(const Placed& earlier, const Placed& later) {
@@ -218,7 +227,7 @@ class RaceFinder {
   }
 
   // Whether some schedule starts `later` before `earlier` is over.
-  bool can_meet(const Placed& earlier, const Placed& later, bool in_order) {
+  bool can_overlap(const Placed& earlier, const Placed& later, bool in_order) {
     if (!earlier.access->is_signalled) {
       return earlier.access->end == kNoEpoch ||
              ordering_.reaches_before(earlier.end(), later.begin);
@@ -231,9 +240,9 @@ class RaceFinder {
   const DispatchLog& dispatch_;
   Replay& replay_;
   Ordering& ordering_;
-  std::vector<EntryDuty> entry_duties_;
+  std::vector<EntryRequirement> entry_requirements_;
   std::map<Address, History> histories_;
-  std::map<std::pair<uint32_t, uint32_t>, int> acquittals_;  // by the two sites
+  std::map<std::pair<uint32_t, uint32_t>, int> clearances_;  // by the two sites
   RaceList races_;
   int64_t comparisons_ = 0;
 };

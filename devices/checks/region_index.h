@@ -11,38 +11,42 @@
 namespace drypod::checks {
 
 // What a search of a RegionIndex does with the item that it has found.
-enum class Then : uint8_t { kKeep, kDrop, kStop };
+enum class VisitResult : uint8_t { kKeep, kDrop, kStop };
 
-// Items by where their regions lie, so that neighbours are found without a full scan.
+// Finds the items whose regions may overlap a given one, without a full scan. Not thread-safe.
 //
-// A strided region is filed as a rectangle, in rows as long as its outermost stride. The column
-// blocks of one array then stay apart, although each spans nearly all of it.
+// A strided region is treated as a rectangle, in rows as long as its outermost stride. The column
+// blocks of one array then stay apart, although each spans nearly all of its bytes. Rectangles go
+// into buckets by row length, and by height and width rounded up to powers of two. A bucket is
+// sorted by band of rows and then by first column. Since its rectangles have bounded sizes, those
+// that can meet a query start within a known range of bands and columns, which a search of the tree
+// finds. The newest few items are kept in a plain list.
 template <typename Item>
 class RegionIndex {
  public:
   // `region` is not empty.
   void insert(const Region& region, Item item) {
     if (recent_.size() == kMostRecent) {
-      for (const auto& [outline, old] : recent_) shelve(outline, old);
+      for (const auto& [bounds, old] : recent_) add_to_bucket(bounds, old);
       recent_.clear();
     }
-    recent_.emplace_back(Outline(region), item);
+    recent_.emplace_back(Bounds(region), item);
   }
 
-  // Calls `visit(item)`, which returns a Then, for every item that may overlap `region`.
+  // Calls `visit(item)`, which returns a VisitResult, for every item that may overlap `region`.
   template <typename Visit>
   void visit_near(const Region& region, const Visit& visit) {
-    if (region.empty() || (recent_.empty() && shelves_.empty())) return;
-    const Outline wanted(region);
-    for (auto shelf = shelves_.begin(); shelf != shelves_.end();) {
-      if (!visit_shelf(shelf->first, shelf->second, wanted, visit)) return;
-      shelf = shelf->second.empty() ? shelves_.erase(shelf) : std::next(shelf);
+    if (region.empty() || (recent_.empty() && buckets_.empty())) return;
+    const Bounds wanted(region);
+    for (auto bucket = buckets_.begin(); bucket != buckets_.end();) {
+      if (!visit_bucket(bucket->first, bucket->second, wanted, visit)) return;
+      bucket = bucket->second.empty() ? buckets_.erase(bucket) : std::next(bucket);
     }
     for (auto entry = recent_.begin(); entry != recent_.end();) {
       const bool is_near = entry->first.first < wanted.end && wanted.first < entry->first.end;
-      const Then then = is_near ? visit(entry->second) : Then::kKeep;
-      if (then == Then::kStop) return;
-      entry = then == Then::kDrop ? recent_.erase(entry) : entry + 1;
+      const VisitResult result = is_near ? visit(entry->second) : VisitResult::kKeep;
+      if (result == VisitResult::kStop) return;
+      entry = result == VisitResult::kDrop ? recent_.erase(entry) : entry + 1;
     }
   }
 
@@ -51,13 +55,13 @@ class RegionIndex {
   static constexpr size_t kMostRecent = 8;
   static constexpr int64_t kOneRow = int64_t{1} << 62;
 
-  struct Outline {
+  struct Bounds {
     int64_t first;
     int64_t end;
     int64_t period = kOneRow;
     int64_t width;  // of what repeats with the period
 
-    explicit Outline(const Region& region)
+    explicit Bounds(const Region& region)
         : first(region.offset), end(first + region.run), width(region.run) {
       for (int d = region.counts.size() - 1; d >= 0; --d) {
         width = end - first;
@@ -66,7 +70,7 @@ class RegionIndex {
       }
     }
   };
-  // Bounds on the rectangles of one shelf; `height` and `width` are powers of two.
+  // Bounds on the rectangles of one bucket; `height` and `width` are powers of two.
   struct Size {
     int64_t period;
     int64_t height;
@@ -75,25 +79,25 @@ class RegionIndex {
     friend auto operator<=>(const Size&, const Size&) = default;
   };
   // By the band of `height` rows in which a rectangle starts, then by its first column.
-  using Shelf = std::multimap<std::pair<int64_t, int64_t>, Item>;
+  using Bucket = std::multimap<std::pair<int64_t, int64_t>, Item>;
 
   static int64_t ceil_power(int64_t value) {
     return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
   }
 
-  void shelve(const Outline& outline, Item item) {
-    const bool wraps = outline.first % outline.period + outline.width > outline.period;
-    const int64_t period = wraps ? kOneRow : outline.period;
-    const int64_t row = outline.first / period;
-    const Size size{period, ceil_power((outline.end - 1) / period - row + 1),
-                    ceil_power(wraps ? outline.end - outline.first : outline.width)};
-    shelves_[size].emplace(std::pair(row / size.height, outline.first % period), item);
+  void add_to_bucket(const Bounds& bounds, Item item) {
+    const bool wraps = bounds.first % bounds.period + bounds.width > bounds.period;
+    const int64_t period = wraps ? kOneRow : bounds.period;
+    const int64_t row = bounds.first / period;
+    const Size size{period, ceil_power((bounds.end - 1) / period - row + 1),
+                    ceil_power(wraps ? bounds.end - bounds.first : bounds.width)};
+    buckets_[size].emplace(std::pair(row / size.height, bounds.first % period), item);
   }
 
   // Returns false if told to stop.
   template <typename Visit>
-  static bool visit_shelf(const Size& size, Shelf& shelf, const Outline& wanted,
-                          const Visit& visit) {
+  static bool visit_bucket(const Size& size, Bucket& bucket, const Bounds& wanted,
+                           const Visit& visit) {
     const int64_t first_row = wanted.first / size.period;
     const int64_t last_row = (wanted.end - 1) / size.period;
     const int64_t column = wanted.first % size.period;
@@ -104,22 +108,22 @@ class RegionIndex {
     const int64_t right = is_rectangle ? column + width : size.period;
 
     const int64_t last_band = last_row / size.height;
-    auto entry = shelf.lower_bound({(first_row - size.height + 1) / size.height, left});
-    while (entry != shelf.end() && entry->first.first <= last_band) {
+    auto entry = bucket.lower_bound({(first_row - size.height + 1) / size.height, left});
+    while (entry != bucket.end() && entry->first.first <= last_band) {
       const auto [band, start] = entry->first;
       if (start < left || start >= right) {
-        entry = shelf.lower_bound({start < left ? band : band + 1, left});
+        entry = bucket.lower_bound({start < left ? band : band + 1, left});
         continue;
       }
-      const Then then = visit(entry->second);
-      if (then == Then::kStop) return false;
-      entry = then == Then::kDrop ? shelf.erase(entry) : std::next(entry);
+      const VisitResult result = visit(entry->second);
+      if (result == VisitResult::kStop) return false;
+      entry = result == VisitResult::kDrop ? bucket.erase(entry) : std::next(entry);
     }
     return true;
   }
 
-  std::vector<std::pair<Outline, Item>> recent_;
-  std::map<Size, Shelf> shelves_;
+  std::vector<std::pair<Bounds, Item>> recent_;
+  std::map<Size, Bucket> buckets_;
 };
 
 }  // namespace drypod::checks

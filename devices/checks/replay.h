@@ -18,7 +18,12 @@ struct DispatchLog {
   bool starts_with_barrier = false;
 };
 
-// Consecutive dispatches of one execution as timelines, one a core.
+// Translates the logs of consecutive dispatches of one execution into an Ordering. Not thread-safe.
+//
+// Each core becomes a timeline with a step for each event, so an epoch is a position on it. A
+// wait's amount becomes the running total that its semaphore must have received. Semaphores are
+// distinct in each dispatch, except that dispatches with one collective id share their barrier
+// semaphores. Extra steps make a chip's cores enter and leave each kernel together.
 class Replay {
  public:
   // Returns nothing if the logs are beyond analysis: some semaphore was lowered by a signal.

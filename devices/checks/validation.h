@@ -6,7 +6,7 @@
 
 namespace drypod::checks {
 
-// Whether the checker can judge an outcome that came from other hosts: its logs name only cores,
+// Whether an outcome from other hosts is safe to give to the checker: its logs name only cores,
 // sites, semaphores, bytes and events that exist. `symbols` gives null for a chip outside the mesh.
 bool is_well_formed(const Outcome& outcome, const std::function<const DebugInfo*(ChipId)>& symbols);
 

@@ -12,18 +12,28 @@
 
 namespace drypod::devices {
 
+// Who shares one copy of a buffer.
+enum class MemoryScope : uint8_t { kSubcore, kCore, kChip };
+
 struct BufferInfo {
   std::string name;
   ElementType type = ElementType::kF32;
   Dims shape;
-  bool per_core = true;  // else a chip's cores share it
+  MemoryScope scope = MemoryScope::kCore;
 
   // What the kernel's code may do to it. The checks skip what cannot race.
   bool written = false;
-  bool moved = false;    // by a transfer, which runs beside the core
-  bool exposed = false;  // to a transfer on a shared semaphore
+  bool moved = false;               // by a transfer, which runs beside the core
+  bool exposed = false;             // to a transfer on a shared semaphore
+  CoreKind kind = CoreKind::kMain;  // of the core whose memory it is in
 
   int64_t bytes() const { return shape.product() * storage_bytes(type); }
+  bool is_on_core() const { return scope != MemoryScope::kChip; }
+  // Identifies the copy that `user` reaches, by the first of the cores that share it.
+  CoreId owner_for(CoreId user) const {
+    if (!is_on_core()) return {user.chip};
+    return {user.chip, user.core, kind, scope == MemoryScope::kSubcore ? user.subcore : uint8_t{0}};
+  }
 };
 
 enum class Lifetime : uint8_t {
@@ -42,13 +52,14 @@ struct SemaphoreInfo {
   bool shared = false;  // another core may signal it, or a remote transfer uses it
 };
 
-// What the checks need to know about a compiled kernel.
+// What the checks need to know about a compiled kernel. The programs of one executable share these
+// tables, so an index means the same on every kind of core.
 struct DebugInfo {
   std::string kernel;
   std::vector<Stack> sites;  // site 0 is the call of the kernel
   std::vector<BufferInfo> buffers;
   std::vector<SemaphoreInfo> semaphores;  // in rising order of `first`
-  // Nothing tells a chip's cores apart, so they make the same writes in the same order.
+  // The kernel never uses a core's index, so a chip's cores make the same writes in the same order.
   bool cores_are_alike = false;
 
   int32_t semaphore_count() const;

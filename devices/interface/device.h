@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,26 +9,17 @@
 
 #include "drypod/core/base/ids.h"
 #include "drypod/core/base/payload.h"
-#include "drypod/core/findings/finding.h"
-#include "drypod/core/kernel/kernel_spec.h"
 #include "drypod/devices/interface/debug_info.h"
+#include "drypod/devices/interface/executable.h"
 #include "drypod/devices/interface/outcome.h"
+#include "drypod/devices/interface/run_options.h"
 #include "drypod/devices/memory/ref.h"
 #include "drypod/devices/memory/taint.h"
 
-// What a worker knows of an emulated device, and a device of its worker.
+// The interface between a worker and an emulated device.
 namespace drypod::devices {
 
-// A compiled kernel. Immutable, so any number of runs may share it.
-class Executable {
- public:
-  virtual ~Executable() = default;
-
-  virtual const KernelSpec& spec() const = 0;
-  virtual const DebugInfo& debug_info() const = 0;
-  // Whether every chip of the mesh has entered before any of them acts.
-  virtual bool starts_with_barrier() const = 0;
-};
+class Probe;
 
 // A signal, or a DMA with the signal that it ends in, on its way to a core.
 struct Packet {
@@ -44,30 +36,26 @@ struct Packet {
   std::string command;
 };
 
-// A run's way to the worker. Thread-safe; no call blocks or calls back into the run.
+// The services that a worker gives a run. Any thread may call them. None blocks or calls back into
+// the run.
 class Environment {
  public:
   virtual ~Environment() = default;
 
-  // Has `Run::resume` called for the core, again if it is being called now.
+  // Schedules `Run::resume` for the core. If that is running now, it is called once more
+  // afterwards.
   virtual void wake(int core) = 0;
   // Sends to a chip of another host. Packets from one thread to one host stay in order.
   virtual void send(Packet packet) = 0;
-  // Whether data for `chip` should be held back. If so, `core` is woken when it need not be.
+  // Whether the link to `chip` is congested. If so, the caller keeps its data, and `core` is woken
+  // when the link has drained.
   virtual bool must_hold_back(ChipId chip, int core) = 0;
   virtual void print(std::string text) = 0;
 };
 
-struct RunOptions {
-  CheckMode checks = CheckMode::kOn;
-  std::optional<uint64_t> seed;  // delays DMAs at random, and yields at every synchronisation
-};
-
+// What a device needs to start one dispatch.
 struct Launch {
-  struct Member {
-    ChipId chip;
-    std::shared_ptr<const Executable> executable;
-  };
+  using Member = MeshMember;
   struct Local {
     int position;  // in `mesh`
     // One for each operand, then each result, of the size that the kernel's spec gives. A result
@@ -83,10 +71,19 @@ struct Launch {
   int first_position = 0;    // the logical device id of mesh[0]
   std::vector<Local> chips;  // the members on this host
   bool is_traced = false;    // for the timing model
+  // If set, each tile chip starts with the L1 and DRAM that the last such launch left, and keeps
+  // them afterwards. Otherwise it starts from zeros, and holds no memory once the run is destroyed.
+  bool keeps_memory = false;
+  // If set, `Device::start` calls it for each instruction stream, and attaches the probe that it
+  // returns, if any. The run destroys its probes, at the latest when it is destroyed.
+  std::function<std::unique_ptr<Probe>(CoreId)> make_probe;
 };
 
 // One dispatch on the chips of one host. Its cores are numbered from 0, and all begin runnable.
-// Once all of them have finished, it sends no more packets, whatever is delivered.
+// Once all have finished it sends no more packets, whatever is delivered.
+//
+// Any thread may call it. `deliver` and the `resume` of different cores may run at the same time;
+// one core is resumed by one thread at a time, and `finish` overlaps no other call.
 class Run {
  public:
   enum class Status : uint8_t { kRunnable, kBlocked, kFinished };
@@ -96,7 +93,7 @@ class Run {
   virtual int cores() const = 0;
   virtual ChipId chip_of(int core) const = 0;
 
-  // Runs a core for a short while. Different cores may be resumed at the same time.
+  // Runs a core for one time slice, or until it blocks or ends. Never blocks the thread.
   virtual Status resume(int core) = 0;
 
   // Lands a packet from another host, at any time before `finish`. Throws ClusterError if it is
@@ -110,7 +107,7 @@ class Run {
   virtual std::string take_trace() { return {}; }
 };
 
-// The chips of one kind on one host, with the state that outlives a kernel. Thread-safe.
+// Owns the chips of one kind on one host, and all their state that outlives a run. Thread-safe.
 class Device {
  public:
   virtual ~Device() = default;
@@ -118,8 +115,9 @@ class Device {
   // Throws InputError, naming the user's line where it can.
   virtual std::shared_ptr<const Executable> compile(KernelSpec spec) const = 0;
 
-  // The launch's executables come from a device of this kind, and none of its chips is in another
-  // run. `environment` outlives the run, and is not used before this returns.
+  // The launch's executables must come from a device of this kind, and each earlier run on its
+  // chips must have finished. `environment` outlives the run, and is not used before this returns.
+  // A launch that the chips cannot run gives a run that ends with a finding.
   virtual std::unique_ptr<Run> start(Launch launch, Environment& environment) = 0;
 };
 

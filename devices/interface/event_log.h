@@ -9,7 +9,8 @@
 
 namespace drypod::devices {
 
-// A buffer or a semaphore, by its number in its owner's kernel. Core 0 owns what cores share.
+// A buffer or a semaphore, by its index in the owner's kernel. For a shared buffer, the owner is
+// given by `BufferInfo::owner_for`.
 struct Address {
   CoreId owner;
   int32_t index = 0;
@@ -35,6 +36,7 @@ struct Event {
   int64_t amount = 0;
 };
 
+// What makes an access: the core itself, or an engine that runs beside it.
 enum class Actor : uint8_t { kCore, kPipeline, kLocalDma, kRemoteDma };
 
 inline constexpr uint32_t kNoEpoch = std::numeric_limits<uint32_t>::max();
@@ -55,7 +57,7 @@ struct Access {
   bool is_signalled = false;
 };
 
-// All of one core's run that may concern another core.
+// The events and accesses of one core that may concern another.
 struct CoreLog {
   struct Carried {
     int32_t semaphore;

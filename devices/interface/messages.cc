@@ -1,5 +1,6 @@
 #include "drypod/devices/interface/messages.h"
 
+#include <utility>
 #include "drypod/core/kernel/messages.h"
 #include "drypod/core/proto/fields.h"
 
@@ -9,10 +10,19 @@ namespace {
 void put(const Address& address, proto::device::Address& out) {
   out.set_chip(address.owner.chip);
   out.set_core(address.owner.core);
+  out.set_kind(static_cast<uint32_t>(address.owner.kind));
+  out.set_subcore(address.owner.subcore);
   out.set_index(address.index);
 }
 
-Address get(const proto::device::Address& in) { return {{in.chip(), in.core()}, in.index()}; }
+Address get(const proto::device::Address& in) {
+  if (!std::in_range<int16_t>(in.core()) || !std::in_range<uint8_t>(in.subcore())) {
+    throw InputError("the number of a core is out of range");
+  }
+  return {{in.chip(), in.core(), enum_from_proto(in.kind(), CoreKind::kSparseVector),
+           static_cast<uint8_t>(in.subcore())},
+          in.index()};
+}
 
 void put(const memory::Ref& ref, proto::device::Packet::Ref& out) {
   out.set_buffer(ref.buffer);
@@ -25,9 +35,16 @@ void put(const memory::Ref& ref, proto::device::Packet::Ref& out) {
   out.set_piece_stride(ref.piece_stride);
   out.set_split_dim(ref.split_dim);
   out.set_phase(ref.phase);
+  if (ref.in_bounds()) return;
+  proto::device::Packet::Violation& violation = *out.mutable_violation();
+  violation.set_dim(ref.violation.dim);
+  violation.set_start(ref.violation.start);
+  violation.set_stop(ref.violation.stop);
+  violation.set_extent(ref.violation.extent);
 }
 
 memory::Ref get(const proto::device::Packet::Ref& in) {
+  const proto::device::Packet::Violation& violation = in.violation();
   return {.buffer = in.buffer(),
           .type = enum_from_proto(in.type(), ElementType::kF32),
           .stored = enum_from_proto(in.stored(), ElementType::kF32),
@@ -37,12 +54,18 @@ memory::Ref get(const proto::device::Packet::Ref& in) {
           .valid = dims_from_proto(in.valid()),
           .piece_stride = in.piece_stride(),
           .split_dim = in.split_dim(),
-          .phase = in.phase()};
+          .phase = in.phase(),
+          .violation = {in.has_violation() ? violation.dim() : -1, violation.start(),
+                        violation.stop(), violation.extent()}};
 }
 
 void put(const CoreLog& log, proto::device::CoreLog& out) {
   put({log.core}, *out.mutable_core());
-  for (const auto& [semaphore, count] : log.carried) (*out.mutable_carried())[semaphore] = count;
+  for (const auto& [semaphore, count] : log.carried) {
+    proto::device::CoreLog::Carried& added = *out.add_carried();
+    added.set_semaphore(semaphore);
+    added.set_count(count);
+  }
   for (const Event& event : log.events) {
     proto::device::CoreLog::Event& added = *out.add_events();
     added.set_kind(static_cast<uint32_t>(event.kind));
@@ -69,7 +92,9 @@ void put(const CoreLog& log, proto::device::CoreLog& out) {
 
 CoreLog get(const proto::device::CoreLog& in) {
   CoreLog log{.core = get(in.core()).owner};
-  for (const auto& [semaphore, count] : in.carried()) log.carried.push_back({semaphore, count});
+  for (const proto::device::CoreLog::Carried& carried : in.carried()) {
+    log.carried.push_back({carried.semaphore(), carried.count()});
+  }
   for (const proto::device::CoreLog::Event& event : in.events()) {
     log.events.push_back({enum_from_proto(event.kind(), Event::Kind::kRead), event.remote(),
                           event.site(), get(event.semaphore()), event.amount()});
@@ -99,7 +124,7 @@ void to_proto(const Packet& packet, proto::device::Packet& out) {
   out.set_amount(packet.amount);
   if (packet.destination) put(*packet.destination, *out.mutable_destination());
   if (const std::optional<memory::Origin>& origin = packet.undefined) {
-    put({{origin->chip, origin->core}, origin->buffer}, *out.mutable_undefined()->mutable_buffer());
+    put({origin->core, origin->buffer}, *out.mutable_undefined()->mutable_buffer());
     out.mutable_undefined()->set_site(origin->site);
   }
   out.set_command(packet.command);
@@ -115,7 +140,7 @@ Packet from_proto(const proto::device::Packet& in) {
   if (in.has_destination()) packet.destination = get(in.destination());
   if (in.has_undefined()) {
     const Address buffer = get(in.undefined().buffer());
-    packet.undefined = {buffer.owner.chip, buffer.owner.core, in.undefined().site(), buffer.index};
+    packet.undefined = {buffer.owner, in.undefined().site(), buffer.index};
   }
   return packet;
 }
@@ -130,6 +155,7 @@ void to_proto(const Outcome& outcome, proto::device::Outcome& out) {
     drypod::to_proto(core.wait, *added.mutable_wait());
     put(core.semaphore, *added.mutable_semaphore());
     for (const Address& target : core.would_signal) put(target, *added.add_would_signal());
+    added.set_hint(core.hint);
   }
   for (const CoreLog& log : outcome.logs) put(log, *out.add_logs());
 }
@@ -138,7 +164,8 @@ Outcome from_proto(const proto::device::Outcome& in) {
   Outcome outcome{findings_from_proto(in.findings()), findings_from_proto(in.findings_at_exit()),
                   findings_from_proto(in.barrier_leaks()), in.halted()};
   for (const proto::device::Outcome::BlockedCore& core : in.blocked()) {
-    outcome.blocked.push_back({drypod::from_proto(core.wait()), get(core.semaphore())});
+    outcome.blocked.push_back(
+        {drypod::from_proto(core.wait()), get(core.semaphore()), {}, core.hint()});
     for (const proto::device::Address& target : core.would_signal()) {
       outcome.blocked.back().would_signal.push_back(get(target));
     }

@@ -8,14 +8,15 @@
 
 namespace drypod::devices {
 
+// A core that still waits when its dispatch ends.
 struct BlockedCore {
   Site wait;
   Address semaphore;
-  std::vector<Address> would_signal;  // if its waits were to pass
+  std::vector<Address> would_signal;  // found by running on as if its waits passed
   std::string hint;                   // what is probably missing, if the device can tell
 };
 
-// What the cores of one host, or of all, have to say once a dispatch can go no further.
+// What the cores of one host, or of all, report once a dispatch can go no further.
 struct Outcome {
   std::vector<Finding> findings;
   // These hold only if every core of every host ran to its end.

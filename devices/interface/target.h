@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "drypod/core/kernel/kernel_spec.h"
@@ -57,6 +58,13 @@ struct Builtin {
   bool is_unsigned = false;  // the integers among its operands
 };
 
+// A kernel that is ready for `Device::compile` on any host, and what its dispatches must pass.
+struct Specialization {
+  KernelSpec kernel;
+  // For `Launch::Local`: none, one for every chip, or one for each logical device id.
+  std::vector<std::string> runtime_arguments;
+};
+
 // A kind of chip, as the planner sees it. Thread-safe.
 class Target {
  public:
@@ -64,14 +72,15 @@ class Target {
 
   // Whether the chip can keep such an array, in its layout.
   virtual bool holds(const ArraySpec& array) const = 0;
-  // A layout that it holds. The array's own layout is ignored.
+  // Chooses the layout that the chip uses for an array in this role. The array's own is ignored.
   virtual Layout resolve(Role role, const ArraySpec& array) const = 0;
 
-  // Takes a kernel as a program gives it, with arrays that the chip holds, and returns what
-  // `Device::compile` takes on any host. Paths are relative to `folder`. Throws InputError.
-  virtual KernelSpec specialize(KernelSpec kernel, const std::filesystem::path& folder) const = 0;
-  // Returns what `Device::compile` takes, with the very arrays asked for; or nothing, if the chip
-  // has no such kernel. The caller names it.
+  // Takes a kernel as a program gives it, with arrays that the chip holds. Paths are relative to
+  // `folder`. May block while a compiler runs. Throws InputError.
+  virtual Specialization specialize(KernelSpec kernel,
+                                    const std::filesystem::path& folder) const = 0;
+  // Returns an unnamed kernel for `Device::compile`, with exactly the arrays asked for, or nothing
+  // if the chip has no such kernel. It takes no runtime arguments.
   virtual std::optional<KernelSpec> builtin(const Builtin& builtin) const = 0;
 };
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <utility>
 
+#include "drypod/devices/megacore/chip/run.h"
 #include "drypod/devices/megacore/compiler/compile.h"
 #include "drypod/devices/megacore/factory.h"
-#include "drypod/devices/megacore/tensorcore/run.h"
 
 namespace drypod::megacore {
 namespace {
@@ -20,14 +20,14 @@ class Device final : public devices::Device {
 
   std::unique_ptr<devices::Run> start(devices::Launch launch,
                                       devices::Environment& environment) override {
-    std::vector<Carryover*> carryovers;
+    std::vector<ChipState*> states;
     for (const devices::Launch::Local& local : launch.chips) {
       const std::scoped_lock lock(mutex_);
-      carryovers.push_back(&carryovers_[launch.mesh[local.position].chip]);
+      states.push_back(&states_[launch.mesh[local.position].chip]);
     }
     const timing::Spec* const spec = launch.is_traced ? &timing_spec() : nullptr;
-    return std::make_unique<Run>(chip_, spec, options_, std::move(launch), std::move(carryovers),
-                                 pool_, environment);
+    return std::make_unique<Run>(chip_, spec, options_, std::move(launch), std::move(states), pool_,
+                                 environment);
   }
 
  private:
@@ -43,7 +43,7 @@ class Device final : public devices::Device {
   memory::Pool pool_;
   std::mutex mutex_;
   std::optional<timing::Spec> timing_spec_;
-  std::map<ChipId, Carryover> carryovers_;
+  std::map<ChipId, ChipState> states_;  // of the chips that have run
 };
 
 }  // namespace

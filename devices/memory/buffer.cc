@@ -7,7 +7,7 @@
 namespace drypod::memory {
 namespace {
 
-constexpr size_t kMostStains = 16;
+constexpr size_t kMostOrigins = 16;
 
 // Calls `visit(offset, first, count)` for each run of the plane's elements that is adjacent both
 // in memory and in the reference's mask: at byte `offset`, and from the mask's `first` entry.
@@ -61,7 +61,7 @@ void Buffer::rebind(std::byte* data, bool defined) {
   const std::scoped_lock lock(mutex_);
   written_.reset(defined);
   undefined_.reset(false);
-  stains_.clear();
+  origins_.clear();
   update_summary();
 }
 
@@ -109,10 +109,10 @@ std::optional<Buffer::Undefined> Buffer::seal() {
     found.end = std::max(found.end, end);
   };
   if (!undefined_.empty()) {
-    undefined_.for_each_stretch(0, size_, true, widen);
+    undefined_.for_each_range(0, size_, true, widen);
     found.origin = origin_at(found.first, found.end);
   }
-  written_.for_each_stretch(0, size_, false, widen);
+  written_.for_each_range(0, size_, false, widen);
   zero_unwritten({.offset = 0, .run = size_}, nullptr);
   update_summary();
   return found;
@@ -120,7 +120,7 @@ std::optional<Buffer::Undefined> Buffer::seal() {
 
 void Buffer::zero_unwritten(const Region& region, const Origin* reader) {
   region.for_each_run([&](int64_t offset) {
-    written_.for_each_stretch(offset, offset + region.run, false, [&](int64_t first, int64_t end) {
+    written_.for_each_range(offset, offset + region.run, false, [&](int64_t first, int64_t end) {
       std::memset(data_ + first, 0, end - first);
       if (reader != nullptr) undefined_.assign({.offset = first, .run = end - first}, true);
     });
@@ -132,7 +132,7 @@ void Buffer::zero_unwritten(const Region& region, const Origin* reader) {
 void Buffer::mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const {
   const int bytes = plane.bytes();
   for_each_row(ref, plane, [&](int64_t offset, int64_t mask_first, int64_t count) {
-    undefined_.for_each_stretch(
+    undefined_.for_each_range(
         offset, offset + count * bytes, true, [&](int64_t first, int64_t end) {
           if (!taint.any()) {
             taint.mask.resize(ref.shape.product());
@@ -160,18 +160,19 @@ void Buffer::store_undefined(const Ref& ref, const Plane& plane, const Taint& ta
 }
 
 void Buffer::remember(const Region& region, const Origin& origin) {
-  const Stain stain{region.offset, region.end(), origin};
-  std::erase_if(stains_,
-                [&](const Stain& old) { return old.first >= stain.first && old.end <= stain.end; });
-  if (stains_.size() == kMostStains) stains_.erase(stains_.begin() + 1);
-  stains_.push_back(stain);
+  const OriginRange range{region.offset, region.end(), origin};
+  std::erase_if(origins_, [&](const OriginRange& old) {
+    return old.first >= range.first && old.end <= range.end;
+  });
+  if (origins_.size() == kMostOrigins) origins_.erase(origins_.begin() + 1);
+  origins_.push_back(range);
 }
 
 Origin Buffer::origin_at(int64_t first, int64_t end) const {
-  for (const Stain& stain : stains_ | std::views::reverse) {
-    if (stain.first < end && first < stain.end) return stain.origin;
+  for (const OriginRange& range : origins_ | std::views::reverse) {
+    if (range.first < end && first < range.end) return range.origin;
   }
-  return stains_.front().origin;
+  return origins_.front().origin;
 }
 
 void Buffer::update_summary() {

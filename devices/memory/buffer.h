@@ -13,10 +13,11 @@
 
 namespace drypod::memory {
 
-// Emulated memory that knows which of its bytes are defined. It does not own them.
+// Emulated memory that tracks which of its bytes are defined. It does not own the bytes.
 //
-// A byte that was never written becomes zero when first read. So results never depend on the
-// host's memory, and nothing is cleared in advance. Thread-safe, but for `rebind`.
+// A byte that was never written becomes zero when first read, so results never depend on the host's
+// memory and nothing is cleared in advance. Any thread may call it, but `rebind` to another address
+// must not overlap a use of `data`.
 class Buffer {
  public:
   Buffer(std::byte* data, int64_t size, bool defined);
@@ -25,7 +26,7 @@ class Buffer {
   int64_t size() const { return size_; }
   bool is_all_defined() const { return all_defined_.load(std::memory_order_acquire); }
 
-  // Moves the buffer and forgets its contents.
+  // Points the buffer at `data`, all of which then counts as defined, or as never written.
   void rebind(std::byte* data, bool defined);
 
   // Call before reading `ref`. If `taint` is given, it is set to what is undefined there.
@@ -38,11 +39,12 @@ class Buffer {
     int64_t end;
     std::optional<Origin> origin;  // absent if the bytes were never written
   };
-  // Call before handing the whole buffer over. Zeroes what was never written.
+  // Call before the whole buffer becomes a result. Zeroes what was never written, and returns the
+  // extent of the undefined bytes, if there are any.
   std::optional<Undefined> seal();
 
  private:
-  struct Stain {
+  struct OriginRange {
     int64_t first;
     int64_t end;
     Origin origin;
@@ -61,8 +63,8 @@ class Buffer {
 
   std::mutex mutex_;
   ByteSet written_;
-  ByteSet undefined_;          // written, or zeroed, but with no defined value
-  std::vector<Stain> stains_;  // where recent undefined values came from; newest last
+  ByteSet undefined_;                 // written, or zeroed, but with no defined value
+  std::vector<OriginRange> origins_;  // where recent undefined values came from; newest last
 };
 
 }  // namespace drypod::memory

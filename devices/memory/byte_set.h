@@ -8,8 +8,9 @@
 
 namespace drypod::memory {
 
-// A set of a buffer's bytes. It is a bitmap whose granule shrinks only as far as the regions
-// given to it demand, so a large buffer that is filled in a few pieces costs a few bits.
+// A set of a buffer's bytes. It is a bitmap whose granule shrinks only as far as the regions given
+// to it require, so a large buffer that is filled in a few pieces costs a few bits. Not
+// thread-safe.
 class ByteSet {
  public:
   explicit ByteSet(int64_t size) : size_(size) { reset(false); }
@@ -24,9 +25,9 @@ class ByteSet {
   // Whether some byte of `region` is, or is not, a member.
   bool has_any(const Region& region, bool member) const;
 
-  // Calls `visit(first, end)` for each longest stretch of members, or others, in [first, end).
+  // Calls `visit(first, end)` for each maximal range of members, or others, in [first, end).
   template <typename Visit>
-  void for_each_stretch(int64_t first, int64_t end, bool member, const Visit& visit) const {
+  void for_each_range(int64_t first, int64_t end, bool member, const Visit& visit) const {
     const int64_t limit = (end + granule_ - 1) / granule_;
     for (int64_t bit = find(first / granule_, limit, member); bit < limit;) {
       const int64_t stop = find(bit, limit, !member);

@@ -23,7 +23,7 @@ class Pool {
   size_t idle_bytes_ = 0;
 };
 
-// For memory that is about to be written whole: asks for it to be faulted in as large pages.
+// Asks the kernel to back memory that is about to be written whole with large pages.
 void expect_to_fill(std::span<std::byte> memory);
 
 }  // namespace drypod::memory

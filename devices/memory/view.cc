@@ -194,7 +194,7 @@ std::optional<Dims> reshaped_strides(const Dims& shape, const Dims& strides,
                                      const Dims& new_shape) {
   Dims result = Dims::filled(new_shape.size(), 0);
   if (shape.product() == 0) return result;
-  // Old dimensions are taken from the back, into a stretch of `left` elements `step` apart.
+  // Old dimensions are taken from the back, into a run of `left` elements `step` apart.
   int next = shape.size() - 1;
   int64_t left = 1;
   int64_t step = shape.empty() ? 0 : strides.back();

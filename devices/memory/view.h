@@ -10,7 +10,8 @@
 
 namespace drypod::memory {
 
-// Where the elements of an array are. Its shape is known to the user. A stride of 0 broadcasts.
+// Where an array's elements are; the caller knows its shape. It owns nothing. A stride of 0
+// broadcasts.
 struct View {
   std::byte* data = nullptr;
   Dims strides;  // in bytes

@@ -1,6 +1,6 @@
 // The operations that serve both lane by lane and to fold a row.
 
-// Read once for each target, so the guard toggles.
+// Highway includes this once for each instruction set, so the include guard toggles.
 #if defined(DRYPOD_SIMD_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef DRYPOD_SIMD_ARITHMETIC_INL_H
 #undef DRYPOD_SIMD_ARITHMETIC_INL_H

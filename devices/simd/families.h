@@ -3,7 +3,7 @@
 #include "drypod/core/tensor/element_type.h"
 #include "drypod/devices/simd/kernels.h"
 
-// The parts of kernels.h that have a file of their own. Each gives null for what it does not cover.
+// The groups of kernels that kernels.h chooses among. Each gives null for what it does not cover.
 namespace drypod::simd {
 
 Kernel transcendental_kernel(LaneOp op);

@@ -7,6 +7,7 @@
 
 // Loops over two-dimensional blocks, compiled for every SIMD target and chosen at run time.
 // No pointer needs any alignment beyond its element's, and no byte outside a block is touched.
+// They keep no state, so any thread may call them.
 namespace drypod::simd {
 
 inline constexpr int kLaneBytes = 4;

@@ -1,6 +1,6 @@
 // Turns a function of vectors into a Kernel.
 
-// Read once for each target, so the guard toggles.
+// Highway includes this once for each instruction set, so the include guard toggles.
 #if defined(DRYPOD_SIMD_MAP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef DRYPOD_SIMD_MAP_INL_H
 #undef DRYPOD_SIMD_MAP_INL_H

@@ -1,6 +1,6 @@
 // Rounds f32 to narrower floats.
 
-// Read once for each target, so the guard toggles.
+// Highway includes this once for each instruction set, so the include guard toggles.
 #if defined(DRYPOD_SIMD_ROUNDING_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef DRYPOD_SIMD_ROUNDING_INL_H
 #undef DRYPOD_SIMD_ROUNDING_INL_H

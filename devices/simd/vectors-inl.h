@@ -1,6 +1,6 @@
 // Names for one target's vectors, and the small helpers that all kernels share.
 
-// Read once for each target, so the guard toggles.
+// Highway includes this once for each instruction set, so the include guard toggles.
 #if defined(DRYPOD_SIMD_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef DRYPOD_SIMD_VECTORS_INL_H
 #undef DRYPOD_SIMD_VECTORS_INL_H

@@ -8,7 +8,7 @@ drypod_module(devices/tile/riscv USES devices/tile/hardware)
 drypod_module(devices/tile/order USES devices/tile/hardware)
 drypod_module(devices/tile/machine USES devices/tile/order devices/tile/riscv devices/timing)
 drypod_module(devices/tile/compiler USES core/kernel devices/tile/hardware LINKS OpenSSL::Crypto)
-drypod_module(devices/tile/lowering USES devices/tile/compiler)
+drypod_module(devices/tile/lowering USES devices/interface devices/tile/compiler)
 drypod_module(devices/tile/builtins USES devices/interface devices/tile/hardware)
 drypod_module(devices/tile USES devices/tile/builtins devices/tile/lowering devices/tile/machine)
 

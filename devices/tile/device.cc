@@ -1,3 +1,5 @@
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "drypod/devices/tile/factory.h"
@@ -13,7 +15,8 @@ class Device final : public devices::Device {
       : chip_(std::move(chip)),
         geometry_(Geometry::of(chip_)),
         options_(options),
-        pool_(std::make_shared<MemoryPool>(Chip::bytes_per_core(geometry_) * geometry_.cores())) {}
+        pool_(std::make_shared<MemoryPool>(Chip::bytes_per_core(geometry_) * geometry_.cores())),
+        dram_pool_(std::make_shared<MemoryPool>(geometry_.banks.size() * geometry_.bank_bytes)) {}
 
   std::shared_ptr<const devices::Executable> compile(KernelSpec spec) const override {
     return std::make_shared<Program>(std::move(spec), geometry_);
@@ -23,15 +26,37 @@ class Device final : public devices::Device {
                                       devices::Environment& environment) override {
     std::optional<timing::TensixCosts> costs;
     if (launch.is_traced) costs.emplace(timing::Spec::of(chip_));
-    return std::make_unique<Run>(geometry_, *pool_, options_, std::move(launch), costs,
+    std::vector<std::shared_ptr<ChipMemory>> memories;
+    memories.reserve(launch.chips.size());
+    for (const devices::Launch::Local& local : launch.chips) {
+      memories.push_back(memory_of(launch.mesh[local.position].chip, launch.keeps_memory));
+    }
+    return std::make_unique<Run>(geometry_, std::move(memories), options_, std::move(launch), costs,
                                  environment);
   }
 
  private:
+  // Memory that is not kept belongs to its run alone, so an idle chip holds none.
+  std::shared_ptr<ChipMemory> memory_of(ChipId chip, bool is_kept) {
+    std::unique_lock lock(mutex_);
+    if (!is_kept) {
+      kept_.erase(chip);
+      lock.unlock();
+      return std::make_shared<ChipMemory>(ChipMemory{pool_->take()});
+    }
+    std::shared_ptr<ChipMemory>& memory = kept_[chip];
+    if (!memory)
+      memory = std::make_shared<ChipMemory>(ChipMemory{pool_->take(), dram_pool_->take()});
+    return memory;
+  }
+
   ChipSpec chip_;
   Geometry geometry_;
   devices::RunOptions options_;
   std::shared_ptr<MemoryPool> pool_;
+  std::shared_ptr<MemoryPool> dram_pool_;
+  std::mutex mutex_;
+  std::map<ChipId, std::shared_ptr<ChipMemory>> kept_;
 };
 
 }  // namespace

@@ -25,10 +25,12 @@ class Target final : public devices::Target {
     return can_hold(Layout::kBlockFloat8, array.type) ? Layout::kBlockFloat8 : Layout::kRowMajor;
   }
 
-  KernelSpec specialize(KernelSpec kernel, const std::filesystem::path& folder) const override {
+  devices::Specialization specialize(KernelSpec kernel,
+                                     const std::filesystem::path& folder) const override {
     proto::tile::Program program;
     if (!program.ParseFromString(kernel.module)) throw InputError("it is no tile program");
-    return lower(program, std::move(kernel), folder, geometry_, compiler_);
+    return lower(program, std::move(kernel), folder, geometry_, compiler_,
+                 RuntimeArguments::kWithDispatch);
   }
 
   std::optional<KernelSpec> builtin(const devices::Builtin& builtin) const override {
@@ -38,7 +40,8 @@ class Target final : public devices::Target {
     merge_text(*text, "a built-in program", program);
     KernelSpec kernel{.operands = builtin.operands, .results = builtin.results};
     if (builtin.op == devices::Builtin::Op::kPermute) kernel.aliases[2] = 0;
-    return lower(program, std::move(kernel), "/", geometry_, compiler_);
+    return lower(program, std::move(kernel), "/", geometry_, compiler_, RuntimeArguments::kInImage)
+        .kernel;
   }
 
  private:

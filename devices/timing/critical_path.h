@@ -8,7 +8,10 @@
 
 namespace drypod::timing {
 
-// For each processor, the waits on the longest chain of causes that leads to where it is now.
+// Tracks, for each processor, the waits on the longest chain of causes that leads to where it is.
+//
+// A path is a linked list from its last wait backwards, and paths share their beginnings, so
+// extending one takes constant time. The path of the chip that ends last is the critical path.
 class CriticalPaths {
  public:
   using Path = int32_t;  // its last wait
@@ -20,8 +23,8 @@ class CriticalPaths {
     Time time = 0;
   };
 
-  // The path after a wait that ends `now`. If its cause came after it began, the time until then
-  // is the fault of whoever was late, and the path goes through that one.
+  // Returns the path after a wait that ends `now`. If its cause came after it began, the path goes
+  // through the processor that was late, and this wait is charged only the time since the cause.
   Path after_wait(Point began, Point cause, LabelId label, Time now) {
     const Point& later = cause.time > began.time ? cause : began;
     if (later.time == now) return later.path;

@@ -73,7 +73,8 @@ void Governor::finish(Time end) {
   end_throttle_span();
 }
 
-// Nothing is spent after the first of the periods that have passed, so the rest close as one.
+// Closes the periods that ended by `now`. Only the first has any activity and only the second a
+// clock set by it, so the others are closed together.
 void Governor::advance(Time now) {
   for (int closed = 0; now >= period_start_ + period_; ++closed) {
     close_period(closed < 2 ? period_start_ + period_ : now - now % period_);

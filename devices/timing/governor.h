@@ -34,12 +34,14 @@ class Governor {
     Time throttled = 0;
   };
 
-  // The references outlive it. The chip has been idle for long before time zero.
+  // The references outlive it. The chip starts at its idle temperature.
   Governor(const Spec& spec, ChipId chip, size_t most_samples, Timeline& timeline);
 
-  // Calls come in order of time. This one runs a share of `work`, at most `share_left` and no
-  // further than the end of the period. It lowers `share_left`, and returns when it stops.
+  // Calls must come in order of time. This runs at most the fraction `share_left` of `work`, and
+  // stops at the end of the firmware's period, where the clock may change. It subtracts what it ran
+  // from `share_left`, and returns the time at which it stopped.
   Time run(Time now, const Work& work, double& share_left);
+  // Accounts for the energy of bytes that pass through one of its channels.
   void carry(Time now, const Channel& channel, int64_t bytes);
   void finish(Time end);
 

@@ -16,7 +16,7 @@
 
 namespace drypod::timing {
 
-// Where the time went, kernel by kernel.
+// The totals of a simulation, by kernel, from which the prediction is made.
 struct Ledger {
   struct ProcessorUse {
     Work work;

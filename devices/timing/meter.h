@@ -7,8 +7,8 @@
 
 namespace drypod::timing {
 
-// The mean of a quantity over each of a row of equal intervals. When there would be too many, they
-// are merged in pairs, which keeps the integral.
+// Records the mean of a quantity in consecutive intervals of one length. When there would be too
+// many, it doubles the length and merges them in pairs, which keeps the integral.
 class Meter {
  public:
   struct Sample {
@@ -23,7 +23,7 @@ class Meter {
   Time interval() const { return interval_; }
   // Spreads `integral`, the quantity times seconds, evenly over a span, which may be empty.
   void add(Time start, Time end, double integral);
-  // From time zero, at least `shortest` apart. One more, at `end`, closes the last.
+  // Returns samples from time zero, at least `shortest` apart, and a last one at `end`.
   std::vector<Sample> samples(Time end, Time shortest = 0) const;
 
  private:

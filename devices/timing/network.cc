@@ -39,7 +39,7 @@ Time Network::signal_latency(Place from, Place to) {
   if (from == to) return 0;
   Route route;
   add_links(from.chip, to.chip, route);
-  return from_seconds(hardware_.spec(from.chip).memory.core_latency_seconds) + route.flight;
+  return from_seconds(hardware_.spec(from.chip).memory.core_latency_seconds) + route.link_latency;
 }
 
 void Network::add_end(Place place, Port core_port, Route& route) {
@@ -64,7 +64,7 @@ void Network::add_links(ChipId from, ChipId to, Route& route) {
   if (pod.island_of(from) != pod.island_of(to)) {
     route.channels.push_back(link(from, kNetworkOut, spec.network_bytes_per_second, 1));
     route.channels.push_back(link(to, kNetworkIn, hardware_.spec(to).network_bytes_per_second, 1));
-    route.flight += from_seconds(spec.network_latency_seconds);
+    route.link_latency += from_seconds(spec.network_latency_seconds);
     return;
   }
 
@@ -74,7 +74,7 @@ void Network::add_links(ChipId from, ChipId to, Route& route) {
   if (start == end) {
     const double peak = std::max(links.die_bytes_per_second, links.bytes_per_second);
     route.channels.push_back(link(from, kDie, peak, links.efficiency));
-    route.flight += from_seconds(links.hop_seconds);
+    route.link_latency += from_seconds(links.hop_seconds);
     return;
   }
 
@@ -88,7 +88,7 @@ void Network::add_links(ChipId from, ChipId to, Route& route) {
     for (int here = start[axis], hop = 0; hop < std::abs(hops); ++hop) {
       route.channels.push_back(
           link(chip, 2 * axis + (hops < 0 ? 1 : 0), links.bytes_per_second, links.efficiency));
-      route.flight += from_seconds(links.hop_seconds);
+      route.link_latency += from_seconds(links.hop_seconds);
       const int next = (here + (hops < 0 ? length - 1 : 1)) % length;
       chip += (next - here) * stride;
       here = next;

@@ -30,11 +30,11 @@ struct Channel {
 };
 
 // Data streams through all of a route's channels at once, so an undisturbed transfer lands after
-// bytes / (the lowest rate) + latency + flight.
+// bytes / (the lowest rate) + latency + link_latency.
 struct Route {
   std::vector<Channel*> channels;
-  Time latency = 0;  // from the last byte to the signal, at either end
-  Time flight = 0;   // over the links
+  Time latency = 0;       // from the last byte to the signal, at either end
+  Time link_latency = 0;  // over the links
   int64_t burst_bytes = 0;
 };
 
@@ -45,7 +45,8 @@ class Network {
   // `hardware` outlives it.
   explicit Network(const Hardware& hardware) : hardware_(hardware) {}
 
-  // The channels last as long as the network. A copy does not use the source's.
+  // The route's channels live as long as the network. With `is_copy`, it is for a further target of
+  // a multicast, and so leaves out the source's port.
   Route route(Place from, Place to, bool is_copy = false);
   Time signal_latency(Place from, Place to);
 

@@ -6,17 +6,17 @@
 #include <queue>
 #include <variant>
 
-#include "drypod/devices/timing/scribe.h"
+#include "drypod/devices/timing/timeline_writer.h"
 
 namespace drypod::timing {
 namespace {
 
 using Point = CriticalPaths::Point;
 
-// A signal, or a transfer's, that reaches its counter.
-struct Landing {
-  Stage* stage;
-  const Raise* raise;
+// A signal, or the end of a transfer, at the moment when it reaches its counter.
+struct Arrival {
+  TaskState* task;
+  const Increment* increment;
   const BoundTransfer* data;  // if it brings any
   Point cause;
   uint64_t flow = 0;
@@ -25,18 +25,27 @@ struct Landing {
 struct Event {
   Time time;
   uint64_t order;
-  // A part starts, a processor goes on, or a queue's burst has passed.
-  std::variant<Part*, Processor*, Queue*, Landing> what;
+  // A chip starts a task, a processor goes on, or a queue's burst has passed.
+  std::variant<ChipState*, ProcessorState*, TransferQueue*, Arrival> what;
 
   bool operator>(const Event& other) const {
     return time != other.time ? time > other.time : order > other.order;
   }
 };
 
+// A discrete-event simulation of one execution.
+//
+// Events are handled in order of time, and in order of creation within one time, so the result
+// depends only on the traces. A processor steps through its trace until a step takes time: work
+// schedules its own end, and a wait that cannot pass parks the processor on its counter. A signal
+// becomes an Arrival after its latency. A transfer joins a queue, which reserves the channels of
+// its route a burst at a time, so that transfers which share a channel interleave. A chip enters
+// its next task when all of its processors have left the last one. If the events run out while
+// some processor is parked, the oldest such wait is let go, and counted in the ledger.
 class Replay {
  public:
   Replay(Simulator& simulator, std::span<const Task> tasks, Time start)
-      : simulator_(simulator), scribe_(simulator), tasks_(tasks), now_(start) {
+      : simulator_(simulator), writer_(simulator), tasks_(tasks), now_(start) {
     for (size_t task = 0; task < tasks.size(); ++task) {
       for (const auto& member : tasks[task].mesh) backlogs_[member.chip].push(task);
     }
@@ -45,9 +54,9 @@ class Replay {
   Time run() {
     for (const auto& [chip, backlog] : backlogs_) enter_next(chip, CriticalPaths::kEmpty);
     do {
-      while (!agenda_.empty()) {
-        const Event event = agenda_.top();
-        agenda_.pop();
+      while (!events_by_time_.empty()) {
+        const Event event = events_by_time_.top();
+        events_by_time_.pop();
         now_ = event.time;
         std::visit([this](const auto& what) { handle(what); }, event.what);
       }
@@ -57,58 +66,60 @@ class Replay {
   }
 
  private:
-  void schedule(Time time, decltype(Event::what) what) { agenda_.push({time, events_++, what}); }
+  void schedule(Time time, decltype(Event::what) what) {
+    events_by_time_.push({time, event_count_++, what});
+  }
 
   void enter_next(ChipId chip, CriticalPaths::Path path) {
     std::queue<size_t>& backlog = backlogs_.at(chip);
     if (backlog.empty()) return;
-    std::unique_ptr<Stage>& stage = stages_[backlog.front()];
-    if (!stage) {
-      stage = std::make_unique<Stage>(tasks_[backlog.front()], simulator_, commons_);
-      stage->task = backlog.front();
+    std::unique_ptr<TaskState>& task = running_tasks_[backlog.front()];
+    if (!task) {
+      task = std::make_unique<TaskState>(tasks_[backlog.front()], simulator_, execution_);
+      task->index = backlog.front();
     }
     backlog.pop();
 
-    Part& part = stage->parts.at(chip);
+    ChipState& part = task->parts.at(chip);
     part.entered = {path, now_};
-    if (!stage->barrier_latency) return launch(part, now_);
-    if (++stage->entered < stage->parts.size()) return;
-    const Time end = now_ + *stage->barrier_latency;
+    if (!task->barrier_latency) return launch(part, now_);
+    if (++task->entered < task->parts.size()) return;
+    const Time end = now_ + *task->barrier_latency;
     const Point last = part.entered;
-    for (auto& [member, waiting] : stage->parts) {
-      const LabelId label = scribe_.waited_at_barrier(waiting, end);
+    for (auto& [member, waiting] : task->parts) {
+      const LabelId label = writer_.waited_at_barrier(waiting, end);
       waiting.entered.path = paths_.after_wait(waiting.entered, last, label, end);
       launch(waiting, end);
     }
   }
 
-  void launch(Part& part, Time time) {
+  void launch(ChipState& part, Time time) {
     schedule(time + from_seconds(simulator_.hardware().spec(part.chip).launch_seconds), &part);
   }
 
-  void handle(Part* part) {
+  void handle(ChipState* part) {
     part->running = part->processors.size();
     if (part->running == 0) return leave(*part, part->entered.path);
-    for (Processor* processor : part->processors) {
+    for (ProcessorState* processor : part->processors) {
       processor->path = part->entered.path;
       schedule(now_, processor);
     }
   }
 
-  void leave(Part& part, CriticalPaths::Path path) {
-    scribe_.left_kernel(part, now_);
+  void leave(ChipState& part, CriticalPaths::Path path) {
+    writer_.left_kernel(part, now_);
     last_path_ = path;
     enter_next(part.chip, path);
-    release(*part.stage);
+    release(*part.task);
   }
 
-  void release(Stage& stage) {
-    if (--stage.holders == 0) stages_.erase(size_t{stage.task});
+  void release(TaskState& task) {
+    if (--task.holders == 0) running_tasks_.erase(size_t{task.index});
   }
 
   // Runs a processor until it must let time pass.
-  void handle(Processor* resumed) {
-    Processor& processor = *resumed;
+  void handle(ProcessorState* resumed) {
+    ProcessorState& processor = *resumed;
     const ProcessorTrace& trace = processor.trace;
     for (; processor.next < trace.steps.size(); ++processor.next) {
       const uint32_t index = trace.steps[processor.next].index;
@@ -116,7 +127,7 @@ class Replay {
         case Step::kWork:
           return work(processor, trace.works[index]);
         case Step::kSignal:
-          send({processor.part->stage, &processor.signals[index], nullptr, {processor.path, now_}});
+          send({processor.part->task, &processor.signals[index], nullptr, {processor.path, now_}});
           break;
         case Step::kTransfer:
           enqueue(processor, processor.transfers[index]);
@@ -129,15 +140,15 @@ class Replay {
           processor.scopes.emplace_back(index, now_);
           break;
         case Step::kLeaveScope:
-          if (!processor.scopes.empty()) scribe_.left_scope(processor, now_);
+          if (!processor.scopes.empty()) writer_.left_scope(processor, now_);
           break;
       }
     }
-    while (!processor.scopes.empty()) scribe_.left_scope(processor, now_);
+    while (!processor.scopes.empty()) writer_.left_scope(processor, now_);
     if (--processor.part->running == 0) leave(*processor.part, processor.path);
   }
 
-  void work(Processor& processor, const Work& work) {
+  void work(ProcessorState& processor, const Work& work) {
     const Time end =
         simulator_.governor(processor.part->chip).run(now_, work, processor.share_left);
     processor.use.busy += end - now_;
@@ -149,11 +160,11 @@ class Replay {
     schedule(end, &processor);
   }
 
-  static uint32_t current_wait(const Processor& processor) {
+  static uint32_t current_wait(const ProcessorState& processor) {
     return processor.trace.steps[processor.next].index;
   }
 
-  static bool try_wait(Processor& processor) {
+  static bool try_wait(ProcessorState& processor) {
     const Wait& wait = processor.trace.waits[current_wait(processor)];
     int64_t& value = processor.awaited[current_wait(processor)]->value;
     if (value < wait.amount) return false;
@@ -161,8 +172,8 @@ class Replay {
     return true;
   }
 
-  void unblock(Processor& processor, Point cause, uint64_t flow) {
-    const LabelId label = scribe_.waited(processor, current_wait(processor), now_, flow);
+  void unblock(ProcessorState& processor, Point cause, uint64_t flow) {
+    const LabelId label = writer_.waited(processor, current_wait(processor), now_, flow);
     processor.path =
         paths_.after_wait({processor.path, *processor.blocked_since}, cause, label, now_);
     processor.blocked_since.reset();
@@ -170,11 +181,12 @@ class Replay {
     schedule(now_, &processor);
   }
 
-  // The emulator got past it, so its signal came from outside the profile, or its kernel failed.
+  // Ends the oldest wait, and returns false if there is none. The emulator got past that wait, so
+  // its signal came from outside the profile, or else its kernel failed.
   bool force_a_wait() {
-    Processor* first = nullptr;
-    for (const auto& [task, stage] : stages_) {
-      for (Processor& processor : stage->processors) {
+    ProcessorState* first = nullptr;
+    for (const auto& [index, task] : running_tasks_) {
+      for (ProcessorState& processor : task->processors) {
         if (!processor.blocked_since) continue;
         if (first == nullptr || std::pair(processor.blocked_since, processor.trace.id) <
                                     std::pair(first->blocked_since, first->trace.id)) {
@@ -189,43 +201,43 @@ class Replay {
     return true;
   }
 
-  void send(const Landing& landing) {
-    if (landing.raise->counter == nullptr && landing.data == nullptr) return;
-    ++landing.stage->holders;
-    schedule(now_ + landing.raise->latency, landing);
+  void send(const Arrival& arrival) {
+    if (arrival.increment->counter == nullptr && arrival.data == nullptr) return;
+    ++arrival.task->holders;
+    schedule(now_ + arrival.increment->latency, arrival);
   }
 
-  void handle(const Landing& landing) {
-    uint64_t flow = landing.flow;
-    if (landing.data != nullptr &&
-        landing.data->transfer->from.chip != landing.data->transfer->to.chip) {
-      scribe_.arrived(*landing.data, now_, std::exchange(flow, 0));
+  void handle(const Arrival& arrival) {
+    uint64_t flow = arrival.flow;
+    if (arrival.data != nullptr &&
+        arrival.data->transfer->from.chip != arrival.data->transfer->to.chip) {
+      writer_.arrived(*arrival.data, now_, std::exchange(flow, 0));
     }
-    if (CounterState* const counter = landing.raise->counter) {
-      counter->value += landing.raise->amount;
-      std::erase_if(counter->waiters, [&](Processor* waiter) {
+    if (CounterState* const counter = arrival.increment->counter) {
+      counter->value += arrival.increment->amount;
+      std::erase_if(counter->waiters, [&](ProcessorState* waiter) {
         if (!try_wait(*waiter)) return false;
-        unblock(*waiter, landing.cause, std::exchange(flow, 0));
+        unblock(*waiter, arrival.cause, std::exchange(flow, 0));
         return true;
       });
     }
-    release(*landing.stage);
+    release(*arrival.task);
   }
 
-  void enqueue(Processor& processor, const BoundTransfer& bound) {
-    Queue& queue = *bound.queue;
-    ++processor.part->stage->holders;
+  void enqueue(ProcessorState& processor, const BoundTransfer& bound) {
+    TransferQueue& queue = *bound.queue;
+    ++processor.part->task->holders;
     queue.entries.push_back({&processor, &bound, {processor.path, now_}});
     if (queue.entries.size() == 1) start_first(queue);
   }
 
-  void start_first(Queue& queue) {
+  void start_first(TransferQueue& queue) {
     queue.bytes_left = queue.entries.front().bound->transfer->bytes;
     queue.started = now_;
     send_burst(queue);
   }
 
-  void send_burst(Queue& queue) {
+  void send_burst(TransferQueue& queue) {
     const int64_t bytes = std::min(queue.bytes_left, queue.route.burst_bytes);
     queue.bytes_left -= bytes;
     Time end = now_;
@@ -238,31 +250,31 @@ class Replay {
     schedule(end, &queue);
   }
 
-  void handle(Queue* queue) {
+  void handle(TransferQueue* queue) {
     if (queue->bytes_left > 0) return send_burst(*queue);
-    const Queue::Entry done = queue->entries.front();
+    const TransferQueue::Entry done = queue->entries.front();
     queue->entries.pop_front();
     const BoundTransfer& bound = *done.bound;
-    Stage& stage = *done.issuer->part->stage;
-    const uint64_t flow = scribe_.transferred(done, queue->started, now_ + bound.landed.latency);
-    send({&stage, &bound.sent, nullptr, done.issued});
-    send({&stage, &bound.landed, &bound, done.issued, flow});
-    release(stage);
+    TaskState& task = *done.issuer->part->task;
+    const uint64_t flow = writer_.transferred(done, queue->started, now_ + bound.landed.latency);
+    send({&task, &bound.sent, nullptr, done.issued});
+    send({&task, &bound.landed, &bound, done.issued, flow});
+    release(task);
     if (!queue->entries.empty()) start_first(*queue);
   }
 
   Simulator& simulator_;
-  Scribe scribe_;
+  TimelineWriter writer_;
   std::span<const Task> tasks_;
-  std::map<ChipId, std::queue<size_t>> backlogs_;    // the tasks that a chip has yet to enter
-  std::map<size_t, std::unique_ptr<Stage>> stages_;  // the tasks under way
-  Commons commons_;
+  std::map<ChipId, std::queue<size_t>> backlogs_;  // the tasks that a chip has yet to enter
+  std::map<size_t, std::unique_ptr<TaskState>> running_tasks_;  // the tasks under way
+  ExecutionState execution_;
   CriticalPaths paths_;
   CriticalPaths::Path last_path_ = CriticalPaths::kEmpty;
 
   Time now_;
-  uint64_t events_ = 0;
-  std::priority_queue<Event, std::vector<Event>, std::greater<>> agenda_;
+  uint64_t event_count_ = 0;
+  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_by_time_;
 };
 
 }  // namespace

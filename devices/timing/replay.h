@@ -6,7 +6,7 @@
 
 namespace drypod::timing {
 
-// Plays the tasks of one execution from `start`, event by event, and returns when all is over.
+// Simulates the tasks of one execution from `start`, and returns the time at which the last ends.
 Time replay(Simulator& simulator, std::span<const Task> tasks, Time start);
 
 }  // namespace drypod::timing

@@ -19,6 +19,7 @@
 namespace drypod::timing {
 
 // A pod in virtual time. It runs executions one after another, as a host that blocks on each would.
+// Only one thread may call it at a time.
 class Simulator {
  public:
   static constexpr size_t kMostSpans = 100'000;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint32_t kDone = 0;
 
-// Clear of the keys that kernels use.
+// The counter that a send raises and its receive awaits. Its key is above any that kernels use.
 Lasting mailbox(uint64_t message) {
   constexpr int32_t kFirstKey = 1 << 30;
   return {kDone, kFirstKey + static_cast<int32_t>(message % kFirstKey)};
@@ -37,7 +37,7 @@ Task make_task(std::string name, Tracer& tracer, std::string trace = {}) {
 
 }  // namespace
 
-// Writing costs the memory as much as reading and writing half as much.
+// A fill only writes, so it loads the memory as much as a copy of half its size.
 Task fill_task(std::string name, ChipId chip, int64_t bytes) {
   return copy_task(std::move(name), chip, bytes / 2);
 }
@@ -52,7 +52,7 @@ Task copy_task(std::string name, ChipId chip, int64_t bytes) {
 Task send_task(std::string name, ChipId chip, ChipId peer, int64_t bytes, uint64_t message) {
   Tracer tracer({chip});
   start_transfer(tracer, peer, bytes, name);
-  // The peer is not in the mesh, so it does not run: it only says where its counter lasts.
+  // The peer is not in the mesh, so it does not run: its trace only declares the counter.
   std::string trace;
   encode({.id = {peer}, .lasting = {mailbox(message)}}, trace);
   return make_task(std::move(name), tracer, std::move(trace));

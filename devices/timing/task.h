@@ -9,7 +9,7 @@
 
 namespace drypod::timing {
 
-// What some chips do together, between two other tasks.
+// One command, as the simulator takes it: the chips that run it, and their encoded traces.
 struct Task {
   std::string name;  // if empty, each chip's kernel gives it
   std::vector<devices::Launch::Member> mesh;

@@ -54,7 +54,7 @@ struct Span {
   Time start = 0;
   Time duration = 0;
   LabelId label = 0;
-  uint32_t count = 1;  // how many it stands for
+  uint32_t count = 1;  // how many spans were merged into it
   int64_t amount = 0;  // a transfer's bytes, or else its execution's number
   // Not zero if an arrow leaves this transfer, or ends at this wait or arrival.
   uint64_t flow = 0;

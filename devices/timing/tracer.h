@@ -11,6 +11,7 @@
 namespace drypod::timing {
 
 // Writes down what one processor does, in program order. Record a wait once, when it has passed.
+// Only the thread that is running the processor may call it.
 class Tracer {
  public:
   explicit Tracer(ProcessorId id) : trace_{.id = id} {}

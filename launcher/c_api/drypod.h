@@ -17,16 +17,23 @@ DRYPOD_API int drypod_main(int argc, const char* const* argv);
 // then gives no session.
 DRYPOD_API int drypod_open(int count, const char* const* options, DrypodSession** session,
                            char** text);
-// From now on, the process is ended if it outstays a job that has failed.
+// From now on, the process is ended if it keeps running after its job has failed.
 DRYPOD_API void drypod_guard_exit(DrypodSession* session);
-// Gives them as JSON.
+// Gives the findings so far as JSON, and clears them.
 DRYPOD_API int drypod_take_findings(DrypodSession* session, char** text);
-// Returns the exit status of a script that ended with `script_status`.
+// Ends the job and frees the session. Returns the process's exit status, given the script's.
 DRYPOD_API int drypod_close(DrypodSession* session, int script_status);
 DRYPOD_API void drypod_free(char* text);
 
-// These exist if the library was built with XLA's headers. Custom calls go to the session that was
-// connected last.
+// Starts a profile, and gives its number. A negative setting leaves the job's own.
+DRYPOD_API int drypod_open_profile(DrypodSession* session, const char* directory, int level,
+                                   int throttle, int power_levels, int thermal, char** text);
+// Ends a profile, and gives its prediction as JSON.
+DRYPOD_API int drypod_close_profile(DrypodSession* session, int number, const char* host_file,
+                                    char** text);
+
+// These exist if the library was built with XLA's headers. launcher/frontends/xla/handler.h
+// explains them.
 struct DrypodXlaTarget {
   void* instantiate;
   void* execute;
@@ -34,6 +41,4 @@ struct DrypodXlaTarget {
   const void* state_info;
 };
 DRYPOD_API DrypodXlaTarget drypod_connect_xla(DrypodSession* session);
-// In a multi-controller job, this comes before each compilation, and they take turns, so that all
-// processes number call sites and runs alike. `device_set` is positive, and stands for the devices.
 DRYPOD_API void drypod_begin_executable(int32_t device_set);

@@ -9,51 +9,131 @@
 #include "drypod/core/base/text.h"
 #include "drypod/core/program/program.h"
 #include "drypod/launcher/cli/help.h"
+#include "drypod/scheduler/runtime/executor.h"
 
 namespace drypod::launcher {
 namespace {
 
-void add_flags(CLI::App& app, const std::vector<Flag>& flags) {
-  for (const Flag& flag : flags) {
-    const auto add = [&]<typename Value>(Value* value) {
-      if constexpr (std::is_same_v<Value, bool>) {
-        app.add_flag(flag.name, *value, flag.help);
-      } else {
-        CLI::Option& option = *app.add_option(flag.name, *value, flag.help);
-        option.type_name(flag.value_name)->allow_extra_args(false);
-        if constexpr (std::is_arithmetic_v<Value>) {
-          option.check(CLI::Range(static_cast<Value>(flag.least), static_cast<Value>(flag.most))
-                           .description(""));
-        }
-      }
-    };
-    std::visit(add, flag.value);
-  }
+constexpr double kShortestTimeout = 0.1;
+constexpr double kLongestTimeout = 1e6;
+
+// Adds an option that takes one value each time that it is given.
+template <typename Value>
+CLI::Option* add_value(CLI::App& app, const char* name, const char* value_name, Value& value,
+                       const char* help) {
+  return app.add_option(name, value, help)->type_name(value_name)->allow_extra_args(false);
+}
+
+template <typename Number>
+CLI::Validator between(Number least, Number most) {
+  return CLI::Range(least, most).description("");
+}
+
+void add_pod_options(CLI::App& app, Options& options) {
+  add_value(app, "--pod", "POD", options.pod, "The pod to emulate: v5p:8, v5p-16 or wormhole:2x4");
+  add_value(app, "--chip-file", "FILE", options.chip_files,
+            "A chip of your own, for the pod to name; may be repeated");
+}
+
+void add_join_options(CLI::App& app, std::string& token_file, double& join_timeout) {
+  add_value(app, "--token-file", "FILE", token_file,
+            "Holds the secret that all hosts share; - is standard input");
+  add_value(app, "--join-timeout", "SECONDS", join_timeout,
+            "How long to wait for the other hosts; default 60")
+      ->check(between(kShortestTimeout, kLongestTimeout));
+}
+
+void add_cluster_options(CLI::App& app, ClusterOptions& cluster) {
+  add_value(app, "--hosts", "N", cluster.hosts, "Processes to spread the chips over, joined by TCP")
+      ->check(between(1, kMostHosts));
+  add_value(app, "--listen", "HOST:PORT", cluster.listen,
+            "Waits here for `drypod worker` on other machines");
+  add_value(app, "--workers", "N", cluster.workers, "How many to wait for")
+      ->check(between(0, kMostHosts - 1));
+  add_join_options(app, cluster.token_file, cluster.join_timeout);
+  add_value(app, "--host-timeout", "SECONDS", cluster.host_timeout,
+            "A host that is silent for longer is lost; default 7")
+      ->check(between(kShortestTimeout, kLongestTimeout));
+  app.add_flag("--multi-controller", cluster.multi_controller,
+               "Under mpirun or srun, every rank runs the script");
+}
+
+// The alternative names are those of XProf's and MaxText's options.
+void add_profile_options(CLI::App& app, scheduler::ProfileOptions& profile) {
+  add_value(app, "--profile", "DIR", profile.directory,
+            "Predict time and power, and write them here for XProf and Perfetto");
+  app.add_flag("--predict", profile.predicts,
+               "Predict time and power, for the terminal and the report only");
+  add_value(app, "--power-trace-level,--tpu-power-trace-level", "0|1|2", profile.tracks.level,
+            "Power tracks in a profile: none, normal, or the finer sampler too")
+      ->check(between(0, scheduler::PowerTracks::kHighestLevel));
+  app.add_flag(
+      "--fw-throttle-events,--e2e-enable-fw-throttle-event,--tpu-e2e-enable-fw-throttle-event",
+      profile.tracks.throttle, "Throttling tracks in a profile");
+  app.add_flag(
+      "--fw-power-level-events,--e2e-enable-fw-power-level-event,"
+      "--tpu-e2e-enable-fw-power-level-event",
+      profile.tracks.power_levels, "Power-level tracks in a profile");
+  app.add_flag(
+      "--fw-thermal-events,--e2e-enable-fw-thermal-event,--tpu-e2e-enable-fw-thermal-event",
+      profile.tracks.thermal, "Temperature tracks in a profile");
 }
 
 void add_options(CLI::App& app, Options& options) {
-  add_flags(app, options.flags());
-  app.add_option("--seed", options.seed, "Varies the order of cores and DMAs, repeatably")
-      ->type_name("N");
+  add_pod_options(app, options);
+  add_value(app, "--checks", "on|off|strict", options.checks,
+            "Default on; strict makes warnings errors");
+  add_value(app, "--threads", "N", options.threads,
+            "Threads a host; default, its share of the machine")
+      ->check(between(1, scheduler::kMostThreads));
+  add_value(app, "--report", "FILE", options.report, "Also write the findings here, as JSON");
+  add_value(app, "--ignore", "KIND@FILE:LINE", options.ignore,
+            "Silences a known finding; may be repeated");
+  add_value(app, "--gang-timeout", "SECONDS", options.gang_timeout,
+            "How long chips wait for the rest of their mesh to call a kernel; default 30, or 600 "
+            "with --multi-controller")
+      ->check(between(1e-3, 1e7));
+  add_value(app, "--record", "FILE.binpb", options.record,
+            "Save a script's kernel calls as a program");
+  add_value(app, "--legacy-sync", "DEVICES", options.legacy_sync,
+            "Hand these chips (0-3, all, host) one command at a time, for debugging");
+  add_cluster_options(app, options.cluster);
+  add_profile_options(app, options.profile);
+  add_value(app, "--seed", "N", options.seed, "Varies the order of cores and DMAs, repeatably");
 }
 
 void add_explore(CLI::App& app, uint32_t& seeds) {
-  app.add_option("--explore", seeds, "Runs with this many seeds, until one fails")
-      ->type_name("N")
-      ->check(CLI::Range(1, INT32_MAX).description(""));
+  add_value(app, "--explore", "N", seeds, "Runs with this many seeds, until one fails")
+      ->check(between(1, INT32_MAX));
 }
 
-Flag input_flag(std::vector<std::string>& inputs) {
-  return {"--input", "NAME=FILE.npy", "An input of the program; may be repeated", &inputs};
+CLI::Option* add_input(CLI::App& app, std::vector<std::string>& inputs) {
+  return add_value(app, "--input", "NAME=FILE.npy", inputs,
+                   "An input of the program; may be repeated");
 }
 
-std::vector<Flag> flags_of(ProgramCommand& run) {
-  return {
-      input_flag(run.inputs),
-      {"--output", "NAME=FILE.npy", "Where to save an output; may be repeated", &run.outputs},
-      {"--verify", "", "Compare the results of a recording with those that it holds", &run.verify},
-      {"--tolerance", "X",
-       "With --verify: the error allowed, as a share of a tensor's largest value", &run.tolerance}};
+std::vector<const CLI::Option*> add_program_options(CLI::App& app, ProgramCommand& run) {
+  return {add_input(app, run.inputs),
+          add_value(app, "--output", "NAME=FILE.npy", run.outputs,
+                    "Where to save an output; may be repeated"),
+          app.add_flag("--verify", run.verify,
+                       "Compare the results of a recording with those that it holds"),
+          add_value(app, "--tolerance", "X", run.tolerance,
+                    "With --verify: the error allowed, as a share of a tensor's largest value")
+              ->check(between(0.0, 1e9))};
+}
+
+// The options that were given, as "--name=value", for the Python process to parse again.
+std::vector<std::string> forwarded_options(const CLI::App& run) {
+  std::vector<std::string> arguments;
+  for (const CLI::Option* const option : run.get_options()) {
+    const std::string name = option->get_name();
+    if (name == "--seed" || name == "--explore") continue;
+    for (const std::string& value : option->results()) {
+      if (!value.empty()) arguments.push_back(fmt::format("{}={}", name, value));
+    }
+  }
+  return arguments;
 }
 
 CLI::App& add_plan(CLI::App& app, PlanCommand& plan) {
@@ -62,12 +142,9 @@ CLI::App& add_plan(CLI::App& app, PlanCommand& plan) {
   plan_app.add_option("PROGRAM", plan.path, "A .txtpb, .json or .binpb file")->required();
   plan_app.add_option("--phase", plan.phase, "Default tensor")
       ->check(CLI::IsMember({"tensor", "async", "commands"}));
-  std::vector<Flag> flags = plan.options.flags();
-  std::erase_if(
-      flags, [](const Flag& flag) { return flag.name != "--pod" && flag.name != "--chip-file"; });
-  flags.push_back(input_flag(plan.inputs));
-  flags.push_back({"--dot", "", "Print it as a graph, for Graphviz", &plan.as_dot});
-  add_flags(plan_app, flags);
+  add_pod_options(plan_app, plan.options);
+  add_input(plan_app, plan.inputs);
+  plan_app.add_flag("--dot", plan.as_dot, "Print it as a graph, for Graphviz");
   return plan_app;
 }
 
@@ -165,7 +242,7 @@ Command parse_program(std::vector<std::string> arguments) {
   app.add_option("PROGRAM", run.path, "A .txtpb, .json or .binpb file")->required();
   add_options(app, run.options);
   add_explore(app, run.explore);
-  add_flags(app, flags_of(run));
+  add_program_options(app, run);
   arguments.erase(arguments.begin());
   try {
     parse(app, std::move(arguments));
@@ -193,7 +270,7 @@ Command parse_command(std::vector<std::string> arguments) {
   add_options(run_app, run.options);
   add_explore(run_app, run.explore);
   ProgramCommand program;
-  add_flags(run_app, flags_of(program));
+  const std::vector<const CLI::Option*> program_options = add_program_options(run_app, program);
 
   PlanCommand plan;
   const CLI::App& plan_app = add_plan(app, plan);
@@ -203,7 +280,10 @@ Command parse_command(std::vector<std::string> arguments) {
   WorkerOptions worker;
   CLI::App& worker_app =
       *app.add_subcommand("worker", "Host chips for a job")->footer(help::kWorker);
-  add_flags(worker_app, worker.flags());
+  add_value(worker_app, "--join", "HOST:PORT", worker.address,
+            "The address that `drypod run --listen` waits at");
+  add_join_options(worker_app, worker.token_file, worker.join_timeout);
+  worker_app.add_flag("--no-retry", worker.no_retry, "Fails at once if nothing listens there yet");
 
   const CLI::App& pods_app =
       *app.add_subcommand("pods", "List the chips and topologies")->footer("");
@@ -223,11 +303,12 @@ Command parse_command(std::vector<std::string> arguments) {
   run.script = run_app.remaining();
   if (!run.script.empty() && program::Program::is_program_file(run.script[0]))
     return parse_program(std::move(arguments));
-  for (const Flag& flag : flags_of(program)) {
-    if (run_app.count(flag.name) > 0)
-      throw InputError(flag.name + " is for a program: a .txtpb, .json or .binpb file");
+  for (const CLI::Option* const option : program_options) {
+    if (option->count() > 0)
+      throw InputError(option->get_name() + " is for a program: a .txtpb, .json or .binpb file");
   }
   validate(run, run_app);
+  run.forwarded = forwarded_options(run_app);
   return run;
 }
 

@@ -13,7 +13,8 @@ namespace drypod::launcher {
 struct RunCommand {
   Options options;
   uint32_t explore = 0;
-  std::vector<std::string> script;  // "SCRIPT.py" or "-m", "MODULE"; then its arguments
+  std::vector<std::string> forwarded;  // the options as given, but for --seed and --explore
+  std::vector<std::string> script;     // "SCRIPT.py" or "-m", "MODULE"; then its arguments
 };
 struct PrintCommand {
   std::string text;

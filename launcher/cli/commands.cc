@@ -1,32 +1,44 @@
 #include "drypod/launcher/cli/commands.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/process.h"
 #include "drypod/launcher/cli/command_line.h"
 #include "drypod/launcher/frontends/programs/commands.h"
-#include "drypod/launcher/job/process.h"
 #include "drypod/launcher/job/session.h"
 #include "drypod/transport/mpi/factory.h"
 
 namespace drypod::launcher {
 namespace {
 
+// Process 1 of a container gets no signal that it does not handle. This makes Ctrl-C and SIGTERM
+// end it, as they would any other process.
+void exit_on_signals_if_init() {
+  if (getpid() != 1) return;
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int number) { _exit(128 + number); });
+  }
+}
+
 std::vector<std::string> python_command(const RunCommand& run) {
   const char* const python = std::getenv("DRYPOD_PYTHON");
   std::vector<std::string> command{python != nullptr ? python : "python3", "-P", "-m",
                                    "drypod._runner"};
-  for (std::string& option : run.options.to_arguments()) command.push_back(std::move(option));
+  command.insert(command.end(), run.forwarded.begin(), run.forwarded.end());
+  if (run.options.seed) command.push_back(fmt::format("--seed={}", *run.options.seed));
   command.emplace_back("--");
   command.insert(command.end(), run.script.begin(), run.script.end());
   return command;
 }
 
-// `attempt` takes the command with each seed, and returns an exit status.
+// Calls `attempt(run)` with one seed after another, until it returns an exit status other than 0.
 template <typename Run, typename Attempt>
 int explore(Run run, const Attempt& attempt) {
   if (transport::launched_mpi_size() > 1) {
@@ -54,11 +66,10 @@ int run_script(const RunCommand& run) {
     throw InputError("there is no script " + run.script[0]);
   }
   if (run.explore > 0) {
-    return explore(run, [](const RunCommand& seeded) {
-      return Process(python_command(seeded), false).wait();
-    });
+    return explore(run,
+                   [](const RunCommand& seeded) { return Process(python_command(seeded)).wait(); });
   }
-  become(python_command(run));
+  exec_command(python_command(run));
 }
 
 int run_or_serve(const ProgramCommand& run) {
@@ -71,6 +82,7 @@ int run_or_serve(const ProgramCommand& run) {
 }  // namespace
 
 int run_command(std::vector<std::string> arguments) {
+  exit_on_signals_if_init();
   const Command command = parse_command(std::move(arguments));
   if (const auto* run = std::get_if<RunCommand>(&command)) return run_script(*run);
   if (const auto* run = std::get_if<ProgramCommand>(&command)) return run_or_serve(*run);

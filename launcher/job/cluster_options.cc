@@ -5,41 +5,11 @@
 namespace drypod::launcher {
 namespace {
 
-constexpr double kShortestTimeout = 0.1;
-constexpr double kLongestTimeout = 1e6;
-
-Flag token_flag(std::string& file) {
-  return {"--token-file", "FILE", "Holds the secret that all hosts share; - is standard input",
-          &file};
-}
-
-Flag timeout_flag(std::string name, std::string help, double& seconds) {
-  return {std::move(name), "SECONDS", std::move(help), &seconds, kShortestTimeout, kLongestTimeout};
-}
-
-Flag join_timeout_flag(double& seconds) {
-  return timeout_flag("--join-timeout", "How long to wait for the other hosts; default 60",
-                      seconds);
-}
-
 void refuse_if(bool condition, const char* reason) {
   if (condition) throw InputError(reason);
 }
 
 }  // namespace
-
-std::vector<Flag> ClusterOptions::flags() {
-  return {
-      {"--hosts", "N", "Processes to spread the chips over, joined by TCP", &hosts, 1, kMostHosts},
-      {"--listen", "HOST:PORT", "Waits here for `drypod worker` on other machines", &listen},
-      {"--workers", "N", "How many to wait for", &workers, 0, kMostHosts - 1},
-      token_flag(token_file),
-      join_timeout_flag(join_timeout),
-      timeout_flag("--host-timeout", "A host that is silent for longer is lost; default 7",
-                   host_timeout),
-      {"--multi-controller", "", "Under mpirun or srun, every rank runs the script",
-       &multi_controller}};
-}
 
 int ClusterOptions::count_hosts(int ranks) const {
   const bool listens = !listen.empty();
@@ -55,13 +25,6 @@ int ClusterOptions::count_hosts(int ranks) const {
             "and --listen");
   if (listens) return workers + 1;
   return ranks > 1 ? ranks : hosts;
-}
-
-std::vector<Flag> WorkerOptions::flags() {
-  return {{"--join", "HOST:PORT", "The address that `drypod run --listen` waits at", &address},
-          token_flag(token_file),
-          join_timeout_flag(join_timeout),
-          {"--no-retry", "", "Fails at once if nothing listens there yet", &no_retry}};
 }
 
 }  // namespace drypod::launcher

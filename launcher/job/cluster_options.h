@@ -1,9 +1,7 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "drypod/launcher/job/flag.h"
 #include "drypod/transport/tcp/factory.h"
 
 namespace drypod::launcher {
@@ -14,26 +12,23 @@ inline constexpr int kMostHosts = 1024;
 struct ClusterOptions {
   int hosts = 1;
   std::string listen;
-  int workers = -1;  // Not given.
+  int workers = -1;  // negative if not given
   std::string token_file;
   double join_timeout = std::chrono::duration<double>(transport::kDefaultJoinLimit).count();
   double host_timeout = std::chrono::duration<double>(transport::kDefaultSilenceLimit).count();
   bool multi_controller = false;
 
-  std::vector<Flag> flags();
   // Returns the number of hosts, given that `mpirun` or `srun` started this many ranks. Throws
   // InputError if the options contradict that or each other.
   int count_hosts(int ranks) const;
 };
 
-// Those of `drypod worker`.
+// The options of `drypod worker`.
 struct WorkerOptions {
   std::string address;
   std::string token_file;
   double join_timeout = ClusterOptions().join_timeout;
   bool no_retry = false;
-
-  std::vector<Flag> flags();
 };
 
 }  // namespace drypod::launcher

@@ -1,33 +1,44 @@
 #include "drypod/launcher/job/controller.h"
 
-#include <fmt/format.h>
-
-#include <vector>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
+#include <utility>
 
 #include "drypod/core/pod/placement.h"
+#include "drypod/launcher/job/rank.h"
+#include "drypod/launcher/job/session.h"
 
 namespace drypod::launcher {
 
-std::string describe_devices(const Pod& pod, const Hosts& hosts) {
-  std::vector<std::string> devices;
-  devices.reserve(pod.devices());
-  for (ChipId id = 0; id < pod.devices(); ++id) {
-    devices.push_back(fmt::format(R"({{"coords": [{}], "core_on_chip": {}}})",
-                                  fmt::join(pod.coords(id), ", "), pod.core_on_chip(id)));
-  }
-  std::string json =
-      fmt::format(R"({{"device_kind": "{}", "num_cores": {}, "devices": [{}])",
-                  pod.spec().device_kind, pod.spec().cores_per_device, fmt::join(devices, ", "));
-  const std::optional<Controllers>& controllers = hosts.controllers();
-  if (!controllers) return json + "}";
+namespace json = boost::json;
 
-  const Placement placement(pod, controllers->count);
-  std::vector<std::string> blocks(controllers->count);
-  for (HostId host = 0; host < controllers->count; ++host) {
-    blocks[host] = fmt::format("[{}]", fmt::join(placement.chips_of(host), ", "));
+std::shared_ptr<Controller> open_controller(Options options) {
+  if (!is_worker_rank()) return std::make_shared<Session>(std::move(options));
+  if (options.cluster.multi_controller) return std::make_shared<RankController>(options);
+  serve_as_rank();
+  return nullptr;
+}
+
+std::string describe_devices(const Pod& pod, const Hosts& hosts) {
+  json::array devices;
+  for (ChipId id = 0; id < pod.devices(); ++id) {
+    devices.push_back(json::object{{"coords", json::value_from(pod.coords(id))},
+                                   {"core_on_chip", pod.core_on_chip(id)}});
   }
-  return json + fmt::format(R"(, "controllers": {{"index": {}, "address": "{}", "chips": [{}]}}}})",
-                            controllers->self, controllers->address, fmt::join(blocks, ", "));
+  json::object description{{"device_kind", pod.spec().device_kind},
+                           {"num_cores", pod.spec().cores_per_device},
+                           {"devices", std::move(devices)}};
+  if (const std::optional<Controllers>& controllers = hosts.controllers()) {
+    const Placement placement(pod, controllers->count);
+    json::array chips;
+    for (HostId host = 0; host < controllers->count; ++host) {
+      chips.push_back(json::value_from(placement.chips_of(host)));
+    }
+    description["controllers"] = json::object{{"index", controllers->self},
+                                              {"address", controllers->address},
+                                              {"chips", std::move(chips)}};
+  }
+  return json::serialize(description);
 }
 
 }  // namespace drypod::launcher

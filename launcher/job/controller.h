@@ -1,30 +1,36 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "drypod/core/pod/pod.h"
 #include "drypod/launcher/job/hosts.h"
+#include "drypod/launcher/job/options.h"
 #include "drypod/scheduler/call.h"
 #include "drypod/scheduler/profile/profiler.h"
 
 namespace drypod::launcher {
 
-// A process that runs a JAX script for a job. With --multi-controller every host is one.
+// The part of a job in a process that runs a JAX script. With --multi-controller every host has
+// one. XLA's threads use `calls` and `Hosts::chip_of`; the rest is for the script's thread.
 class Controller {
  public:
   virtual ~Controller() = default;
 
-  // Thread-safe.
   virtual scheduler::CallSink& calls() = 0;
   virtual Hosts& hosts() = 0;
-  // Null but on the first host, which profiles the whole job.
+  // Null except on the first host, which profiles the whole job.
   virtual scheduler::Profiler* profiler() = 0;
-  // As JSON, in the report's form. Forgets them.
+  // Returns the findings so far as a JSON report, and clears them.
   virtual std::string take_findings() = 0;
-  // Ends this process's part in the job. Returns the exit status of a script that ended with
-  // `script_status`.
+  // Ends this process's part in the job, and blocks until that is done. Returns the exit status for
+  // the process, given the script's.
   virtual int close(int script_status) = 0;
 };
+
+// Starts this process's part in a job. On an MPI rank that runs no script, it hosts chips until the
+// job ends, and then returns null. Throws InputError or ClusterError.
+std::shared_ptr<Controller> open_controller(Options options);
 
 // What Python needs to make JAX's devices pose as the pod's, as JSON.
 std::string describe_devices(const Pod& pod, const Hosts& hosts);

@@ -4,12 +4,11 @@
 
 namespace drypod::launcher {
 
-// The threads that this host should use: its share of the machine's cores, among the job's hosts
-// that are on it.
+// How many threads this host should use: the machine's cores, divided among the hosts on it.
 int share_of_cores(const transport::Transport& job);
 
-// Unless told how to bind, `mpirun` holds each rank to one core or socket, although a host is meant
-// to use its whole machine. This frees the calling thread, and those that it starts.
+// By default `mpirun` binds each rank to one core or socket, but a host is meant to use its whole
+// machine. Unless the user chose a binding, this unbinds the calling thread and those it starts.
 void undo_default_binding();
 
 }  // namespace drypod::launcher

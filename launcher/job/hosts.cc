@@ -1,8 +1,10 @@
 #include "drypod/launcher/job/hosts.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/log.h"
 #include "drypod/core/pod/placement.h"
 #include "drypod/launcher/job/cores.h"
 #include "drypod/launcher/job/options.h"
@@ -16,7 +18,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// For all workers together. A healthy one needs a few milliseconds.
+// How long all workers together get to exit. A healthy one needs a few milliseconds.
 constexpr milliseconds kExitLimit{750};
 // With the default silence limit, the job is gone within ten seconds.
 constexpr milliseconds kGraceAfterFailure{1000};
@@ -27,6 +29,13 @@ constexpr int kMostChipsOfController = 2048;
 
 milliseconds to_duration(double seconds) {
   return std::chrono::round<milliseconds>(std::chrono::duration<double>(seconds));
+}
+
+// The `drypod` program, which is installed beside this library.
+std::filesystem::path own_program() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&own_program), &library);
+  return std::filesystem::absolute(library.dli_fname).replace_filename("drypod");
 }
 
 void print_map(const Pod& pod, const transport::Transport& job) {
@@ -54,6 +63,8 @@ bool is_on_one_machine(const transport::Transport& job) {
 
 void serve(std::unique_ptr<transport::Transport> job) {
   const int threads = share_of_cores(*job);
+  log_debug("serving as {} of {}, with {} thread(s)", job->describe(job->self()), job->hosts(),
+            threads);
   scheduler::serve(std::move(job), threads);
 }
 
@@ -71,6 +82,7 @@ std::unique_ptr<transport::Transport> Hosts::connect(const Pod& pod) {
   }
   std::unique_ptr<transport::Transport> job = form(pod, hosts);
   default_threads_ = share_of_cores(*job);
+  log_debug("connected as {} of {}, over {}", job->describe(job->self()), hosts, job->name());
   if (hosts > 1 && job->self() == 0) print_map(pod, *job);
   return job;
 }
@@ -115,7 +127,9 @@ std::unique_ptr<transport::Transport> Hosts::start_workers() {
   const std::vector<std::string> command{
       own_program(),    "worker",     "--join=" + listener.address(),
       "--token-file=-", "--no-retry", fmt::format("--join-timeout={}", options_.join_timeout)};
-  for (int host = 1; host < options_.hosts; ++host) workers_.emplace_back(command, true, tcp.token);
+  for (int host = 1; host < options_.hosts; ++host) {
+    workers_.emplace_back(command, ProcessOptions{.input = tcp.token, .in_own_group = true});
+  }
   return listener.accept(options_.hosts, [&] {
     for (Process& worker : workers_) {
       if (const std::optional<int> status = worker.wait_for({})) {

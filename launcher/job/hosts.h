@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "drypod/core/base/process.h"
 #include "drypod/core/pod/pod.h"
 #include "drypod/launcher/job/cluster_options.h"
-#include "drypod/launcher/job/process.h"
 #include "drypod/launcher/job/watchdog.h"
 #include "drypod/transport/tcp/factory.h"
 #include "drypod/transport/transport.h"
@@ -25,13 +25,15 @@ struct Controllers {
   std::string address;        // at which the first is to serve `jax.distributed`
 };
 
-// The hosts of a job, as one that runs a script or a program sees them: the ranks of `mpirun` or
-// `srun`, or else this process and the workers that it starts or waits for.
+// Forms a job and owns its worker processes. The hosts are the ranks of `mpirun` or `srun`, or else
+// this process and the workers that it starts or waits for. Once connected, any thread may call
+// `on_failure` and the const methods; the rest is for one thread.
 class Hosts {
  public:
   explicit Hosts(ClusterOptions options) : options_(std::move(options)) {}
 
-  // Prints which host has which chips, if there are several. Throws InputError or ClusterError.
+  // Blocks until all hosts have joined. If there are several, prints which has which chips. Throws
+  // InputError or ClusterError.
   std::unique_ptr<transport::Transport> connect(const Pod& pod);
   // This process's share of its machine, once connected.
   int default_threads() const { return default_threads_; }
@@ -41,11 +43,12 @@ class Hosts {
   ChipId chip_of(int device) const;
 
   Watchdog& watchdog() { return watchdog_; }
-  // From any thread. Workers that it started are killed, since a frozen one would not end.
+  // Starts the watchdog's countdown, and kills our workers, since a frozen one would never exit.
   void on_failure(const std::string& reason);
-  // The other controllers may be waiting for a script that has failed, and would wait for ever.
+  // If the script failed, starts the watchdog's countdown: the other controllers may wait for this
+  // one for ever.
   void on_script_end(int status);
-  // After the transport has closed. Workers that it started and that do not end are killed.
+  // Call it after the transport has closed. Waits briefly for our workers, and then kills them.
   void release();
 
  private:

@@ -14,7 +14,7 @@ namespace drypod::launcher {
 
 enum ExitStatus : int { kFine = 0, kErrorFound = 1, kBadInput = 2, kClusterFailed = 3 };
 
-// What `drypod run` and `drypod.install` share.
+// The options that `drypod run` and `drypod.install` share. launcher/cli parses them.
 struct Options {
   std::string pod;
   std::vector<std::string> chip_files;
@@ -29,13 +29,9 @@ struct Options {
   ClusterOptions cluster;
   scheduler::ProfileOptions profile;
 
-  // All but the seed, which may be absent.
-  std::vector<Flag> flags();
   // Throws InputError.
   Pod parse_pod() const;
   CheckMode check_mode() const;
-  // What `parse_options` turns back into these.
-  std::vector<std::string> to_arguments() const;
 };
 
 }  // namespace drypod::launcher

@@ -10,7 +10,7 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/versions.h"
-#include "drypod/core/kernel/messages.h"
+#include "drypod/core/findings/messages.h"
 #include "drypod/core/program/formats.h"
 
 namespace drypod::launcher {
@@ -41,16 +41,16 @@ void describe(const KernelSpec& spec, schema::Kernel& out) {
 
 }  // namespace
 
-class ProgramRecorder::Draft {
+class ProgramRecorder::Writer {
  public:
   using Results = std::vector<std::pair<std::string, Payload>>;
 
-  Draft(const std::filesystem::path& path, const std::string& pod) : writer_(path) {
+  Writer(const std::filesystem::path& path, const std::string& pod) : file_(path) {
     message_.set_version(kProgramVersion);
     message_.set_pod(pod);
   }
 
-  // Returns the results that will be worth comparing.
+  // Adds the dispatch as an op. Returns the results that the caller uses, for `expect`.
   Results add(const scheduler::Dispatch& dispatch) {
     schema::Op op;
     Results results;
@@ -88,11 +88,11 @@ class ProgramRecorder::Draft {
     for (const auto& [name, data] : results) {
       schema::Expectation& expectation = *message_.add_expectations();
       expectation.set_tensor(name);
-      expectation.set_blob(writer_.intern(data.bytes()));
+      expectation.set_blob(file_.intern(data.bytes()));
     }
   }
 
-  void finish() { writer_.finish(message_); }
+  void finish() { file_.finish(message_); }
 
  private:
   const std::string& name_of(const scheduler::Kernel& kernel) {
@@ -113,7 +113,7 @@ class ProgramRecorder::Draft {
 
   // Equal arrays are one tensor, so a chip gets each only once.
   const std::string& constant(const ArraySpec& array, const Payload& data) {
-    const uint32_t blob = writer_.intern(data.bytes());
+    const uint32_t blob = file_.intern(data.bytes());
     std::string& name = constants_[{blob, type_of(array)}];
     if (!name.empty()) return name;
     name = fmt::format("array{}", constants_.size() - 1);
@@ -125,7 +125,7 @@ class ProgramRecorder::Draft {
     return name;
   }
 
-  program::BinaryWriter writer_;
+  program::BinaryWriter file_;
   schema::Program message_;
   std::map<ExecutableId, std::string> kernels_;
   std::set<std::string> kernel_names_;
@@ -136,12 +136,12 @@ class ProgramRecorder::Draft {
 
 ProgramRecorder::ProgramRecorder(const std::filesystem::path& path, const std::string& pod) {
   if (path.extension() != ".binpb") throw InputError("the name of a recording ends in .binpb");
-  draft_ = std::make_unique<Draft>(std::filesystem::absolute(path), pod);
+  writer_ = std::make_unique<Writer>(std::filesystem::absolute(path), pod);
 }
 
 ProgramRecorder::~ProgramRecorder() = default;
 
-// A full disk spoils the recording, but not the script's own run.
+// A write error fails the recording at `finish`, but does not stop the script.
 scheduler::Completion ProgramRecorder::add(const scheduler::Dispatch& dispatch) {
   const auto attempt = [this](const auto& write) {
     try {
@@ -150,17 +150,17 @@ scheduler::Completion ProgramRecorder::add(const scheduler::Dispatch& dispatch) 
       error_ = error.what();
     }
   };
-  Draft::Results results;
-  attempt([&] { results = draft_->add(dispatch); });
+  Writer::Results results;
+  attempt([&] { results = writer_->add(dispatch); });
   return [this, attempt,
           results = std::move(results)](const std::optional<scheduler::Failure>& failure) {
-    if (!failure) attempt([&] { draft_->expect(results); });
+    if (!failure) attempt([&] { writer_->expect(results); });
   };
 }
 
 void ProgramRecorder::finish() {
   if (!error_.empty()) throw InputError(error_);
-  draft_->finish();
+  writer_->finish();
 }
 
 }  // namespace drypod::launcher

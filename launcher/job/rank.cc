@@ -5,26 +5,27 @@
 #include <algorithm>
 #include <utility>
 
+#include "drypod/core/findings/messages.h"
 #include "drypod/core/findings/report.h"
-#include "drypod/core/kernel/messages.h"
 #include "drypod/core/proto/report.pb.h"
+#include "drypod/core/proto/text.h"
 
 namespace drypod::launcher {
 
-Rank::Rank(const Options& options) : hosts_(options.cluster) {
+RankController::RankController(const Options& options) : hosts_(options.cluster) {
   std::unique_ptr<transport::Transport> job = hosts_.connect(options.parse_pod());
   client_.emplace(std::move(job), hosts_.default_threads(),
                   [this](const std::string& reason) { hosts_.on_failure(reason); });
 }
 
-std::string Rank::take_findings() {
+std::string RankController::take_findings() {
   proto::Report report;
   const std::scoped_lock lock(mutex_);
-  for (const Finding& error : std::exchange(errors_, {})) to_proto(error, *report.add_findings());
+  findings_to_proto(std::exchange(errors_, {}), *report.mutable_findings());
   return to_json(report);
 }
 
-int Rank::close(int script_status) {
+int RankController::close(int script_status) {
   hosts_.on_script_end(script_status);
   const std::optional<std::string> failure = client_->leave(script_status);
   if (!failure) return script_status;
@@ -32,11 +33,11 @@ int Rank::close(int script_status) {
   return kClusterFailed;
 }
 
-std::shared_ptr<const scheduler::Kernel> Rank::compile(KernelSpec spec) const {
+std::shared_ptr<const scheduler::Kernel> RankController::compile(KernelSpec spec) const {
   return client_->compile(std::move(spec));
 }
 
-void Rank::call(scheduler::Call call) {
+void RankController::call(scheduler::Call call) {
   call.completion = [this, complete = std::move(call.completion)](
                         const std::optional<scheduler::Failure>& failure) {
     if (failure) {

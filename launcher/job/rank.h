@@ -12,12 +12,12 @@
 
 namespace drypod::launcher {
 
-// With --multi-controller, a rank other than the first. The first keeps the job's findings and
-// writes its files; this one knows only of the errors that failed its own calls.
-class Rank final : public Controller, private scheduler::CallSink {
+// The controller of a rank other than the first, with --multi-controller. The first keeps the job's
+// findings and writes its files; this one knows only the errors that failed its own calls.
+class RankController final : public Controller, private scheduler::CallSink {
  public:
   // Throws InputError or ClusterError.
-  explicit Rank(const Options& options);
+  explicit RankController(const Options& options);
 
   scheduler::CallSink& calls() override { return *this; }
   Hosts& hosts() override { return hosts_; }

@@ -10,10 +10,11 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
+#include "drypod/core/findings/messages.h"
 #include "drypod/core/findings/report.h"
-#include "drypod/core/kernel/messages.h"
 #include "drypod/core/pod/chip_list.h"
 #include "drypod/core/proto/report.pb.h"
+#include "drypod/core/proto/text.h"
 
 namespace drypod::launcher {
 namespace {
@@ -47,7 +48,7 @@ std::chrono::milliseconds gang_timeout_for(const Options& options) {
 
 proto::Report report_of(const std::vector<Finding>& findings) {
   proto::Report report;
-  for (const Finding& finding : findings) to_proto(finding, *report.add_findings());
+  findings_to_proto(findings, *report.mutable_findings());
   return report;
 }
 

@@ -13,7 +13,7 @@
 
 namespace drypod::launcher {
 
-// A job from start to end, on the coordinator's host.
+// The controller on the coordinator's host. It owns the cluster, the journal and the output files.
 class Session final : public Controller {
  public:
   // Throws InputError or ClusterError.

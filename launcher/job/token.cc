@@ -14,7 +14,7 @@ namespace drypod::launcher {
 namespace {
 
 constexpr size_t kLongestToken = 4096;
-// Whoever overhears a handshake can try guesses at leisure.
+// A recorded handshake lets an attacker test guesses offline.
 constexpr size_t kShortestSafeToken = 16;
 
 // The file may be a pipe.

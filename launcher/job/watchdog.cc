@@ -22,7 +22,7 @@ void Watchdog::expect_exit(int status, std::string message, std::chrono::millise
   changed_.notify_all();
 }
 
-void Watchdog::stand_down() { thread_.request_stop(); }
+void Watchdog::disarm() { thread_.request_stop(); }
 
 void Watchdog::watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);

@@ -12,13 +12,14 @@ namespace drypod::launcher {
 // the error, or wait inside XLA for a host that has gone. Thread-safe.
 class Watchdog {
  public:
-  // Until this, it does nothing, since a library does not end its user's process.
+  // Without this call it never ends the process, as befits a library.
   void arm();
 
-  // Unless destroyed within `grace`, it prints the message and exits. Only the first call counts.
+  // Unless disarmed or destroyed within `grace`, prints the message and exits. Only the first call
+  // counts.
   void expect_exit(int status, std::string message, std::chrono::milliseconds grace);
-  // The process is on its way out by itself.
-  void stand_down();
+  // Cancels the exit, for good.
+  void disarm();
 
  private:
   void watch(const std::stop_token& stop);

@@ -1,4 +1,4 @@
-"""Edits the StableHLO that calls drypod. launcher/c_api/xla.cc explains the attributes."""
+"""Edits the StableHLO that calls drypod. launcher/frontends/xla/handler.h has the attributes."""
 
 import base64
 import dataclasses
@@ -67,7 +67,7 @@ def redirect(call: Any, kernel: Kernel, mesh_size: int) -> None:
         "operands": _describe_arrays(list(call.operands)[:-1], kernel.operands_on_core),
         "results": _describe_arrays(call.results, kernel.results_on_core),
     }
-    _aim_at_drypod(call, json.dumps(description), mesh_size)
+    _set_target(call, json.dumps(description), mesh_size)
     if kernel.fields["has_communication"]:
         collective_id = kernel.fields["collective_id"]
         call.attributes[_COLLECTIVE] = _integer(-1 if collective_id is None else collective_id)
@@ -87,7 +87,7 @@ def coordinate(module: Any) -> None:
             if op.name == "stablehlo.case":
                 _pair_branches(calls, op)
         # When all of a mesh's work is in communicating kernels, its chips already fail together.
-        if any(_may_part_ways(op) for op in calls.ops):
+        if any(_may_fail_alone(op) for op in calls.ops):
             for op in calls.ops:
                 if op.name == "sdy.manual_computation":
                     _defer_failures(calls, op)
@@ -184,7 +184,7 @@ def _pair_branches(calls: _CallGraph, case: Any) -> None:
             _configure(call, shared_key=_integer(-2 - call.attributes[_COLLECTIVE].value))
 
 
-def _may_part_ways(op: Any) -> bool:
+def _may_fail_alone(op: Any) -> bool:
     """Whether, at this op, one chip could fail while another waits for it inside XLA."""
     is_lone_kernel = _mesh_size(op) > 1 and _COLLECTIVE not in op.attributes
     return is_lone_kernel or bool(op.name.startswith(_XLA_COLLECTIVES))
@@ -212,12 +212,12 @@ def _defer_failures(calls: _CallGraph, computation: Any) -> None:
             operands=[*passed.values(), partition_id()],
             attributes={"output_operand_aliases": ir.ArrayAttr.get(aliases)},
         )
-    _aim_at_drypod(checkpoint, "", mesh_size)
+    _set_target(checkpoint, "", mesh_size)
     for index, result in zip(passed, checkpoint.results, strict=True):
         end.operands[index] = result
 
 
-def _aim_at_drypod(call: Any, kernel: str, mesh_size: int) -> None:
+def _set_target(call: Any, kernel: str, mesh_size: int) -> None:
     call.attributes["call_target_name"] = ir.StringAttr.get(TARGET)
     call.attributes["api_version"] = _integer(_TYPED_FFI, bits=32)
     call.attributes["backend_config"] = ir.DictAttr.get(

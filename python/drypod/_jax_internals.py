@@ -360,7 +360,7 @@ def _raise_refusals_as_mosaic_does() -> None:
     from jax._src.pallas.mosaic import error_handling
 
     def convert(error: Exception) -> Exception | None:
-        is_refusal = "Mosaic refuses it for a TPU" in str(error)
+        is_refusal = _library.MOSAIC_REFUSAL_CODE in str(error)
         return error_handling.MosaicError(str(error)) if is_refusal else None
 
     compiler.register_xla_runtime_error_handler(convert)

@@ -11,6 +11,9 @@ from drypod._controllers import Controllers
 NATIVE = pathlib.Path(__file__).parent / "_native"
 BAD_INPUT = 2
 CLUSTER_FAILED = 3
+# The codes of core/base/error.h, which reach us inside the text of XLA's errors.
+FAULT_CODE = "[drypod:fault]"
+MOSAIC_REFUSAL_CODE = "[drypod:mosaic-refusal]"
 
 
 class ClusterError(RuntimeError):
@@ -46,7 +49,7 @@ class Session:
         self.controllers = Controllers(**controllers) if controllers else None
 
     def guard_exit(self) -> None:
-        """From now on, the process is ended if it outstays a job that has failed."""
+        """From now on, the process is ended if it keeps running after its job has failed."""
         self._library.drypod_guard_exit(self._handle)
 
     def connect_xla(self) -> XlaTarget:
@@ -61,7 +64,7 @@ class Session:
         return list(json.loads(self._call("drypod_take_findings", self._handle))["findings"])
 
     def request(self, function: str, *arguments: int | bytes) -> str:
-        """Calls a function of the library that takes the session first, and gives a text."""
+        """Calls a function of the library that takes the session first, and returns its text."""
         return self._call(function, self._handle, *arguments)
 
     def close(self, script_status: int) -> int:

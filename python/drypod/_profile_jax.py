@@ -34,7 +34,7 @@ def hook() -> None:
 def _joined(
     jax_start: Function, jax_stop: Function, settings_of: Callable[..., Mapping[str, Any]]
 ) -> tuple[Function, Function]:
-    """`settings_of` takes the arguments of `jax_start`."""
+    """Wraps JAX's pair to start and end our profile too. `settings_of` names start's arguments."""
     running: list[tuple[_profile.Profile, pathlib.Path | None]] = []  # JAX allows one at a time
 
     @functools.wraps(jax_start)
@@ -70,6 +70,6 @@ def _joined(
 
 
 def _host_files(directory: pathlib.Path | None) -> set[tuple[int, pathlib.Path]]:
-    """Each with the time when it was written."""
+    """Returns JAX's profiles in the directory, each with its modification time."""
     files = directory.glob("plugins/profile/*/*.xplane.pb") if directory else ()
     return {(file.stat().st_mtime_ns, file) for file in files}

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 
 from drypod import _interrupts, _library, _session
 
-_FAULT = "drypod found a fault"
-
 
 def main(arguments: Sequence[str]) -> int:
     """Returns the script's own status; the job's outcome is added to it at exit."""
@@ -70,9 +68,9 @@ def _print_traceback(error: BaseException, report_follows: bool) -> None:
     ours = (__file__, runpy.run_path.__code__.co_filename)
     while frames and frames.tb_frame.f_code.co_filename in ours:
         frames = frames.tb_next
-    if report_follows and _FAULT in str(error):
+    if report_follows and _library.FAULT_CODE in str(error):
         lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames)]
-        print(*lines, f"{type(error).__name__}: {_FAULT}:", sep="", file=sys.stderr)
+        print(*lines, f"{type(error).__name__}: drypod found a fault:", sep="", file=sys.stderr)
     else:
         sys.excepthook(type(error), error.with_traceback(frames), frames)
 

@@ -46,7 +46,7 @@ class Installation:
             os._exit(status)
 
 
-# JAX's backend is process-wide, so what stands behind it is too.
+# JAX's backend is process-wide, so the installation is too.
 _installation: Installation | None = None
 
 
@@ -104,7 +104,7 @@ def wait_for_jax() -> None:
 
 
 def _leave_other_processes(status: int) -> None:
-    """JAX's farewell needs every process: it waits for one that is lost, and aborts without it."""
+    """JAX's shutdown waits for every process and aborts if one is lost, so skip it then."""
     import jax
 
     if status == _library.CLUSTER_FAILED:

@@ -28,7 +28,7 @@ Buffer Allocator::reserve(ChipId device, int64_t size) const {
 
 void Allocator::commit(const Buffer& buffer, const Completion& completion) {
   if (!try_commit(buffer, completion))
-    pools_[buffer.device()].parked.push_back({buffer, completion});
+    pools_[buffer.device()].waiting.push_back({buffer, completion});
 }
 
 void Allocator::free(const Buffer& buffer, const Completion& completion) {
@@ -38,19 +38,27 @@ void Allocator::free(const Buffer& buffer, const Completion& completion) {
   }
   state.on_abandoned = nullptr;
   state.memory = {};
-  release(state.device, state.id, state.size);
+  state.lease = nullptr;
+  release(state.device, state.size);
   completion(std::nullopt);
 }
 
-std::optional<Binding> Allocator::binding_of(const Buffer& buffer) {
-  const Buffer::State& state = *buffer.state_;
-  if (!state.is_live) return std::nullopt;
-  return Binding{.buffer = state.id, .size = state.size, .data = state.memory};
+bool Allocator::bind(Work& work) {
+  work.bindings.reserve(work.buffers.size());
+  work.leases.reserve(work.buffers.size());
+  for (const Buffer& buffer : work.buffers) {
+    const Buffer::State& state = *buffer.state_;
+    if (!state.is_live) return false;
+    const auto slot = static_cast<uint32_t>(work.bindings.size());
+    work.bindings.push_back({slot, state.id, state.size, state.memory});
+    work.leases.push_back(state.lease);
+  }
+  return true;
 }
 
 void Allocator::fail(const Failure& failure) {
   for (const auto& [device, pool] : std::exchange(pools_, {})) {
-    for (const Parked& parked : pool.parked) parked.completion(failure);
+    for (const Waiting& waiting : pool.waiting) waiting.completion(failure);
   }
 }
 
@@ -67,24 +75,29 @@ bool Allocator::try_commit(const Buffer& buffer, const Completion& completion) {
     }
   } else {
     state.id = ++last_id_;
-    outbox_.send(hosting_.host_of(state.device), Allocate{state.id, state.size});
+    const HostId host = hosting_.host_of(state.device);
+    auto message = with_id<wire::Allocate>(state.id);
+    message.set_size(state.size);
+    outbox_.send(host, std::move(message));
+    // The last holder may be on any thread, and may outlive the cluster, whose gate is then closed.
+    state.lease = {nullptr, [this, gate = gate_, host, id = state.id](std::nullptr_t) {
+                     gate->post([=, this] { outbox_.send(host, with_id<wire::Free>(id)); });
+                   }};
   }
   pool.used += state.size;
   state.is_live = true;
-  state.on_abandoned = [this, gate = gate_, device = state.device, id = state.id,
-                        size = state.size] {
-    gate->post([=, this] { release(device, id, size); });
+  state.on_abandoned = [this, gate = gate_, device = state.device, size = state.size] {
+    gate->post([=, this] { release(device, size); });
   };
   completion(std::nullopt);
   return true;
 }
 
-void Allocator::release(ChipId device, BufferId id, int64_t size) {
-  if (id != kNoBuffer) outbox_.send(hosting_.host_of(device), Free{id});
+void Allocator::release(ChipId device, int64_t size) {
   Pool& pool = pools_[device];
   pool.used -= size;
-  pool.parked.remove_if(
-      [&](const Parked& parked) { return try_commit(parked.buffer, parked.completion); });
+  pool.waiting.remove_if(
+      [&](const Waiting& waiting) { return try_commit(waiting.buffer, waiting.completion); });
 }
 
 }  // namespace drypod::scheduler

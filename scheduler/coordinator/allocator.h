@@ -9,13 +9,13 @@
 #include "drypod/core/pod/pod.h"
 #include "drypod/scheduler/buffer.h"
 #include "drypod/scheduler/coordinator/gate.h"
+#include "drypod/scheduler/coordinator/submission.h"
 #include "drypod/scheduler/runtime/hosting.h"
-#include "drypod/scheduler/wire/messages.h"
 
 namespace drypod::scheduler {
 
-// Accounts for each device's memory, and has the workers commit and free it. Lives on the control
-// loop, but for the const methods.
+// Accounts for each device's memory, and has the workers commit and free it. Only the control loop
+// may call it, except for the const methods.
 class Allocator {
  public:
   // The references outlive it.
@@ -24,32 +24,33 @@ class Allocator {
   // A buffer that has no memory yet. Throws InputError if it never could have.
   Buffer reserve(ChipId device, int64_t size) const;
   bool owns(const Buffer& buffer) const { return buffer.state_->allocator == this; }
-  // Also if it is the caller's own memory.
+  // Whether the buffer is this allocator's, or wraps the caller's own memory.
   bool may_use(const Buffer& buffer) const {
     return owns(buffer) || buffer.state_->allocator == nullptr;
   }
 
   // Completes once there is room, which may be after others are freed.
   void commit(const Buffer& buffer, const Completion& completion);
+  // Makes its bytes available at once. The worker keeps the memory until the last lease is gone.
   void free(const Buffer& buffer, const Completion& completion);
-  // Nothing, unless the buffer has memory now.
-  static std::optional<Binding> binding_of(const Buffer& buffer);
+  // Fills in the bindings and leases for `work.buffers`. Returns false if one has no memory now.
+  static bool bind(Work& work);
 
   // Fails what waits for room.
   void fail(const Failure& failure);
 
  private:
-  struct Parked {
+  struct Waiting {
     Buffer buffer;
     Completion completion;
   };
   struct Pool {
     int64_t used = 0;
-    std::list<Parked> parked;
+    std::list<Waiting> waiting;
   };
 
   bool try_commit(const Buffer& buffer, const Completion& completion);
-  void release(ChipId device, BufferId id, int64_t size);
+  void release(ChipId device, int64_t size);
 
   const Pod& pod_;
   const Hosting& hosting_;

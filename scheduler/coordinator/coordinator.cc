@@ -4,66 +4,40 @@
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/log.h"
 
 namespace drypod::scheduler {
 namespace {
 
-// Ours are negative, unlike JAX's, and leave room for each number that a command buffer may add.
+// The execution numbers that we make are negative, unlike JAX's. They are far enough apart for any
+// `DispatchOptions::execution` to be added to one.
 constexpr int64_t kExecutionStep = -(int64_t{1} << 31);
-
-// Dispatches are shown when they end, with their traces.
-void show_moves(const Flight& flight) {
-  const Recording& recording = *flight.work.recording;
-  for (const Command& command : *recording.commands) {
-    const Frame* const label = recording.label_of(command.number);
-    Activity activity{.sequence = flight.sequence + command.number,
-                      .execution = flight.work.execution.value_or(0),
-                      .name = label != nullptr ? label->function : "",
-                      .chip = command.device};
-    const auto show = [&](Activity::Kind kind, const Span& span) {
-      activity.kind = kind;
-      activity.bytes = span.bytes();
-      (*flight.observer)(std::move(activity));
-    };
-    if (const auto* fill = std::get_if<command::Fill>(&command.action)) {
-      show(Activity::Kind::kFill, fill->target);
-    } else if (const auto* update = std::get_if<command::Update>(&command.action)) {
-      show(Activity::Kind::kFill, update->target);
-    } else if (const auto* copy = std::get_if<command::Copy>(&command.action)) {
-      show(Activity::Kind::kCopy, copy->target);
-    } else if (const auto* send = std::get_if<command::Send>(&command.action)) {
-      activity.peer = send->peer;
-      show(Activity::Kind::kSend, send->source);
-    } else if (const auto* receive = std::get_if<command::Receive>(&command.action)) {
-      activity.peer = receive->peer;
-      activity.send = flight.sequence + receive->send;
-      show(Activity::Kind::kReceive, receive->target);
-    }
-  }
-}
 
 }  // namespace
 
-Coordinator::Coordinator(const Hosting& hosting, Outbox& outbox, Journal& journal, Hooks hooks)
-    : outbox_(outbox),
+Coordinator::Coordinator(const Hosting& hosting, Executor& executor, Outbox& outbox,
+                         Journal& journal, Hooks hooks)
+    : hosting_(hosting),
+      outbox_(outbox),
       journal_(journal),
       hooks_(std::move(hooks)),
       loader_(hosting, outbox),
       feeder_(hosting, loader_, outbox),
-      judge_(hosting, outbox) {}
+      checker_(/*validates_logs=*/outbox.hosts() > 1),
+      checking_(executor) {}
 
 void Coordinator::submit(Work work, Completion completion) {
   const size_t commands = work.recording->commands->size();
   if (failure_ || commands == 0) return completion(failure_);
   if (!work.execution) work.execution = ++own_executions_ * kExecutionStep;
   const uint64_t sequence = std::exchange(next_sequence_, next_sequence_ + commands);
-  Flight& flight =
-      flights_[sequence] = {sequence, std::move(work), std::move(completion), observer_};
-  if (observer_) show_moves(flight);
-  if (flight.work.is_reusable) {
-    send(flight, loader_.load(flight.work.recording));
+  Submission& submission =
+      submissions_[sequence] = {sequence, std::move(work), std::move(completion), observer_};
+  if (observer_) submission.show_moves();
+  if (submission.work.is_reusable) {
+    send(submission, loader_.load(submission.work.recording));
   } else {
-    send(flight, loader_.share_out(*flight.work.recording));
+    send(submission, loader_.partition(*submission.work.recording));
   }
 }
 
@@ -83,27 +57,21 @@ void Coordinator::preload(const std::shared_ptr<const Recording>& recording) {
 }
 
 void Coordinator::handle(HostId from, Message message) {
-  if (auto* completed = std::get_if<Completed>(&message)) return on_completed(*completed);
+  if (auto* completed = std::get_if<wire::Completed>(&message)) return on_completed(*completed);
   if (auto* download = std::get_if<Download>(&message)) return on_download(*download);
-  if (auto* print = std::get_if<Print>(&message)) return hooks_.print(print->line);
-  if (auto* finished = std::get_if<Finished>(&message)) {
-    return on_finished(from, std::move(*finished));
-  }
-  if (auto* tally = std::get_if<Tally>(&message)) {
-    tallied_ += tally->dispatches - std::exchange(tallies_[from], tally->dispatches);
-    return;
-  }
-  if (auto* idle = std::get_if<Idle>(&message)) {
-    const Flight& flight = flight_of(idle->dispatch);
-    return judge_.on_idle(flight, from, std::move(*idle));
-  }
-  throw ClusterError("the coordinator got a message for a worker");
+  if (auto* print = std::get_if<wire::Print>(&message)) return hooks_.print(print->line());
+  if (auto* idle = std::get_if<wire::Idle>(&message)) return on_idle(from, std::move(*idle));
+  if (auto* end = std::get_if<Finished>(&message)) return on_finished(from, std::move(*end));
+  const auto* const count = std::get_if<wire::DispatchCount>(&message);
+  expect(count != nullptr, "the coordinator got a message for a worker");
+  ended_ += count->ended() - std::exchange(ended_by_host_[from], count->ended());
 }
 
 void Coordinator::fail(const Failure& failure) {
   failure_ = failure;
+  checking_.cancel();
   feeder_.clear();
-  for (auto& [id, flight] : std::exchange(flights_, {})) flight.completion(failure_);
+  for (auto& [id, submission] : std::exchange(submissions_, {})) submission.completion(failure_);
 }
 
 void Coordinator::observe(Observer observer) {
@@ -112,71 +80,138 @@ void Coordinator::observe(Observer observer) {
 
 void Coordinator::end_executions() {
   if (is_busy()) return;
-  journal_.record(judge_.end_executions());
+  journal_.record(checker_.end_executions());
   journal_.show_new_warnings();
 }
 
 Statistics Coordinator::statistics() const {
-  Statistics statistics = statistics_;
-  statistics.dispatches = submitted_;
-  statistics.inline_waits = feeder_.waits();
-  return statistics;
+  return {submitted_, packets_, dma_bytes_, feeder_.waits()};
 }
 
 Progress Coordinator::progress() const {
-  const uint64_t finished = std::max(completed_.load(), tallied_.load());
+  // Read first, so that it is never above `submitted`.
+  const uint64_t finished = std::max(completed_.load(), ended_.load());
   return {submitted_, finished};
 }
 
-void Coordinator::send(Flight& flight, const Loader::Shares& shares) {
-  flight.dispatches = shares.dispatches;
+void Coordinator::send(Submission& submission, const Loader::Shares& shares) {
+  log_debug("submission {} sends {} dispatches to {} hosts", submission.sequence, shares.dispatches,
+            shares.by_host.size());
+  submission.dispatches = shares.dispatches;
   submitted_ += shares.dispatches;
   for (const auto& [host, share] : shares.by_host) {
-    Submit message = flight.submit(host, share.slots);
-    message.script = share.script;
+    Submit message = submission.message_for(host, share.slots);
+    message.commands = share.commands;
     outbox_.send(host, std::move(message));
   }
-  flight.parts_left = shares.by_host.size() + feeder_.add(flight);
+  submission.reports_left = shares.by_host.size() + feeder_.add(submission);
 }
 
-Flight& Coordinator::flight_of(uint64_t sequence) {
-  const auto next = flights_.upper_bound(sequence);
-  if (next != flights_.begin()) {
-    Flight& flight = std::prev(next)->second;
-    if (sequence - flight.sequence < flight.work.recording->commands->size()) return flight;
+// Finds the submission that has the command of this sequence number, and is still running.
+Submission& Coordinator::submission_of(uint64_t sequence) {
+  const auto next = submissions_.upper_bound(sequence);
+  if (next != submissions_.begin()) {
+    Submission& found = std::prev(next)->second;
+    const size_t commands = found.work.recording->commands->size();
+    if (sequence - found.sequence < commands && found.reports_left > 0) return found;
   }
   throw ClusterError("a worker spoke of work that it does not have");
 }
 
-void Coordinator::on_download(const Download& download) {
-  const Binding& result = flight_of(download.sequence).work.bindings.at(download.slot);
-  if (!result.is_returned || result.data.size() != download.data.size()) {
-    throw ClusterError("a result has the wrong size");
+Coordinator::OpenDispatch& Coordinator::open_dispatch(DispatchId id, HostId from) {
+  const Submission& submission = submission_of(id);
+  OpenDispatch& open = open_dispatches_[id];
+  if (open.command == nullptr) {
+    open.command = &submission.work.recording->commands->at(id - submission.sequence);
+    open.command->for_each_device([&](ChipId chip) { open.hosts.insert(hosting_.host_of(chip)); });
   }
+  expect(
+      open.hosts.contains(from) && std::holds_alternative<command::Dispatch>(open.command->action),
+      "a worker spoke of a dispatch that it does not have");
+  return open;
+}
+
+void Coordinator::on_download(const Download& download) {
+  const Binding& result =
+      submission_of(download.header.sequence()).work.bindings.at(download.header.slot());
+  expect(result.is_returned && result.data.size() == download.data.size(),
+         "a result has the wrong size");
   std::ranges::copy(download.data.bytes(), result.data.data());
 }
 
-void Coordinator::on_finished(HostId from, Finished finished) {
-  Flight& flight = flight_of(finished.dispatch);
-  for (Finding& error : journal_.record(judge_.on_finished(flight, from, std::move(finished)))) {
-    merge_into(flight.errors, std::move(error));
-  }
+void Coordinator::on_idle(HostId from, wire::Idle idle) {
+  const DispatchId id = idle.dispatch();
+  const std::set<HostId>& hosts = open_dispatch(id, from).hosts;
+  expect(idle.sent_size() == outbox_.hosts() && idle.received_size() == outbox_.hosts(),
+         "a worker counted packets for another number of hosts");
+  if (!quiescence_.add(from, std::move(idle), hosts)) return;
+  log_debug("dispatch {} can go no further on any host", id);
+  for (const HostId host : hosts) outbox_.send(host, with_id<wire::Retire>(id));
 }
 
-void Coordinator::on_completed(const Completed& completed) {
-  Flight& flight = flight_of(completed.sequence);
-  statistics_.packets_between_hosts += completed.packets_sent;
-  statistics_.dma_bytes_between_hosts += completed.dma_bytes_sent;
-  if (flight.error.empty()) flight.error = completed.error;
-  flight.parts_left -= completed.inline_device ? feeder_.on_completed(completed) : 1;
-  if (flight.parts_left > 0) return;
+void Coordinator::on_finished(HostId from, Finished finished) {
+  const DispatchId id = finished.dispatch;
+  OpenDispatch& open = open_dispatch(id, from);
+  open.endings[from] = std::move(finished);
+  if (open.endings.size() < open.hosts.size()) return;
+  quiescence_.forget(id);
+  check(submission_of(id), std::move(open_dispatches_.extract(id).mapped()));
+}
 
-  completed_ += flight.dispatches;
+// The submission outlives the check, because its completion is queued behind it.
+void Coordinator::check(Submission& submission, OpenDispatch dispatch) {
+  struct Check {
+    Activity activity;
+    devices::Outcome outcome;
+    std::vector<Finding> findings;
+  };
+  const auto check = std::make_shared<Check>(Check{submission.activity_of(*dispatch.command)});
+  for (auto& [host, ending] : dispatch.endings) {
+    // Whatever the other hosts saw is only an effect of that earlier failure.
+    if (ending.upstream_failed) return;
+    check->outcome.append(std::move(ending.outcome));
+    check->activity.traces.push_back(std::move(ending.trace));
+  }
+  const auto replay = [this, check] {
+    check->findings = checker_.check(check->activity, std::move(check->outcome));
+  };
+  const Frame* const label = submission.work.recording->label_of(dispatch.command->number);
+  const auto publish = [this, check, label, &submission] {
+    if (label != nullptr && !label->file.empty()) {
+      for (Finding& finding : check->findings) {
+        for (Site& site : finding.sites) site.stack.push_back(*label);
+      }
+    }
+    if (submission.observer) (*submission.observer)(std::move(check->activity));
+    for (Finding& error : journal_.record(std::move(check->findings))) {
+      merge_into(submission.errors, std::move(error));
+    }
+  };
+  if (!checking_.is_idle() || !DispatchChecker::is_independent(check->activity)) {
+    return checking_.run(replay, publish);
+  }
+  replay();
+  publish();
+}
+
+void Coordinator::on_completed(const wire::Completed& completed) {
+  Submission& submission = submission_of(completed.sequence());
+  packets_ += completed.packets_sent();
+  dma_bytes_ += completed.dma_bytes_sent();
+  if (submission.host_error.empty()) submission.host_error = completed.error();
+  submission.reports_left -= completed.has_inline_device() ? feeder_.on_completed(completed) : 1;
+  if (submission.reports_left > 0) return;
+  checking_.after_queued([this, sequence = submission.sequence] { complete(sequence); });
+}
+
+void Coordinator::complete(uint64_t sequence) {
+  Submission& submission = submissions_.at(sequence);
+  completed_ += submission.dispatches;
   std::optional<Failure> failure;
-  if (!flight.error.empty()) failure = Failure::of_input(std::move(flight.error));
-  if (!flight.errors.empty()) failure = Failure::of_faults(std::move(flight.errors));
-  const Completion completion = std::move(flight.completion);
-  flights_.erase(completed.sequence);
+  if (!submission.host_error.empty()) failure = Failure::of_input(std::move(submission.host_error));
+  if (!submission.errors.empty()) failure = Failure::of_faults(std::move(submission.errors));
+  const Completion completion = std::move(submission.completion);
+  submissions_.erase(sequence);
   completion(failure);
 }
 

@@ -1,44 +1,31 @@
 #pragma once
 
 #include <map>
-#include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "drypod/devices/checks/checker.h"
-#include "drypod/scheduler/coordinator/submission.h"
-#include "drypod/scheduler/runtime/hosting.h"
+#include "drypod/scheduler/observer.h"
 
 namespace drypod::scheduler {
 
-// Finds when a dispatch over several hosts is stuck, and turns what its hosts report into findings.
-// Lives on the control loop. A method throws ClusterError at a message that breaks the protocol.
-class Judge {
+// Turns what the hosts of each dispatch report into findings, by replaying their logs. It is not
+// thread-safe: the coordinator calls it on one strand.
+class DispatchChecker {
  public:
-  // The references outlive it.
-  Judge(const Hosting& hosting, Outbox& outbox) : hosting_(hosting), outbox_(outbox) {}
+  // With `validates_logs`, they may come from other hosts, and are not trusted.
+  explicit DispatchChecker(bool validates_logs) : validates_logs_(validates_logs) {}
 
-  // These take the flight that the dispatch is of.
-  void on_idle(const Flight& flight, HostId from, Idle idle);
-  // Returns the findings, once every host has reported.
-  std::vector<Finding> on_finished(const Flight& flight, HostId from, Finished finished);
-
-  // Returns what waited for the end of an execution.
+  // Whether it ran on one chip and did not communicate. Its worker has checked such a dispatch, so
+  // `check` is quick.
+  static bool is_independent(const Activity& dispatch);
+  // Dispatches that share a chip must come in the order in which they ran. Throws ClusterError if a
+  // log does not fit its kernel.
+  std::vector<Finding> check(const Activity& dispatch, devices::Outcome outcome);
+  // Returns the findings that only the end of an execution decides.
   std::vector<Finding> end_executions();
 
  private:
-  struct Case {
-    const Command* command = nullptr;
-    std::map<HostId, std::optional<Idle>> hosts;  // with the latest report of each
-    std::map<HostId, Finished> endings;
-  };
-
-  Case& case_of(const Flight& flight, DispatchId id, HostId from);
-  std::vector<Finding> judge(const Activity& dispatch, devices::Outcome outcome);
-
-  const Hosting& hosting_;
-  Outbox& outbox_;
-  std::unordered_map<DispatchId, Case> cases_;
+  bool validates_logs_;
   // By a mesh's lowest chip, since meshes that share none run their executions side by side.
   std::map<ChipId, checks::Checker> checkers_;
 };

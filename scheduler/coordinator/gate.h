@@ -12,12 +12,12 @@
 
 namespace drypod::scheduler {
 
-// Holds work back until its waits are reached, and then lets it onto the control loop. So work that
-// waits never stands in the way of the work that it waits for. Semaphores and buffers may outlive
-// a cluster, and so share this. Thread-safe.
+// Holds work back until its waits are reached, and then starts it on the control loop. So waiting
+// work takes no place in a device's queue, where it could block the work that it waits for. Any
+// thread may call it. Semaphores and buffers share it, because they may outlive their cluster.
 class Gate : public std::enable_shared_from_this<Gate> {
  public:
-  // Runs on the control loop, and sees to it that the completion is called.
+  // Runs on the control loop. It must have the completion called once, now or later.
   using Action = std::function<void(const Completion&)>;
 
   // `executor` must run until `close`.
@@ -26,7 +26,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
   // Never blocks. If a wait fails, the action is dropped and the signals fail alike. Work whose
   // waits are already reached goes through in the order in which it entered.
   void enter(const Fence& waits, Fence signals, Action action);
-  // The task is dropped if the gate is closed.
+  // Posts to the control loop, or drops the task if the gate is closed.
   void post(Executor::Task task);
   // Fails the work that is held, and all that comes later. Only the first call counts.
   void close(const Failure& failure);

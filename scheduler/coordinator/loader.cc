@@ -7,7 +7,7 @@ namespace drypod::scheduler {
 
 template <typename Key, typename Entry>
 template <typename Forget>
-void Loader::Residents<Key, Entry>::sweep(const Forget& forget) {
+void Loader::WeakCache<Key, Entry>::sweep(const Forget& forget) {
   if (entries.size() < 2 * size_after_sweep) return;
   std::erase_if(entries, [&](const auto& entry) {
     if (!entry.first.expired()) return false;
@@ -23,18 +23,18 @@ const Loader::Shares& Loader::load(const std::shared_ptr<const Recording>& recor
   }
   recordings_.sweep([&](const Shares& shares) {
     for (const auto& [host, share] : shares.by_host) {
-      outbox_.send(host, Discard{std::get<uint64_t>(share.script)});
+      outbox_.send(host, with_id<wire::Discard>(std::get<uint64_t>(share.commands)));
     }
   });
-  Shares shares = share_out(*recording);
+  Shares shares = partition(*recording);
   const uint64_t id = next_recording_++;
   for (auto& [host, share] : shares.by_host) {
-    outbox_.send(host, Record{id, std::get<Script>(std::exchange(share.script, id))});
+    outbox_.send(host, Record{id, std::get<HostCommands>(std::exchange(share.commands, id))});
   }
   return recordings_.entries[recording] = std::move(shares);
 }
 
-Loader::Shares Loader::share_out(const Recording& recording) {
+Loader::Shares Loader::partition(const Recording& recording) {
   Shares shares;
   const auto slots = static_cast<uint32_t>(recording.slots.size());
   for (const Command& command : *recording.commands) {
@@ -43,8 +43,8 @@ Loader::Shares Loader::share_out(const Recording& recording) {
       if (hosting_.is_inline(device)) return;
       const HostId host = hosting_.host_of(device);
       const auto [share, is_new] = shares.by_host.try_emplace(host);
-      if (is_new) share->second.script = Script{recording.commands, {}, slots};
-      std::vector<uint32_t>& chosen = std::get<Script>(share->second.script).chosen;
+      if (is_new) share->second.commands = HostCommands{recording.commands, {}, slots};
+      std::vector<uint32_t>& chosen = std::get<HostCommands>(share->second.commands).chosen;
       if (!chosen.empty() && chosen.back() == command.number) return;
       chosen.push_back(command.number);
       load_kernels(recording, command, host);
@@ -68,7 +68,7 @@ void Loader::load_kernels(const Recording& recording, const Command& command, Ho
     auto entry = kernels_.entries.find(kernel);
     if (entry == kernels_.entries.end()) {
       kernels_.sweep([&](const LoadedKernel& old) {
-        for (const HostId holder : old.hosts) outbox_.send(holder, Unload{old.id});
+        for (const HostId holder : old.hosts) outbox_.send(holder, with_id<wire::Unload>(old.id));
       });
       entry = kernels_.entries.emplace(kernel, LoadedKernel{kernel->id}).first;
     }

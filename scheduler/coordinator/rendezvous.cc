@@ -21,21 +21,22 @@ void complete(const Call& call, const std::optional<Failure>& failure) {
 }  // namespace
 
 Rendezvous::Rendezvous(Coordinator& coordinator, Executor& executor, Journal& journal,
-                       std::chrono::milliseconds patience)
-    : coordinator_(coordinator), executor_(executor), journal_(journal), patience_(patience) {}
+                       std::chrono::milliseconds timeout)
+    : coordinator_(coordinator), executor_(executor), journal_(journal), timeout_(timeout) {}
 
 void Rendezvous::arrive(Call call) {
   if (closing_) return call.completion(closing_);
   last_activity_ = Executor::Clock::now();
   const bool is_checkpoint = !call.part.kernel;
-  const bool is_lone = !is_checkpoint && !call.part.kernel->executable->spec().has_communication;
+  const bool is_independent =
+      !is_checkpoint && !call.part.kernel->executable->spec().has_communication;
   FailedExecution* const failed = find_failed(call.execution);
   if (failed != nullptr) {
-    const bool goes_on = is_checkpoint || (is_lone && failed->lets_run(call));
+    const bool goes_on = is_checkpoint || (is_independent && failed->lets_run(call));
     if (!goes_on || failed->skipped_calls > kMostSkippedCalls) return skip(call, *failed);
   }
   std::vector<Call> calls;
-  if (is_lone) {
+  if (is_independent) {
     calls.push_back(std::move(call));
     return launch(std::move(calls));
   }
@@ -127,7 +128,7 @@ void Rendezvous::watch() {
   const Executor::Clock::time_point now = Executor::Clock::now();
   if (coordinator_.is_busy()) last_activity_ = now;
   const auto is_kernel = [](const Gang& gang) { return !gang.is_checkpoint; };
-  if (now >= last_activity_ + patience_) {
+  if (now >= last_activity_ + timeout_) {
     last_activity_ = now;
     if (const auto gang = std::ranges::find_if(gangs_, is_kernel); gang != gangs_.end()) {
       fail_execution(gang->calls.begin()->second,
@@ -135,7 +136,7 @@ void Rendezvous::watch() {
     }
   }
   is_watching_ = !gangs_.empty();
-  if (is_watching_) executor_.post_at(last_activity_ + patience_, [this] { watch(); });
+  if (is_watching_) executor_.post_at(last_activity_ + timeout_, [this] { watch(); });
 }
 
 Finding Rendezvous::describe_absence(const Gang& gang) const {
@@ -147,7 +148,7 @@ Finding Rendezvous::describe_absence(const Gang& gang) const {
       .kind = FindingKind::kDeadlock,
       .message =
           fmt::format("{} of the mesh did not enter a communicating kernel within {:g} s",
-                      describe_chips(absent), std::chrono::duration<double>(patience_).count()),
+                      describe_chips(absent), std::chrono::duration<double>(timeout_).count()),
       .hint =
           "every device of the mesh must call it, in every branch of a lax.cond; if they are "
           "only slow, raise --gang-timeout"};

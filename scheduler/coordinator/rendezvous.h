@@ -16,17 +16,23 @@
 
 namespace drypod::scheduler {
 
-// Gathers calls into dispatches, which are submitted only when complete. Lives on the control loop.
+// Gathers calls into dispatches. Only the control loop may call it.
+//
+// Devices may reach kernels in different orders. So a communicating call joins a gang, and takes
+// its place in the global order only when the whole mesh has come. When a call fails, its execution
+// is marked: later calls in it are skipped, and the failure is raised on every chip at the next
+// checkpoint, so that no chip is left waiting in one of XLA's own collectives.
 class Rendezvous {
  public:
-  // A gang that is still incomplete when no kernel has been called or has run for `patience` is
+  // A gang that is still incomplete when no kernel has been called or has run for `timeout` is
   // reported as a deadlock. The references outlive it.
   Rendezvous(Coordinator& coordinator, Executor& executor, Journal& journal,
-             std::chrono::milliseconds patience);
+             std::chrono::milliseconds timeout);
 
-  // The call must be well formed.
+  // The call must have been validated.
   void arrive(Call call);
-  // Called from this host. Clients on other hosts may be running ahead of it.
+  // Whether a call from this host waits for its gang. Other hosts' clients may be running ahead, so
+  // their calls do not count.
   bool has_waiting_kernels() const;
   // Fails the calls that are waiting, checkpoints too, and all that come later.
   void close(const Failure& failure);
@@ -47,8 +53,8 @@ class Rendezvous {
     int64_t skipped_calls = 0;
 
     // Chips that have yet to make the failed call still do, so that its report is whole.
-    bool lets_run(const Call& lone) const {
-      return lone.key == key && !positions.contains(lone.position);
+    bool lets_run(const Call& call) const {
+      return call.key == key && !positions.contains(call.position);
     }
   };
 
@@ -63,7 +69,7 @@ class Rendezvous {
   Coordinator& coordinator_;
   Executor& executor_;
   Journal& journal_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
 
   std::list<Gang> gangs_;               // incomplete, oldest first
   std::deque<FailedExecution> failed_;  // the latest few

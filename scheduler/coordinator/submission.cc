@@ -55,7 +55,7 @@ Work work_of(Dispatch dispatch) {
   return work;
 }
 
-Submit Flight::submit(HostId host, const std::vector<uint32_t>& slots) const {
+Submit Submission::message_for(HostId host, const std::vector<uint32_t>& slots) const {
   Submit message{.sequence = sequence,
                  .execution = work.execution.value_or(0),
                  .is_traced = observer != nullptr};
@@ -65,6 +65,48 @@ Submit Flight::submit(HostId host, const std::vector<uint32_t>& slots) const {
     binding.is_returned &= host != kCoordinatorHost;
   }
   return message;
+}
+
+Activity Submission::activity_of(const Command& dispatch) const {
+  const auto& action = std::get<command::Dispatch>(dispatch.action);
+  const Frame* const label = work.recording->label_of(dispatch.number);
+  Activity activity{.sequence = sequence + dispatch.number,
+                    .execution = work.execution.value_or(0) + action.execution,
+                    .name = label != nullptr ? label->function : ""};
+  for (const command::Dispatch::Member& member : action.members) {
+    activity.mesh.push_back({member.chip, work.recording->kernels.at(member.kernel)->executable});
+  }
+  return activity;
+}
+
+void Submission::show_moves() const {
+  const Recording& recording = *work.recording;
+  for (const Command& command : *recording.commands) {
+    const Frame* const label = recording.label_of(command.number);
+    Activity activity{.sequence = sequence + command.number,
+                      .execution = work.execution.value_or(0),
+                      .name = label != nullptr ? label->function : "",
+                      .chip = command.device};
+    const auto show = [&](Activity::Kind kind, const Span& span) {
+      activity.kind = kind;
+      activity.bytes = span.bytes();
+      (*observer)(std::move(activity));
+    };
+    if (const auto* fill = std::get_if<command::Fill>(&command.action)) {
+      show(Activity::Kind::kFill, fill->target);
+    } else if (const auto* update = std::get_if<command::Update>(&command.action)) {
+      show(Activity::Kind::kFill, update->target);
+    } else if (const auto* copy = std::get_if<command::Copy>(&command.action)) {
+      show(Activity::Kind::kCopy, copy->target);
+    } else if (const auto* send = std::get_if<command::Send>(&command.action)) {
+      activity.peer = send->peer;
+      show(Activity::Kind::kSend, send->source);
+    } else if (const auto* receive = std::get_if<command::Receive>(&command.action)) {
+      activity.peer = receive->peer;
+      activity.send = sequence + receive->send;
+      show(Activity::Kind::kReceive, receive->target);
+    }
+  }
 }
 
 }  // namespace drypod::scheduler

@@ -11,7 +11,7 @@
 #include "drypod/core/kernel/kernel_spec.h"
 #include "drypod/core/tensor/region.h"
 #include "drypod/core/tensor/tensor.h"
-#include "drypod/scheduler/plan/few.h"
+#include "drypod/scheduler/plan/small_vector.h"
 
 // The async phase: steps over runs of bytes, each on one device and written by one step.
 namespace drypod::scheduler::plan {
@@ -21,7 +21,7 @@ using StepId = int32_t;
 
 struct Value {
   ChipId device = 0;
-  int32_t tensor = 0;  // that it is a part or a form of, for its name
+  int32_t tensor = 0;  // the one that it holds a piece of, for messages
   int64_t bytes = 0;
   int32_t external = -1;  // if its memory is not the plan's
 };
@@ -37,7 +37,7 @@ struct External {
 
 namespace step {
 
-// Its result is external, and is there from the start.
+// Emits no command: its result is external memory, which exists from the start.
 struct Import {};
 
 // With no pattern, the bytes are left as they are.
@@ -56,8 +56,9 @@ struct Assemble {
     Region to;
   };
 
-  // By operand; null is for all of both. One more operand is what the result starts as.
-  Few<std::shared_ptr<const Cut>, 1> cuts;
+  // By operand; null copies the whole operand to the whole result. If the step has one operand more
+  // than it has cuts, that gives the result's initial bytes.
+  SmallVector<std::shared_ptr<const Cut>, 1> cuts;
 };
 
 // On the host device.
@@ -73,10 +74,10 @@ struct Dispatch {
     int executable = 0;
   };
 
-  Few<Member, 1> members;
+  SmallVector<Member, 1> members;
   int first_position = 0;
   int execution = 0;
-  bool is_ordered = false;  // it may leave something on its chips for a later one
+  bool is_ordered = false;  // it may leave semaphore counts for a later dispatch
 };
 
 // On the host device.
@@ -91,8 +92,8 @@ struct Step {
                               step::Convert, step::Dispatch, step::Check>;
 
   Action action;
-  Few<ValueId> operands;
-  Few<ValueId> results;
+  SmallVector<ValueId> operands;
+  SmallVector<ValueId> results;
   // Indices of an operand, and of the result that starts with its bytes.
   std::vector<std::pair<int, int>> aliases;
   int32_t op = 0;

@@ -97,7 +97,8 @@ class Group {
                 [&](ValueId stack) { return builder_.apply("reduce", builtin, stack, row); });
   }
 
-  // Either way the terms are added in the chips' order. The longer way moves less.
+  // Both algorithms add the terms in the chips' order, and so give the same bits. The one with more
+  // steps moves less data.
   Values all_reduce(const Values& pieces, const ArraySpec& piece) {
     if (size_ == 2 || piece.shape.product() % size_ != 0) return fold(gather(pieces, piece), piece);
     const ArraySpec row{piece.type, {piece.shape.product() / size_}};
@@ -107,9 +108,9 @@ class Group {
   }
 
   // Between a stack and the array that its rows make when laid side by side along `dim`.
-  std::vector<StepBuilder::Part> parts_of(ValueId source, const ArraySpec& row, int dim,
-                                          bool is_stack) const {
-    std::vector<StepBuilder::Part> parts;
+  std::vector<StepBuilder::BoxCopy> parts_of(ValueId source, const ArraySpec& row, int dim,
+                                             bool is_stack) const {
+    std::vector<StepBuilder::BoxCopy> parts;
     for (int position = 0; position < size_; ++position) {
       const Box in_stack{{position, 0}, {1, row.shape.product()}};
       Box in_array = Box::whole(row.shape);

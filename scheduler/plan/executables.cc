@@ -74,7 +74,7 @@ std::optional<int> Executables::builtin(const std::string& name, const devices::
   if (!is_new) return entry->second;
   if (std::optional<KernelSpec> spec = target(like).builtin(builtin)) {
     spec->name = name;
-    entry->second = add(std::move(*spec), like);
+    entry->second = add({std::move(*spec)}, like);
   }
   return entry->second;
 }
@@ -91,8 +91,15 @@ size_t Executables::kind_of(ChipId device) const {
   return device == kHostDevice ? targets_.size() - 1 : pod_.island_of(device);
 }
 
-int Executables::add(KernelSpec spec, ChipId like) {
-  kernels_.push_back(compile_(std::move(spec), like));
+std::string Executables::runtime_arguments(int number, int position) const {
+  const std::vector<std::string>& arguments = arguments_[number];
+  if (arguments.size() == 1) return arguments.front();
+  return position >= 0 && position < std::ssize(arguments) ? arguments[position] : "";
+}
+
+int Executables::add(devices::Specialization specialization, ChipId like) {
+  kernels_.push_back(compile_(std::move(specialization.kernel), like));
+  arguments_.push_back(std::move(specialization.runtime_arguments));
   return size() - 1;
 }
 

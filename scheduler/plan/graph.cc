@@ -102,11 +102,11 @@ std::string Graph::kind_of(const Op& op) const {
 Frame Graph::place_of(const Op& op) const {
   const bool is_sink = std::holds_alternative<op::Output>(op.action) ||
                        std::holds_alternative<op::Expect>(op.action);
-  const Few<TensorId>& named = is_sink ? op.operands : op.results;
+  const SmallVector<TensorId>& named = is_sink ? op.operands : op.results;
   return {file, op.line, 0, named.empty() ? "" : tensors[named.front()].name};
 }
 
-void Graph::blame(const Op& op, std::string_view cause) const {
+void Graph::throw_at(const Op& op, std::string_view cause) const {
   const Frame place = place_of(op);
   throw InputError(fmt::format("{}{}{}: {}", prefix_for(place), kind_of(op),
                                place.function.empty() ? "" : " " + in_quotes(place.function),

@@ -14,7 +14,7 @@
 #include "drypod/core/pod/pod.h"
 #include "drypod/core/tensor/tensor.h"
 #include "drypod/devices/interface/target.h"
-#include "drypod/scheduler/plan/few.h"
+#include "drypod/scheduler/plan/small_vector.h"
 
 // The tensor phase: a program as whole tensors, each with a sharding and an encoding.
 namespace drypod::scheduler::plan {
@@ -90,7 +90,7 @@ struct Kernel {
   std::optional<Encoding> encoding_for(int operand) const {
     return operand < std::ssize(operand_encodings) ? operand_encodings[operand] : std::nullopt;
   }
-  // What a built-in one gives.
+  // The role of a built-in kernel's result.
   Role result_role() const {
     return builtin == devices::Builtin::Op::kMatmul ? Role::kMatmulResult : Role::kElementwise;
   }
@@ -139,7 +139,7 @@ struct Collective {
   int axis = kNoAxis;  // once placed
 };
 struct Dispatch {
-  struct Part {
+  struct KernelCall {
     int kernel = 0;
     MeshId mesh = kUnplaced;
     int operands = 0;
@@ -148,7 +148,7 @@ struct Dispatch {
     std::optional<int> executable;
   };
 
-  Few<Part, 1> parts;
+  SmallVector<KernelCall, 1> parts;
   bool is_by_chip = false;  // else its one part is for the whole mesh
   int first_position = 0;
   int execution = 0;
@@ -167,8 +167,8 @@ struct Op {
                               op::Transfer, op::Collective, op::Dispatch, op::Output, op::Expect>;
 
   Action action;
-  Few<TensorId> operands;
-  Few<TensorId> results;
+  SmallVector<TensorId> operands;
+  SmallVector<TensorId> results;
   std::vector<Declaration> declarations;  // by result, until it is placed
   MeshId mesh = kUnplaced;
   int line = 0;
@@ -182,18 +182,19 @@ void require_plannable(int64_t steps);
 struct Graph {
   explicit Graph(const Pod& pod);
 
-  // The one with a single axis, "chips". Throws InputError unless they are of one island.
+  // Finds or adds the mesh of these chips that has the single axis "chips". Throws InputError
+  // unless they are of one island.
   MeshId mesh_of(const std::vector<ChipId>& chips);
   MeshId add_mesh(std::string name, std::vector<ChipId> chips, std::vector<Mesh::Axis> axes);
 
   const Mesh& mesh_of(const Tensor& tensor) const { return meshes[tensor.sharding.mesh]; }
-  // What one chip holds.
+  // The part of a tensor that one chip holds.
   Dims piece_shape(const Tensor& tensor) const;
   Dims piece_start(const Tensor& tensor, int position) const;
 
   // "all_reduce", "dispatch matmul".
   std::string kind_of(const Op& op) const;
-  // With its result's name for a function.
+  // The op's file and line, with its result's name as the function.
   Frame place_of(const Op& op) const;
   // Runs `body`, and adds the file, line and op to an InputError from it.
   template <typename Body>
@@ -201,10 +202,10 @@ struct Graph {
     try {
       body();
     } catch (const InputError& error) {
-      blame(op, error.what());
+      throw_at(op, error.what());
     }
   }
-  [[noreturn]] void blame(const Op& op, std::string_view cause) const;
+  [[noreturn]] void throw_at(const Op& op, std::string_view cause) const;
 
   const Pod& pod;
   std::string file;

@@ -19,7 +19,8 @@ void require(bool condition, fmt::format_string<Arguments...> otherwise, Argumen
   if (!condition) throw InputError(fmt::format(otherwise, std::forward<Arguments>(arguments)...));
 }
 
-// A layout is its own chip's choice, so only a role goes along with a tensor.
+// A layout belongs to one kind of chip, so a tensor that moves keeps its encoding only if that is a
+// role.
 Encoding portable(const Encoding& encoding) {
   return std::holds_alternative<Role>(encoding) ? encoding : Role::kPlain;
 }
@@ -127,7 +128,7 @@ class Inference {
   }
 
   void operator()(op::Dispatch& dispatch) {
-    for (op::Dispatch::Part& part : dispatch.parts) {
+    for (op::Dispatch::KernelCall& part : dispatch.parts) {
       if (!dispatch.is_by_chip) part.mesh = op_.mesh;
       mesh_ = part.mesh;
       const Kernel& kernel = graph_.kernels[part.kernel];
@@ -254,7 +255,7 @@ class Inference {
     }
   }
 
-  void infer_builtin(const Kernel& kernel, BuiltinOp op, const op::Dispatch::Part& part) {
+  void infer_builtin(const Kernel& kernel, BuiltinOp op, const op::Dispatch::KernelCall& part) {
     const int results = op == BuiltinOp::kNothing || op == BuiltinOp::kExpectEqual ? 0 : 1;
     require(part.operands == arity_of(op) && part.results == results,
             "it takes {} operand(s) and gives {} result(s)", arity_of(op), results);
@@ -262,7 +263,7 @@ class Inference {
     if (op != BuiltinOp::kNothing) infer_elementwise(kernel, part);
   }
 
-  void infer_elementwise(const Kernel& kernel, const op::Dispatch::Part& part) {
+  void infer_elementwise(const Kernel& kernel, const op::Dispatch::KernelCall& part) {
     TensorType result = type(0);
     const TensorType other = type(part.operands - 1);
     bool fits = result.data == other.data && result.shape.size() == other.shape.size();

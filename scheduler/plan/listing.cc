@@ -87,7 +87,7 @@ std::string spell(const KernelSpec& kernel) {
                      join(kernel.results, describe));
 }
 
-struct StepSpeller {
+struct StepFormatter {
   std::string name(ValueId id) const {
     return fmt::format("%{}.{}", id, graph.tensors[async.values[id].tensor].name);
   }
@@ -139,7 +139,7 @@ struct StepSpeller {
   const Step& step;
 };
 
-struct CommandSpeller {
+struct CommandFormatter {
   std::string name(const Span& span) const {
     const Recording::Need& need = recording.slots[span.slot];
     Region region = span.pattern ? *span.pattern : Region{.run = span.size};
@@ -242,7 +242,7 @@ Listing list_steps(const Graph& graph, const Async& async, const Executables& ex
   }
   std::vector<int> givers(async.values.size());
   for (const Step& step : async.steps) {
-    const StepSpeller speller{graph, async, executables, step};
+    const StepFormatter speller{graph, async, executables, step};
     const std::string results = join(step.results, [&](ValueId id) { return speller.whole(id); });
     listing.lines.push_back(
         {fmt::format("{}: {}{}{}", name_devices(step), results, results.empty() ? "" : " = ",
@@ -272,7 +272,7 @@ Listing list_commands(const Recording& recording, const std::vector<std::string>
       needs.insert(static_cast<int>(receive->send));
     listing.lines.push_back(
         {fmt::format("{:>4} {}: {}", command.number, name_devices(command),
-                     std::visit(CommandSpeller{recording, table}, command.action)),
+                     std::visit(CommandFormatter{recording, table}, command.action)),
          {needs.begin(), needs.end()}});
   }
   return listing;

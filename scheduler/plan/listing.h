@@ -8,7 +8,7 @@
 #include "drypod/scheduler/plan/graph.h"
 #include "drypod/scheduler/recording.h"
 
-// The phases, for people.
+// Prints the phases of a plan.
 namespace drypod::scheduler::plan {
 
 struct Listing {

@@ -10,7 +10,7 @@
 namespace drypod::scheduler::plan {
 namespace {
 
-using Part = StepBuilder::Part;
+using BoxCopy = StepBuilder::BoxCopy;
 using Values = std::vector<ValueId>;
 
 constexpr Layout kPlain = Layout::kRowMajor;
@@ -61,7 +61,7 @@ class Lowering {
   };
 
   const Tensor& result() const { return graph_.tensors[op_->results[0]]; }
-  // Good until the next `define`.
+  // The result is valid until the next call of `define`.
   Source source(TensorId id) const {
     const Tensor& tensor = graph_.tensors[id];
     return {tensor, std::span(pieces_).subspan(first_pieces_[id], graph_.mesh_of(tensor).size())};
@@ -95,8 +95,8 @@ class Lowering {
 
   // The pieces that hold a box, with `to` counted from its start. Of a piece's copies, it takes the
   // one that is nearest to `device` in the mesh, or else the first.
-  std::vector<Part> parts_of(const Source& source, const Box& box, ChipId device) const {
-    std::vector<Part> parts;
+  std::vector<BoxCopy> parts_of(const Source& source, const Box& box, ChipId device) const {
+    std::vector<BoxCopy> parts;
     if (box.size.product() == 0) return parts;
     const Mesh& mesh = graph_.mesh_of(source.tensor);
     const Dims shape = graph_.piece_shape(source.tensor);
@@ -124,8 +124,8 @@ class Lowering {
   }
 
   // What is on its way to the host is converted there.
-  std::vector<Part> plain(std::vector<Part> parts, ChipId device) {
-    for (Part& part : parts) {
+  std::vector<BoxCopy> plain(std::vector<BoxCopy> parts, ChipId device) {
+    for (BoxCopy& part : parts) {
       if (builder_.array(part.source).layout == kPlain) continue;
       part.source = builder_.converted(
           device == kHostDevice ? builder_.moved(part.source, device) : part.source, kPlain);
@@ -135,7 +135,7 @@ class Lowering {
 
   // A box of a tensor, on a device and in a layout. What comes from the host is converted there.
   ValueId fetch(const Source& source, const Box& box, ChipId device, Layout layout) {
-    const std::vector<Part> parts = parts_of(source, box, device);
+    const std::vector<BoxCopy> parts = parts_of(source, box, device);
     const bool is_from_host = source.tensor.sharding.mesh == kHostMesh;
     ValueId value = parts.empty() ? 0 : parts[0].source;
     if (parts.size() != 1 || parts[0].from.size != builder_.array(value).shape) {
@@ -205,8 +205,8 @@ class Lowering {
       const Box changed = intersect(piece, patch);
       if (changed.size.product() == 0)
         return fetch(operand(0), piece, chip, piece_of(result()).layout);
-      std::vector<Part> parts = parts_of(operand(1), shifted(changed, update.start, -1), chip);
-      for (Part& part : parts)
+      std::vector<BoxCopy> parts = parts_of(operand(1), shifted(changed, update.start, -1), chip);
+      for (BoxCopy& part : parts)
         part.to = shifted(shifted(part.to, changed.start, 1), piece.start, -1);
       const ValueId base = fetch(operand(0), piece, chip, kPlain);
       return builder_.assemble(chip, builder_.array(base), plain(std::move(parts), chip), base);
@@ -216,7 +216,7 @@ class Lowering {
   void lower(const op::Output& output) {
     const Source tensor = operand(0);
     const TensorType& type = tensor.tensor.type;
-    const std::vector<Part> parts =
+    const std::vector<BoxCopy> parts =
         plain(parts_of(tensor, Box::whole(type.shape), kHostDevice), kHostDevice);
     builder_.make_external(builder_.assemble(kHostDevice, {type.data.element, type.shape}, parts),
                            {External::Kind::kOutput, output.index});
@@ -259,9 +259,10 @@ class Lowering {
 
   void lower(const op::Dispatch& dispatch) {
     Executables& executables = builder_.executables();
-    const bool is_gang = std::ranges::any_of(dispatch.parts, [&](const op::Dispatch::Part& part) {
-      return part.executable && executables[*part.executable]->spec().has_communication;
-    });
+    const bool communicates =
+        std::ranges::any_of(dispatch.parts, [&](const op::Dispatch::KernelCall& part) {
+          return part.executable && executables[*part.executable]->spec().has_communication;
+        });
     Step step;
     step::Dispatch action{{}, dispatch.first_position, dispatch.execution, dispatch.is_by_chip};
     const auto flush = [&] {
@@ -274,24 +275,24 @@ class Lowering {
     std::vector<Values> made(op_->results.size());  // by result, then position
     std::span operands(op_->operands.data(), op_->operands.size());
     size_t first_result = 0;
-    for (const op::Dispatch::Part& part : dispatch.parts) {
+    for (const op::Dispatch::KernelCall& part : dispatch.parts) {
       for (int position = 0; position < graph_.meshes[part.mesh].size(); ++position) {
         add_member(part, position, operands, first_result, action, step, made);
-        if (!is_gang && !action.members.empty()) flush();
+        if (!communicates && !action.members.empty()) flush();
       }
       operands = operands.subspan(part.operands);
       first_result += part.results;
     }
-    if (is_gang) flush();
+    if (communicates) flush();
     for (size_t i = 0; i < made.size(); ++i) {
       builder_.begin(index_, op_->results[i]);
       define(op_->results[i], [&](int position, ChipId /*chip*/) { return made[i][position]; });
     }
   }
 
-  void add_member(const op::Dispatch::Part& part, int position, std::span<const TensorId> operands,
-                  size_t first_result, step::Dispatch& action, Step& step,
-                  std::vector<Values>& made) {
+  void add_member(const op::Dispatch::KernelCall& part, int position,
+                  std::span<const TensorId> operands, size_t first_result, step::Dispatch& action,
+                  Step& step, std::vector<Values>& made) {
     const ChipId chip = graph_.meshes[part.mesh].chips[position];
     const KernelSpec* const kernel =
         part.executable ? &builder_.executables()[*part.executable]->spec() : nullptr;
@@ -300,7 +301,7 @@ class Lowering {
       builder_.begin(index_, id);
       ArraySpec piece = piece_of(graph_.tensors[id]);
       if (kernel != nullptr) piece.layout = kernel->results[i].layout;
-      // A sum of no terms is zero.
+      // An empty operand needs no kernel: a sum of no terms is zero.
       made[first_result + i].push_back(kernel != nullptr
                                            ? step.results.emplace_back(builder_.value(chip, piece))
                                            : builder_.fill(chip, piece, std::string(1, '\0')));

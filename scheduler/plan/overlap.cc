@@ -1,6 +1,3 @@
-// Steps are taken in the program's order and given estimated times. One that is ready early goes
-// into a gap that its device spends waiting, if it fits.
-
 #include <algorithm>
 #include <map>
 #include <unordered_map>
@@ -14,7 +11,8 @@ namespace {
 
 constexpr int kMostGapsTried = 4;
 
-class Calendar {
+// When one device is estimated to be busy.
+class DeviceTimeline {
  public:
   double end() const { return end_; }
 
@@ -23,7 +21,7 @@ class Calendar {
     end_ = start + length;
   }
 
-  // Returns the start.
+  // Books the first gap that fits, or else the end, and returns the start.
   double insert(double ready, double length) {
     auto gap = gaps_.lower_bound(ready + length);
     for (int tries = 0; tries < kMostGapsTried && gap != gaps_.end(); ++tries, ++gap) {
@@ -48,7 +46,7 @@ class Calendar {
 }  // namespace
 
 std::vector<StepId> overlap(const Async& async) {
-  std::unordered_map<ChipId, Calendar> calendars;
+  std::unordered_map<ChipId, DeviceTimeline> timelines;
   std::vector<double> ready_at(async.values.size());
   std::vector<std::pair<double, StepId>> starts;
   starts.reserve(async.steps.size());
@@ -61,10 +59,10 @@ std::vector<StepId> overlap(const Async& async) {
     }
     const auto* const dispatch = std::get_if<step::Dispatch>(&step.action);
     if (dispatch != nullptr && dispatch->is_ordered) {
-      step.for_each_device([&](ChipId chip) { start = std::max(start, calendars[chip].end()); });
-      step.for_each_device([&](ChipId chip) { calendars[chip].append(start, step.cost); });
+      step.for_each_device([&](ChipId chip) { start = std::max(start, timelines[chip].end()); });
+      step.for_each_device([&](ChipId chip) { timelines[chip].append(start, step.cost); });
     } else {
-      start = calendars[step.device].insert(start, step.cost);
+      start = timelines[step.device].insert(start, step.cost);
     }
     for (const ValueId id : step.results) ready_at[id] = start + step.cost;
     starts.emplace_back(start, starts.size());

@@ -139,7 +139,7 @@ class Packer {
     if (largest.size() > kMostTensorsShown)
       text += fmt::format("\n  and {} more", largest.size() - kMostTensorsShown);
     try {
-      graph_.blame(graph_.ops[step.op], text);
+      graph_.throw_at(graph_.ops[step.op], text);
     } catch (const InputError& error) {
       throw DoesNotFit(error.what());
     }

@@ -93,7 +93,8 @@ void require_buffers(const std::vector<Buffer>& buffers, const std::vector<Plan:
   }
 }
 
-// A pod has more memory than the machines that emulate it. Only this one's is known.
+// Refuses a plan whose share on this machine exceeds its memory. A pod can hold more than the
+// machines that emulate it, and the other machines' sizes are not known here.
 void require_room(const Cluster& cluster, const Plan& plan, const std::string& file) {
   const transport::Transport& job = cluster.transport();
   const Placement placement(cluster.pod(), job.hosts());
@@ -171,7 +172,7 @@ Plan::Results Plan::run(const std::map<std::string, Tensor>& inputs) const {
 
 std::string describe_plan(const program::Program& program, const Pod& pod,
                           const PlanOptions& options, Phase phase, bool as_dot) {
-  const Compiler compiler(pod, {});
+  const KernelCompiler compiler(pod, {});
   Planner planner(program, pod, options, [&](KernelSpec spec, ChipId like) {
     return compiler.compile(std::move(spec), like);
   });

@@ -13,8 +13,8 @@
 
 namespace drypod::scheduler {
 
-// A program as one command buffer, for inputs of given types. It may run any number of times, and
-// from any thread.
+// A program, planned as one command buffer for inputs of given types. It is immutable: any thread
+// may run it, any number of times, and runs may overlap.
 class Plan {
  public:
   struct Port {
@@ -26,7 +26,8 @@ class Plan {
     std::optional<Failure> failure;
   };
 
-  // Throws InputError, with the program's file and line. The cluster outlives it.
+  // Blocks while the kernels compile. Throws InputError, with the program's file and line. The
+  // cluster must outlive the plan.
   Plan(Cluster& cluster, const program::Program& program, const PlanOptions& options = {});
 
   // In the program's order.
@@ -40,7 +41,8 @@ class Plan {
   // is given back at the end.
   void submit(std::vector<Buffer> inputs, const std::vector<Buffer>& outputs, const Fence& waits,
               Fence signals) const;
-  // Blocks. Throws InputError if an input is missing or not of the planned type.
+  // Submits the plan and blocks until it ends, so a completion must not call it. Throws InputError
+  // if an input is missing or not of the planned type.
   Results run(const std::map<std::string, Tensor>& inputs) const;
 
  private:

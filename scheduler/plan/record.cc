@@ -15,10 +15,12 @@
 namespace drypod::scheduler::plan {
 namespace {
 
-class Recorder {
+// Turns each step into commands, in the schedule's order. A value that another device needs is sent
+// right after the step that makes it, and received by the step that uses it.
+class CommandEmitter {
  public:
-  Recorder(const Graph& graph, const Async& async, const Schedule& schedule,
-           const Executables& executables, const PlanOptions& options)
+  CommandEmitter(const Graph& graph, const Async& async, const Schedule& schedule,
+                 const Executables& executables, const PlanOptions& options)
       : graph_(graph),
         async_(async),
         schedule_(schedule),
@@ -67,7 +69,7 @@ class Recorder {
     CommandBuffer::Parcel parcel{};
   };
 
-  // Sorted by value, and for each value by step.
+  // Fills `sends_` by a counting sort: by value, and for each value by step.
   void list_sends() {
     first_sends_.assign(async_.values.size() + 1, 0);
     for (const Step& step : async_.steps) {
@@ -152,6 +154,8 @@ class Recorder {
     std::span results(step.results.data(), step.results.size());
     for (const auto& [chip, executable] : dispatch.members) {
       CommandBuffer::Member& member = members.emplace_back(chip, executables_[executable]);
+      member.runtime_arguments = executables_.runtime_arguments(
+          executable, dispatch.first_position + static_cast<int>(members.size()) - 1);
       const KernelSpec& kernel = member.kernel->spec();
       member.bindings.reserve(kernel.bindings());
       for (int i = 0; i < std::ssize(kernel.operands); ++i) {
@@ -208,7 +212,7 @@ class Recorder {
 std::shared_ptr<const Recording> record(const Graph& graph, const Async& async,
                                         const Schedule& schedule, const Executables& executables,
                                         const PlanOptions& options) {
-  return Recorder(graph, async, schedule, executables, options).record();
+  return CommandEmitter(graph, async, schedule, executables, options).record();
 }
 
 }  // namespace drypod::scheduler::plan

@@ -9,8 +9,8 @@
 
 namespace drypod::scheduler::plan {
 
-// The commands phase. The binding table holds the inputs, the outputs, and then the slabs in order
-// of their devices.
+// The last pass: emits the command buffer. Its binding table holds the inputs, the outputs, and
+// then the slabs in order of their devices.
 std::shared_ptr<const Recording> record(const Graph& graph, const Async& async,
                                         const Schedule& schedule, const Executables& executables,
                                         const PlanOptions& options);

@@ -35,7 +35,7 @@ op::Collective read_permute(const schema::Permute& permute) {
   return collective;
 }
 
-// All that needs no name looked up.
+// Converts the parts of an op that refer to no name.
 Op::Action read_action(const schema::Op& op) {
   switch (op.kind_case()) {
     case schema::Op::kConstant:
@@ -124,7 +124,8 @@ class Resolver {
     std::set<std::string_view> seen;
     for (int i = 0; i < message_.outputs_size(); ++i) {
       add_sink(op::Output{i}, "outputs", i, message_.outputs(i));
-      if (!seen.insert(message_.outputs(i)).second) graph_.blame(ops_.back(), "it is listed twice");
+      if (!seen.insert(message_.outputs(i)).second)
+        graph_.throw_at(ops_.back(), "it is listed twice");
     }
   }
 
@@ -297,8 +298,8 @@ class Resolver {
       names.erase(names.begin() + kLongestCycleShown - 1, names.end() - 1);
       names[kLongestCycleShown - 2] = "...";
     }
-    graph_.blame(ops_[first],
-                 fmt::format("it is in a cycle: it needs {}", fmt::join(names, ", which needs ")));
+    graph_.throw_at(ops_[first], fmt::format("it is in a cycle: it needs {}",
+                                             fmt::join(names, ", which needs ")));
   }
 
   const program::Program::Contents& contents_;

@@ -25,7 +25,7 @@ class Specializer {
     if (dispatch == nullptr) return;
     std::span operands(op.operands.data(), op.operands.size());
     std::span results(op.results.data(), op.results.size());
-    for (op::Dispatch::Part& part : dispatch->parts) {
+    for (op::Dispatch::KernelCall& part : dispatch->parts) {
       specialize(part, operands.first(part.operands), results.first(part.results));
       operands = operands.subspan(part.operands);
       results = results.subspan(part.results);
@@ -52,7 +52,7 @@ class Specializer {
         name_of(encoding), in_quotes(tensor.name), tensor.type.name(), fmt::join(held, ", ")));
   }
 
-  void specialize(op::Dispatch::Part& part, std::span<const TensorId> operands,
+  void specialize(op::Dispatch::KernelCall& part, std::span<const TensorId> operands,
                   std::span<const TensorId> results) {
     const Kernel& kernel = graph_.kernels[part.kernel];
     const ChipId chip = graph_.meshes[part.mesh].chips.front();

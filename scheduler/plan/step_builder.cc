@@ -66,8 +66,8 @@ ValueId StepBuilder::literal(ChipId device, std::vector<int32_t> words) {
   return result;
 }
 
-ValueId StepBuilder::assemble(ChipId device, const ArraySpec& array, const std::vector<Part>& parts,
-                              std::optional<ValueId> base) {
+ValueId StepBuilder::assemble(ChipId device, const ArraySpec& array,
+                              const std::vector<BoxCopy>& parts, std::optional<ValueId> base) {
   const ValueId result = value(device, array);
   Step step{.results = {result}, .device = device};
   step::Assemble assemble;
@@ -129,8 +129,8 @@ ValueId StepBuilder::converted(ValueId value, Layout layout) {
   return conversions_[key] = result;
 }
 
-void StepBuilder::dispatch(step::Dispatch dispatch, Few<ValueId> operands, Few<ValueId> results,
-                           double extra_cost) {
+void StepBuilder::dispatch(step::Dispatch dispatch, SmallVector<ValueId> operands,
+                           SmallVector<ValueId> results, double extra_cost) {
   Step step{.operands = std::move(operands),
             .results = std::move(results),
             .device = dispatch.members.front().chip};

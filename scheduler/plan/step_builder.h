@@ -26,7 +26,7 @@ struct Box {
 class StepBuilder {
  public:
   // Elements of a row-major value, and where they go.
-  struct Part {
+  struct BoxCopy {
     ValueId source = 0;
     Box from;
     Box to;
@@ -37,12 +37,12 @@ class StepBuilder {
 
   Executables& executables() const { return executables_; }
   Async& async() { return async_; }
-  // What follows is for this op, and named after this tensor.
+  // The steps that follow belong to this op, and their values are named after this tensor.
   void begin(int op, TensorId tensor);
 
   ArraySpec array(ValueId value) const { return arrays_[array_numbers_[value]]; }
   ChipId device(ValueId value) const { return async_.values[value].device; }
-  // It has yet to be a step's result.
+  // Declares a value, which the caller must then make the result of a step.
   ValueId value(ChipId device, const ArraySpec& array);
   void make_external(ValueId value, External external);
   void add(Step step, double extra_cost = 0);
@@ -50,19 +50,21 @@ class StepBuilder {
   ValueId import(const ArraySpec& array, External external);
   ValueId fill(ChipId device, const ArraySpec& array, std::string pattern);
   ValueId literal(ChipId device, std::vector<int32_t> words);
-  // Row-major. With a base, it starts as that.
-  ValueId assemble(ChipId device, const ArraySpec& array, const std::vector<Part>& parts,
+  // Copies boxes into a new row-major value, which starts as `base` if there is one.
+  ValueId assemble(ChipId device, const ArraySpec& array, const std::vector<BoxCopy>& parts,
                    std::optional<ValueId> base = std::nullopt);
-  // The same bytes, as the next step is to see them. Only for a value that no other op has seen.
+  // Gives a value's bytes another array type, with no step. Only for a value that no other op has
+  // used.
   void reshape(ValueId value, const ArraySpec& array);
 
-  // These give the value itself, if it is as they ask. Each conversion is made once.
+  // These return the value itself if it is already on that device, or in that layout. Each
+  // conversion is made once.
   ValueId moved(ValueId value, ChipId device);
   ValueId converted(ValueId value, Layout layout);
 
   // Adds aliases as the executables have them.
-  void dispatch(step::Dispatch dispatch, Few<ValueId> operands, Few<ValueId> results,
-                double extra_cost = 0);
+  void dispatch(step::Dispatch dispatch, SmallVector<ValueId> operands,
+                SmallVector<ValueId> results, double extra_cost = 0);
   // A built-in kernel with one operand and result; on the host, if the operand's chip lacks it.
   ValueId apply(const std::string& name, const devices::Builtin& builtin, ValueId operand,
                 const ArraySpec& result);

@@ -39,7 +39,7 @@ void verify_tensor(const Graph& graph, const Tensor& tensor) {
 void verify_dispatch(const Graph& graph, const Op& op, const op::Dispatch& dispatch) {
   std::span operands(op.operands.data(), op.operands.size());
   std::span results(op.results.data(), op.results.size());
-  for (const op::Dispatch::Part& part : dispatch.parts) {
+  for (const op::Dispatch::KernelCall& part : dispatch.parts) {
     for (const std::span<const TensorId> ids :
          {operands.first(part.operands), results.first(part.results)}) {
       for (const TensorId id : ids) {

@@ -1,99 +1,98 @@
 #include "drypod/scheduler/profile/chrome_trace.h"
 
-#include <fmt/compile.h>
 #include <fmt/format.h>
 
+#include <array>
+#include <boost/json/object.hpp>
+#include <boost/json/serializer.hpp>
 #include <map>
-#include <string_view>
 #include <utility>
 
 namespace drypod::scheduler {
 namespace {
 
+namespace json = boost::json;
 using timing::Span;
 using timing::Track;
 
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
-      json += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      json += c;
-    }
-  }
-  return json + '"';
-}
+double microseconds(timing::Time picoseconds) { return static_cast<double>(picoseconds) / 1e6; }
 
-// Times are in microseconds, and "e-6" makes them exact.
+// A trace can have millions of events, so no document is built. Events that differ only in their
+// numbers share one object, which is updated and serialized for each.
 class Writer {
  public:
   explicit Writer(const timing::Timeline& timeline) : timeline_(timeline) {}
 
   std::string write(std::span<const Plane> planes) && {
-    json_.append(std::string_view(R"({"displayTimeUnit":"ns","traceEvents":[)"));
     for (size_t process = 1; process <= planes.size(); ++process) {
       const Plane& plane = planes[process - 1];
-      fmt::format_to(out(), R"({}{{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})",
-                     process == 1 ? "\n" : ",\n", process, json_string(plane.name));
-      for (const auto& [thread, row] : plane.rows) write_row(process, thread, row);
+      add({{"ph", "M"},
+           {"name", "process_name"},
+           {"pid", process},
+           {"args", json::object{{"name", plane.name}}}});
+      for (const auto& [thread, row] : plane.rows) {
+        add({{"pid", process},
+             {"tid", thread},
+             {"ph", "M"},
+             {"name", "thread_name"},
+             {"args", json::object{{"name", row.name}}}});
+        for (const timing::Timeline::Line* line : row.lines) write_line(process, thread, *line);
+      }
       for (const Plane::Graph& graph : plane.graphs) write_graph(process, graph);
     }
-    json_.append(std::string_view("\n]}\n"));
-    return fmt::to_string(json_);
+    return std::move(text_) + "\n]}\n";
   }
 
  private:
-  fmt::appender out() { return fmt::appender(json_); }
-
-  void write_row(size_t process, int64_t thread, const Plane::Row& row) {
-    const std::string place = fmt::format(",\n{{\"pid\":{},\"tid\":{},", process, thread);
-    fmt::format_to(out(), R"({}"ph":"M","name":"thread_name","args":{{"name":{}}}}})", place,
-                   json_string(row.name));
-    for (const timing::Timeline::Line* line : row.lines) {
-      for (const Span& span : line->spans) write_span(place, line->kind, span);
+  void add(const json::object& event) {
+    text_ += std::exchange(separator_, ",\n");
+    for (serializer_.reset(&event); !serializer_.done();) {
+      text_ += serializer_.read(buffer_.data(), buffer_.size());
     }
   }
 
-  void write_span(const std::string& place, Track::Kind kind, const Span& span) {
-    fmt::format_to(out(), FMT_COMPILE(R"({}"ph":"X","ts":{}e-6,"dur":{}e-6,)"), place, span.start,
-                   span.duration);
-    if (span.flow != 0) {
-      fmt::format_to(out(), FMT_COMPILE(R"("bind_id":{},"flow_{}":true,)"), span.flow,
-                     kind == Track::kTransfers ? "out" : "in");
+  void write_line(size_t process, int64_t thread, const timing::Timeline::Line& line) {
+    std::map<std::pair<timing::LabelId, bool>, json::object> events;
+    for (const Span& span : line.spans) {
+      json::object& event = events[{span.label, span.flow != 0}];
+      if (event.empty()) {
+        const timing::Label& label = timeline_.label_of(span.label);
+        event = {{"pid", process},
+                 {"tid", thread},
+                 {"ph", "X"},
+                 {"name", title_of(line.kind, label)},
+                 {"args", json::object()}};
+        if (span.flow != 0) event[line.kind == Track::kTransfers ? "flow_out" : "flow_in"] = true;
+        if (!label.file.empty()) {
+          event["args"].get_object()["source"] = fmt::format("{}:{}", label.file, label.line);
+        }
+      }
+      event["ts"] = microseconds(span.start);
+      event["dur"] = microseconds(span.duration);
+      if (span.flow != 0) event["bind_id"] = span.flow;
+      json::object& arguments = event["args"].get_object();
+      arguments["count"] = span.count;
+      if (carries_bytes(line.kind)) arguments["bytes"] = span.amount;
+      add(event);
     }
-    fmt::format_to(out(), FMT_COMPILE(R"({}"count":{})"), name_and_source(kind, span.label),
-                   span.count);
-    if (carries_bytes(kind)) fmt::format_to(out(), FMT_COMPILE(R"(,"bytes":{})"), span.amount);
-    json_.append(std::string_view("}}"));
-  }
-
-  // Leaves the arguments open.
-  const std::string& name_and_source(Track::Kind kind, timing::LabelId id) {
-    std::string& json = labels_[{kind, id}];
-    if (!json.empty()) return json;
-    const timing::Label& label = timeline_.label_of(id);
-    json = fmt::format(R"("name":{},"args":{{)", json_string(title_of(kind, label)));
-    if (!label.file.empty()) {
-      json +=
-          fmt::format(R"("source":{},)", json_string(fmt::format("{}:{}", label.file, label.line)));
-    }
-    return json;
   }
 
   void write_graph(size_t process, const Plane::Graph& graph) {
-    const std::string head =
-        fmt::format(",\n{{\"pid\":{},\"ph\":\"C\",\"name\":{},\"args\":{{{}:", process,
-                    json_string(graph.title), json_string(graph.series));
+    json::object event{
+        {"pid", process}, {"ph", "C"}, {"name", graph.title}, {"ts", 0}, {"args", json::object()}};
+    json::value& value = event["args"].get_object()[graph.series];
     for (const timing::Meter::Sample& sample : graph.samples) {
-      fmt::format_to(out(), FMT_COMPILE(R"({}{}}},"ts":{}e-6}})"), head, sample.value,
-                     sample.start);
+      event["ts"] = microseconds(sample.start);
+      value = sample.value;
+      add(event);
     }
   }
 
   const timing::Timeline& timeline_;
-  fmt::memory_buffer json_;
-  std::map<std::pair<Track::Kind, timing::LabelId>, std::string> labels_;
+  std::string text_ = R"({"displayTimeUnit":"ns","traceEvents":[)";
+  const char* separator_ = "\n";
+  json::serializer serializer_;
+  std::array<char, 4096> buffer_{};
 };
 
 }  // namespace

@@ -32,6 +32,7 @@ void ProfileCollector::add(Activity activity) {
 
 const timing::Simulator& ProfileCollector::finish() {
   simulate_all_but(0);
+  simulation_.get();
   simulator_.finish();
   return simulator_;
 }
@@ -75,12 +76,18 @@ std::shared_ptr<const std::string> ProfileCollector::share(std::string trace) {
 void ProfileCollector::simulate_all_but(size_t latest) {
   std::map<uint64_t, int64_t> order;
   for (const auto& [id, execution] : backlog_) order[execution.begin()->first] = id;
+  std::vector<std::vector<timing::Task>> executions;
   for (auto next = order.begin(); backlog_.size() > latest; ++next) {
     const auto execution = backlog_.extract(next->second);
-    std::vector<timing::Task> tasks;
+    std::vector<timing::Task>& tasks = executions.emplace_back();
     for (auto& [sequence, task] : execution.mapped()) tasks.push_back(std::move(task));
-    simulator_.run(tasks);
   }
+  if (simulation_.valid()) simulation_.get();
+  simulation_ =
+      std::async(std::launch::async, [this, executions = std::move(executions)]() mutable {
+        for (std::vector<timing::Task>& tasks : executions)
+          simulator_.run(std::exchange(tasks, {}));
+      });
   traces_.clear();
   new_bytes_ = 0;
 }

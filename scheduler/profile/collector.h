@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <future>
 #include <map>
 #include <memory>
 #include <string>
@@ -14,14 +15,16 @@
 
 namespace drypod::scheduler {
 
-// Gathers the activities of one profile, and puts them in order for the simulator. That waits until
-// the end, unless the backlog grows large.
+// Gathers the activities of one profile, and puts them in order for the simulator. That runs in
+// `finish`, unless the backlog grows large: then the older executions are simulated on a thread of
+// their own, so that the control loop goes on. Only one thread may call it at a time.
 class ProfileCollector {
  public:
   explicit ProfileCollector(const timing::Hardware& hardware) : simulator_(hardware) {}
 
+  // Blocks only if the backlog is full again while the last one is still being simulated.
   void add(Activity activity);
-  // Nothing is added afterwards.
+  // Blocks until all is simulated. Nothing may be added afterwards.
   const timing::Simulator& finish();
 
  private:
@@ -36,6 +39,7 @@ class ProfileCollector {
   // A kernel that is called again mostly leaves the same trace.
   std::unordered_map<std::string_view, std::shared_ptr<const std::string>> traces_;
   size_t new_bytes_ = 0;
+  std::future<void> simulation_;  // owns `simulator_` while it is valid
 };
 
 }  // namespace drypod::scheduler

@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <cstdio>
+#include <map>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
-#include "drypod/core/kernel/messages.h"
 #include "drypod/core/proto/report.pb.h"
+#include "drypod/core/proto/text.h"
 #include "drypod/devices/timing/prediction.h"
 #include "drypod/scheduler/profile/collector.h"
 #include "drypod/scheduler/profile/folder.h"
@@ -18,17 +21,24 @@ namespace drypod::scheduler {
 
 struct Profiler::Profile {
   Profile(const Pod& pod, const std::string& directory, const PowerTracks& tracks)
-      : recording(timing::Hardware(pod)), tracks(tracks) {
+      : collector(timing::Hardware(pod)), tracks(tracks) {
     if (!directory.empty()) folder.emplace(directory);
   }
 
-  ProfileCollector recording;
+  ProfileCollector collector;
   PowerTracks tracks;
   std::optional<ProfileFolder> folder;
 };
 
+struct Profiler::State {
+  std::mutex mutex;
+  std::map<int, std::unique_ptr<Profile>> open;
+  int opened = 0;
+  std::optional<proto::timing::Prediction> last;
+};
+
 Profiler::Profiler(ProfileOptions options, Pod pod)
-    : options_(std::move(options)), pod_(std::move(pod)) {
+    : options_(std::move(options)), pod_(std::move(pod)), state_(std::make_shared<State>()) {
   if (options_.predicts || !options_.directory.empty()) {
     add_profile(options_.directory, options_.tracks);
   }
@@ -42,10 +52,10 @@ void Profiler::attach(Cluster& cluster) {
   observe_if_needed();
 }
 
-// The first to be opened ends last.
+// The whole job's profile was opened first, so ending it last leaves it as the one to report.
 void Profiler::finish(proto::Report& report) {
-  while (!open_.empty()) conclude(open_.rbegin()->first, {});
-  if (last_) *report.mutable_prediction() = *last_;
+  while (!state_->open.empty()) conclude(state_->open.rbegin()->first, {});
+  if (state_->last) *report.mutable_prediction() = *state_->last;
 }
 
 int Profiler::open(const std::string& directory, const PowerTracks& tracks) {
@@ -64,31 +74,31 @@ std::string Profiler::close(int number, const std::filesystem::path& host_file) 
 
 int Profiler::add_profile(const std::string& directory, const PowerTracks& tracks) {
   auto profile = std::make_unique<Profile>(pod_, directory, tracks);
-  const std::scoped_lock lock(mutex_);
-  open_[++opened_] = std::move(profile);
-  return opened_;
+  const std::scoped_lock lock(state_->mutex);
+  state_->open[++state_->opened] = std::move(profile);
+  return state_->opened;
 }
 
 void Profiler::observe_if_needed() {
-  const std::scoped_lock lock(mutex_);
-  if (open_.empty()) return cluster_->observe(nullptr);
-  cluster_->observe([this](Activity activity) {
-    const std::scoped_lock held(mutex_);
-    if (open_.empty()) return;
-    for (auto other = std::next(open_.begin()); other != open_.end(); ++other) {
-      other->second->recording.add(activity);
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->open.empty()) return cluster_->observe(nullptr);
+  cluster_->observe([state = state_](Activity activity) {
+    const std::scoped_lock held(state->mutex);
+    if (state->open.empty()) return;
+    for (auto other = std::next(state->open.begin()); other != state->open.end(); ++other) {
+      other->second->collector.add(activity);
     }
-    open_.begin()->second->recording.add(std::move(activity));
+    state->open.begin()->second->collector.add(std::move(activity));
   });
 }
 
 std::string Profiler::conclude(int number, const std::filesystem::path& host_file) {
-  std::unique_lock lock(mutex_);
-  const auto entry = open_.extract(number);
+  std::unique_lock lock(state_->mutex);
+  const auto entry = state_->open.extract(number);
   lock.unlock();
   if (!entry) throw InputError("the profile is not open");
   Profile& profile = *entry.mapped();
-  const timing::Simulator& simulator = profile.recording.finish();
+  const timing::Simulator& simulator = profile.collector.finish();
   proto::timing::Prediction prediction;
   timing::predict(simulator, prediction);
 
@@ -98,8 +108,8 @@ std::string Profiler::conclude(int number, const std::filesystem::path& host_fil
     std::fputs(fmt::format("drypod: the profile is in {}\n", run).c_str(), stderr);
   }
   lock.lock();
-  last_ = std::make_unique<proto::timing::Prediction>(std::move(prediction));
-  return to_json(*last_);
+  state_->last = std::move(prediction);
+  return to_json(*state_->last);
 }
 
 }  // namespace drypod::scheduler

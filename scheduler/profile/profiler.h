@@ -1,10 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <string>
 
 #include "drypod/scheduler/cluster.h"
@@ -12,38 +9,40 @@
 
 namespace drypod::proto {
 class Report;
-namespace timing {
-class Prediction;
 }
-}  // namespace drypod::proto
 
 namespace drypod::scheduler {
 
-// Predicts the time and power of a job's work. The job is traced only while a profile is open.
-// Several may be open at once. Thread-safe.
+// Predicts the time and power of a cluster's work, which is traced only while a profile is open.
+// Several profiles may be open at once. It takes over `Cluster::observe`, so a cluster has one.
+//
+// Any thread may call `open` and `close`, but they wait for the cluster, so a completion may not.
+// Methods throw InputError if a folder or file cannot be written.
 class Profiler {
  public:
-  // Before any host starts. Opens a profile of the whole job if the options ask for one. Throws
-  // InputError.
-  Profiler(ProfileOptions options, Pod pod);
+  // The cluster must outlive the last call of `open` or `close`.
+  explicit Profiler(Cluster& cluster) : Profiler({}, cluster.pod()) { attach(cluster); }
   ~Profiler();
 
-  // The cluster outlives its last use here.
+  // Waits for earlier work, and returns the new profile's number. With no directory, it will write
+  // no files.
+  int open(const std::string& directory = "", const PowerTracks& tracks = {});
+  // Waits for the profile's work, writes its files, prints its summary on stderr, and returns its
+  // prediction as JSON. If `host_file` names a profile that JAX has written, the devices join it.
+  std::string close(int number, const std::filesystem::path& host_file = {});
+
+  // The rest is for a profile of a whole job. This opens one if the options ask for it, so that a
+  // bad folder is refused before any host starts.
+  Profiler(ProfileOptions options, Pod pod);
   void attach(Cluster& cluster);
   // After the cluster has closed. Ends the profiles that are open, and reports the whole job's, or
-  // else the last. Throws InputError if a file cannot be written.
+  // else the last.
   void finish(proto::Report& report);
-
   const PowerTracks& default_tracks() const { return options_.tracks; }
-  // Waits for earlier work, and returns the new profile's number. With no directory, it will write
-  // no files. Throws InputError.
-  int open(const std::string& directory, const PowerTracks& tracks);
-  // Waits for the profile's work, writes its files, prints its summary, and returns its prediction
-  // as JSON. See ProfileFolder for `host_file`. Throws InputError.
-  std::string close(int number, const std::filesystem::path& host_file);
 
  private:
   struct Profile;
+  struct State;
 
   int add_profile(const std::string& directory, const PowerTracks& tracks);
   void observe_if_needed();
@@ -53,11 +52,7 @@ class Profiler {
   Pod pod_;
   Cluster* cluster_ = nullptr;
   int hosts_ = 1;
-
-  std::mutex mutex_;
-  std::map<int, std::unique_ptr<Profile>> open_;
-  int opened_ = 0;
-  std::unique_ptr<proto::timing::Prediction> last_;
+  std::shared_ptr<State> state_;  // shared with the observer, which the cluster may keep for longer
 };
 
 }  // namespace drypod::scheduler

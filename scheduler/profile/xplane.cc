@@ -185,7 +185,7 @@ std::string encode_xplane(const timing::Simulator& simulator, std::span<const Pl
   std::string bytes;
   for (size_t i = 0; i < planes.size(); ++i) {
     google::protobuf::Arena arena;
-    auto& space = *google::protobuf::Arena::CreateMessage<xplane::Space>(&arena);
+    auto& space = *xplane::Space::default_instance().New(&arena);
     if (i == 0 && !host.empty()) space.add_hostnames(host);
     xplane::Plane& plane = *space.add_planes();
     plane.set_id(static_cast<int64_t>(i));

@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 constexpr auto kSpinTime = 200us;
 constexpr auto kLongestSleep = 1h;
 
+thread_local const Executor* owner_of_this_thread = nullptr;
+
 }  // namespace
 
 Executor::Executor(transport::Transport& transport, transport::Receiver& receiver, Hooks hooks)
@@ -27,11 +29,15 @@ void Executor::grow_to(int threads) {
 void Executor::stop() {
   Lock lock(mutex_);
   if (std::exchange(is_stopping_, true)) return;
-  alarm_.notify_all();
+  work_available_.notify_all();
   if (has_peers_) transport_.interrupt();
   lock.unlock();
   for (std::thread& thread : threads_) thread.join();
 }
+
+bool Executor::owns_this_thread() const { return owner_of_this_thread == this; }
+
+void Executor::adopt_this_thread() const { owner_of_this_thread = this; }
 
 void Executor::post(Task task) {
   const Lock lock(mutex_);
@@ -45,37 +51,44 @@ void Executor::post_at(Clock::time_point time, Task task) {
   if (!is_controlling_) announce_work();
 }
 
-void Executor::add(Crew& crew) {
+void Executor::post_to_pool(Task task) {
   const Lock lock(mutex_);
-  if (crew.queue.is_idle()) tasks_.push_back(crew.on_idle);
-  list(crew);
+  pool_tasks_.push_back(std::move(task));
   announce_work();
 }
 
-void Executor::wake(Crew& crew, int core) {
+void Executor::add(CoreGroup& group) {
   const Lock lock(mutex_);
-  if (!crew.queue.wake(core)) return;
-  list(crew);
+  if (group.queue.is_idle()) tasks_.push_back(group.on_idle);
+  list(group);
   announce_work();
 }
 
-Executor::Progress Executor::progress(const Crew& crew) {
+void Executor::wake(CoreGroup& group, int core) {
   const Lock lock(mutex_);
-  return {crew.queue.is_idle(), crew.queue.is_finished()};
+  if (!group.queue.wake(core)) return;
+  list(group);
+  announce_work();
 }
 
-void Executor::cancel(Crew& crew) {
+Executor::Progress Executor::progress(const CoreGroup& group) {
+  const Lock lock(mutex_);
+  return {group.queue.is_idle(), group.queue.is_finished()};
+}
+
+void Executor::cancel(CoreGroup& group) {
   Lock lock(mutex_);
-  crew.queue.cancel();
-  std::erase(crews_, &crew);
-  core_returned_.wait(lock, [&] { return !crew.queue.has_running(); });
+  group.queue.cancel();
+  std::erase(groups_, &group);
+  core_returned_.wait(lock, [&] { return !group.queue.has_running(); });
 }
 
 void Executor::work() {
+  adopt_this_thread();
   Lock lock(mutex_);
   while (!is_stopping_) {
-    if (run_task(lock) || run_core(lock)) {
-      owes_lull_ = true;
+    if (run_control_task(lock) || run_pool_task(lock) || run_core(lock)) {
+      has_worked_ = true;
       if (!has_peers_) continue;
       lock.unlock();
       transport_.poll(receiver_);
@@ -86,7 +99,7 @@ void Executor::work() {
   }
 }
 
-bool Executor::run_task(Lock& lock) {
+bool Executor::run_control_task(Lock& lock) {
   while (!timers_.empty() && timers_.begin()->first <= Clock::now()) {
     tasks_.push_back(std::move(timers_.extract(timers_.begin()).mapped()));
   }
@@ -95,7 +108,7 @@ bool Executor::run_task(Lock& lock) {
   try {
     const Task task = std::move(tasks_.front());
     tasks_.pop_front();
-    if (!crews_.empty()) announce_work();
+    if (has_pool_work()) announce_work();
     lock.unlock();
     task();
   } catch (const std::exception& error) {
@@ -106,28 +119,43 @@ bool Executor::run_task(Lock& lock) {
   return true;
 }
 
+bool Executor::run_pool_task(Lock& lock) {
+  if (pool_tasks_.empty()) return false;
+  try {
+    const Task task = std::move(pool_tasks_.front());
+    pool_tasks_.pop_front();
+    if (has_pool_work()) announce_work();
+    lock.unlock();
+    task();
+  } catch (const std::exception&) {
+    post_current_exception();
+  }
+  lock.lock();
+  return true;
+}
+
 bool Executor::run_core(Lock& lock) {
-  if (crews_.empty()) return false;
-  Crew& crew = *crews_.front();
-  crews_.pop_front();
-  crew.is_listed = false;
-  const int core = crew.queue.take();
-  list(crew);
-  if (!crews_.empty()) announce_work();
+  if (groups_.empty()) return false;
+  CoreGroup& group = *groups_.front();
+  groups_.pop_front();
+  group.is_listed = false;
+  const int core = group.queue.take();
+  list(group);
+  if (has_pool_work()) announce_work();
 
   lock.unlock();
   auto status = devices::Run::Status::kFinished;
   try {
-    status = crew.run.resume(core);
+    status = group.run.resume(core);
   } catch (const std::exception&) {
-    post([error = std::current_exception()] { std::rethrow_exception(error); });
+    post_current_exception();
   }
   lock.lock();
 
-  crew.queue.give_back(core, status);
-  list(crew);
-  if (crew.queue.is_idle()) {
-    tasks_.push_back(crew.on_idle);
+  group.queue.give_back(core, status);
+  list(group);
+  if (group.queue.is_idle()) {
+    tasks_.push_back(group.on_idle);
     core_returned_.notify_all();
   }
   return true;
@@ -150,9 +178,9 @@ bool Executor::spin(Lock& lock) {
 }
 
 void Executor::sleep(Lock& lock) {
-  if (has_peers_ && !has_work() && std::exchange(owes_lull_, false)) {
-    tasks_.push_back(hooks_.on_lull);
-    run_task(lock);
+  if (has_peers_ && !has_work() && std::exchange(has_worked_, false)) {
+    tasks_.push_back(hooks_.before_sleep);
+    run_control_task(lock);
   }
   if (has_work() || is_stopping_) return;
   const Clock::time_point end =
@@ -171,24 +199,28 @@ void Executor::sleep(Lock& lock) {
     is_in_transport_ = false;
   } else {
     ++sleeping_;
-    alarm_.wait_until(lock, end);
+    work_available_.wait_until(lock, end);
     --sleeping_;
   }
 }
 
-void Executor::list(Crew& crew) {
-  if (crew.queue.has_ready() && !std::exchange(crew.is_listed, true)) crews_.push_back(&crew);
+void Executor::list(CoreGroup& group) {
+  if (group.queue.has_ready() && !std::exchange(group.is_listed, true)) groups_.push_back(&group);
 }
 
-// Rouses one thread, which rouses another if it leaves work behind.
+// Wakes one thread, which wakes another if it leaves work behind.
 void Executor::announce_work() {
   ++announcements_;
   if (spinning_ > 0) return;
   if (sleeping_ > 0) {
-    alarm_.notify_one();
+    work_available_.notify_one();
   } else if (is_in_transport_) {
     transport_.interrupt();
   }
+}
+
+void Executor::post_current_exception() {
+  post([error = std::current_exception()] { std::rethrow_exception(error); });
 }
 
 }  // namespace drypod::scheduler

@@ -8,7 +8,6 @@
 #include <functional>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <vector>
 
@@ -20,9 +19,14 @@ namespace drypod::scheduler {
 
 inline constexpr int kMostThreads = 1024;
 
-// A host's threads. They run emulated cores, drive the transport, and take turns at being the
-// control loop, which owns all the state of the worker and the coordinator. A thread polls for 200
-// microseconds after its last work, and then sleeps. Thread-safe.
+// A host's thread pool. Any thread may call it.
+//
+// No thread has a fixed role. In each round, a thread runs the first of these that there is: a task
+// of the control loop, a pool task, or a slice of an emulated core. Then it polls the transport.
+// The control loop is a queue whose tasks run one at a time, so the state of the worker and the
+// coordinator needs no lock. With nothing to do, a thread spins for 200 microseconds, because
+// waking it would cost more than most messages take. Then one thread sleeps in the transport, and
+// the others on a condition variable.
 class Executor {
  public:
   using Clock = std::chrono::steady_clock;
@@ -30,17 +34,18 @@ class Executor {
 
   // Both hooks are called on the control loop.
   struct Hooks {
-    Task on_lull;  // before a thread sleeps, if anything has happened since the last call
+    Task before_sleep;  // only if there are other hosts, and work was done since the last call
     std::function<void(const std::exception&)> on_error;  // thrown by a task or a core
   };
 
-  // The cores of one run. Only the executor touches `queue`.
-  struct Crew {
+  // The cores of one run. Only the executor touches `queue` and `is_listed`.
+  struct CoreGroup {
     devices::Run& run;
     RunQueue queue;
     Task on_idle;  // posted whenever none of them can run
     bool is_listed = false;
   };
+
   struct Progress {
     bool is_idle;
     bool is_finished;
@@ -54,28 +59,38 @@ class Executor {
   // Joins the threads, and drops the work that is left. Not from one of them.
   void stop();
 
-  // Tasks run on the control loop, one at a time and in order.
+  // Whether the caller is one of the pool's threads or an adopted one. The control loop may be
+  // waiting for such a thread, so it must not wait for the control loop.
+  bool owns_this_thread() const;
+  void adopt_this_thread() const;
+
+  // These tasks run on the control loop, one at a time and in order.
   void post(Task task);
   void post_at(Clock::time_point time, Task task);
+  // This one runs beside the control loop and other pool tasks. Strand orders and cancels them.
+  void post_to_pool(Task task);
 
-  // The crew must live until it is idle with nothing to wake it, or is cancelled.
-  void add(Crew& crew);
-  void wake(Crew& crew, int core);
-  Progress progress(const Crew& crew);
-  // Returns once none of its cores is running.
-  void cancel(Crew& crew);
+  // The group must live until it is idle with nothing to wake it, or is cancelled.
+  void add(CoreGroup& group);
+  void wake(CoreGroup& group, int core);
+  Progress progress(const CoreGroup& group);
+  // Blocks until none of its cores is running. None runs again.
+  void cancel(CoreGroup& group);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
   void work();
-  bool run_task(Lock& lock);
+  bool run_control_task(Lock& lock);
+  bool run_pool_task(Lock& lock);
   bool run_core(Lock& lock);
   bool spin(Lock& lock);
   void sleep(Lock& lock);
-  void list(Crew& crew);
+  void list(CoreGroup& group);
   void announce_work();
-  bool has_work() const { return (!tasks_.empty() && !is_controlling_) || !crews_.empty(); }
+  void post_current_exception();
+  bool has_pool_work() const { return !pool_tasks_.empty() || !groups_.empty(); }
+  bool has_work() const { return (!tasks_.empty() && !is_controlling_) || has_pool_work(); }
 
   transport::Transport& transport_;
   transport::Receiver& receiver_;
@@ -83,18 +98,19 @@ class Executor {
   Hooks hooks_;
 
   std::mutex mutex_;
-  std::condition_variable alarm_;
+  std::condition_variable work_available_;
   std::condition_variable core_returned_;
   std::vector<std::thread> threads_;
   std::deque<Task> tasks_;
+  std::deque<Task> pool_tasks_;
   std::multimap<Clock::time_point, Task> timers_;
-  std::deque<Crew*> crews_;  // those with a core that is ready
+  std::deque<CoreGroup*> groups_;  // those with a core that is ready
   std::atomic<uint64_t> announcements_ = 0;
   int spinning_ = 0;
   int sleeping_ = 0;
-  bool is_controlling_ = false;
+  bool is_controlling_ = false;   // a thread is in a task of the control loop
   bool is_in_transport_ = false;  // a thread sleeps there
-  bool owes_lull_ = false;
+  bool has_worked_ = false;       // since `before_sleep`
   bool is_stopping_ = false;
 };
 

@@ -8,7 +8,8 @@
 
 namespace drypod::scheduler {
 
-// Where each device is, the host device too, and how it takes its work.
+// Says which host has each device, and whether the device is inline. Immutable, so any thread may
+// call it.
 class Hosting {
  public:
   Hosting(const Pod& pod, int hosts, std::vector<ChipId> inline_devices)

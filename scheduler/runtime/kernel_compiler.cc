@@ -18,10 +18,11 @@ int64_t capacity_of(const Pod& pod, ChipId device) {
   return memory;
 }
 
-Compiler::Compiler(const Pod& pod, devices::RunOptions options)
+KernelCompiler::KernelCompiler(const Pod& pod, devices::RunOptions options)
     : pod_(pod), devices_(devices::make_devices(pod, options)) {}
 
-std::shared_ptr<const Kernel> Compiler::compile(KernelSpec spec, std::optional<ChipId> chip) const {
+std::shared_ptr<const Kernel> KernelCompiler::compile(KernelSpec spec,
+                                                      std::optional<ChipId> chip) const {
   spec.check_aliases();
   if (!chip) {
     const auto island = std::ranges::find(pod_.islands(), spec.family,
@@ -47,20 +48,20 @@ std::shared_ptr<const Kernel> Compiler::compile(KernelSpec spec, std::optional<C
   return kernel;
 }
 
-void Compiler::require_device(ChipId device) const {
+void KernelCompiler::require_device(ChipId device) const {
   if (device < kHostDevice || device >= pod_.devices()) {
     throw InputError(fmt::format("{} has no chip {}", pod_.name(), device));
   }
 }
 
-void Compiler::require_own(const Kernel& kernel) const {
+void KernelCompiler::require_own(const Kernel& kernel) const {
   if (kernel.compiler != this) {
     throw InputError(
         fmt::format("the kernel {} was compiled for another cluster", kernel.spec().name));
   }
 }
 
-void Compiler::require_runs_on(const Kernel& kernel, ChipId device) const {
+void KernelCompiler::require_runs_on(const Kernel& kernel, ChipId device) const {
   require_device(device);
   require_own(kernel);
   const KernelSpec& spec = kernel.spec();
@@ -70,7 +71,7 @@ void Compiler::require_runs_on(const Kernel& kernel, ChipId device) const {
   }
 }
 
-void Compiler::require_valid(const Part& part) const {
+void KernelCompiler::require_valid(const Part& part) const {
   if (!part.kernel) throw InputError("a part of a dispatch has no kernel");
   require_runs_on(*part.kernel, part.chip);
   if (part.first_buffer != kNoBuffer) return;
@@ -84,7 +85,7 @@ void Compiler::require_valid(const Part& part) const {
   if (!fits) throw InputError(fmt::format("the arrays do not fit the kernel {}", spec.name));
 }
 
-void Compiler::require_valid(const Call& call) const {
+void KernelCompiler::require_valid(const Call& call) const {
   require_device(call.part.chip);
   if (call.part.kernel) require_valid(call.part);
   if (call.position < 0 || call.position >= call.mesh_size || call.mesh_size > pod_.devices()) {
@@ -92,7 +93,7 @@ void Compiler::require_valid(const Call& call) const {
   }
 }
 
-void Compiler::require_mesh(std::vector<ChipId> chips, bool communicates) const {
+void KernelCompiler::require_mesh(std::vector<ChipId> chips, bool communicates) const {
   std::ranges::sort(chips);
   if (chips.empty() || std::ranges::adjacent_find(chips) != chips.end()) {
     throw InputError("a dispatch needs at least one chip, and none twice");
@@ -104,13 +105,13 @@ void Compiler::require_mesh(std::vector<ChipId> chips, bool communicates) const 
 }
 
 // A TPU's kernel suits every TPU. A tile chip's is built for one grid of cores.
-bool Compiler::suits(ChipId example, ChipId device) const {
+bool KernelCompiler::suits(ChipId example, ChipId device) const {
   return family_of(example) == family_of(device) &&
          (family_of(device) == Family::kMegacore ||
           pod_.spec(example).name == pod_.spec(device).name);
 }
 
-Family Compiler::family_of(ChipId device) const {
+Family KernelCompiler::family_of(ChipId device) const {
   return device == kHostDevice ? Family::kMegacore : pod_.spec(device).family;
 }
 

@@ -15,11 +15,12 @@ namespace drypod::scheduler {
 // The bytes that buffers may take up on a device. The host device has its machine's memory.
 int64_t capacity_of(const Pod& pod, ChipId device);
 
-// Makes the kernels of one cluster, and says where they can run. Thread-safe; throws InputError.
-class Compiler {
+// Compiles the kernels of one cluster, and validates the work that uses them. Any thread may call
+// it. Every method throws InputError at what it refuses.
+class KernelCompiler {
  public:
   // `pod` outlives it.
-  Compiler(const Pod& pod, devices::RunOptions options);
+  KernelCompiler(const Pod& pod, devices::RunOptions options);
 
   // For chips like `chip`; by default, the pod's first of the kernel's family. Equal specs give
   // one kernel, while it has a handle.
@@ -28,10 +29,10 @@ class Compiler {
   void require_device(ChipId device) const;
   void require_own(const Kernel& kernel) const;
   void require_runs_on(const Kernel& kernel, ChipId device) const;
-  // Also that its arrays are those of its kernel.
+  // These also require that the arrays have the sizes and aliases that the kernel expects.
   void require_valid(const Part& part) const;
   void require_valid(const Call& call) const;
-  // The chips of one dispatch.
+  // Requires distinct chips, which must be of one island if the kernels communicate.
   void require_mesh(std::vector<ChipId> chips, bool communicates) const;
 
  private:

@@ -10,10 +10,11 @@
 
 namespace drypod::scheduler {
 
-// Which of one run's cores goes next. Not thread-safe.
+// Decides which of one run's cores goes next. Not thread-safe: the executor locks it.
 //
-// Without a seed they take turns. With one, each chip gets a speed, up to a thousand times
-// another's, and cores are drawn at random by it; so some chips run far ahead.
+// Without a seed, the cores take turns. With one, each core gets a speed, up to a thousand times
+// another's, and ready cores are drawn at random in proportion to it. So some chips run far ahead,
+// which shows faults that even progress would hide.
 class RunQueue {
  public:
   // Every core starts out waiting for its turn.
@@ -24,11 +25,12 @@ class RunQueue {
   bool is_idle() const { return !has_ready() && !has_running(); }
   bool is_finished() const { return finished_ == std::ssize(states_); }
 
+  // Removes a ready core, which counts as running until it is given back.
   int take();
   void give_back(int core, devices::Run::Status status);
   // Returns whether that made the core ready.
   bool wake(int core);
-  // No core is ready again.
+  // No core becomes ready from now on.
   void cancel();
 
  private:

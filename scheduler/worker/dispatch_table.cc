@@ -2,95 +2,143 @@
 
 #include <algorithm>
 
+#include "drypod/core/base/log.h"
 #include "drypod/devices/checks/checker.h"
 #include "drypod/devices/factory.h"
 
 namespace drypod::scheduler {
+namespace {
 
-Gangs::Gangs(const Pod& pod, const Job::Context& context, devices::RunOptions options,
-             HostDevice& host_device, Release release)
+constexpr std::chrono::milliseconds kCountInterval(200);
+// Replaying so few events and accesses costs less than handing them to another thread.
+constexpr size_t kLongestQuickReplay = 64;
+
+size_t entries_in(const std::vector<devices::CoreLog>& logs) {
+  size_t entries = 0;
+  for (const devices::CoreLog& log : logs) entries += log.events.size() + log.accesses.size();
+  return entries;
+}
+
+// Replaces the outcome of a kernel that ran by itself with its findings.
+void check_independent(const devices::Executable& kernel, devices::Outcome& outcome) {
+  checks::DispatchLog log{
+      .symbols = [&kernel](ChipId) -> const devices::DebugInfo& { return kernel.debug_info(); },
+      .collective_id = kernel.spec().collective_id,
+      .starts_with_barrier = kernel.starts_with_barrier()};
+  outcome = {.findings = checks::judge_alone(log, outcome)};
+}
+
+}  // namespace
+
+DispatchTable::DispatchTable(const Pod& pod, const LocalDispatch::Context& context,
+                             HostDevice& host_device, Release release)
     : pod_(pod),
       context_(context),
       host_device_(host_device),
       release_(std::move(release)),
-      devices_(devices::make_devices(pod, options)) {}
+      devices_(devices::make_devices(pod, context.options)),
+      compiling_(context.executor) {}
 
-void Gangs::handle(Load message) {
+void DispatchTable::handle(Load message) {
   expect(context_.hosting.has(message.example_chip), "a kernel is for an unknown chip");
-  auto* const spec = std::get_if<KernelSpec>(&message.kernel);
-  executables_[message.id] = spec != nullptr
-                                 ? device_of(message.example_chip).compile(std::move(*spec))
-                                 : std::get<0>(message.kernel);
-}
-
-void Gangs::handle(HostId from, Forward message) {
-  Gang& gang = gangs_[message.dispatch];
-  if (!gang.job) {
-    gang.early_packets.emplace_back(from, std::move(message.packet));
+  if (!std::holds_alternative<KernelSpec>(message.kernel)) {
+    executables_[message.id] = std::get<0>(message.kernel);
     return;
   }
-  gang.job->deliver(from, message.packet);
+  const auto load = std::make_shared<Load>(std::move(message));
+  compiling_.run(
+      [load, &device = device_of(load->example_chip)] {
+        load->kernel = device.compile(std::get<KernelSpec>(std::move(load->kernel)));
+      },
+      [this, load] { handle(std::move(*load)); });
+}
+
+void DispatchTable::handle(const wire::Unload& message) {
+  compiling_.after_queued([this, id = message.id()] { executables_.erase(id); });
+}
+
+void DispatchTable::handle(HostId from, Forward message) {
+  Entry& entry = entries_[message.dispatch];
+  if (!entry.running) {
+    entry.early_packets.emplace_back(from, std::move(message.packet));
+    return;
+  }
+  entry.running->deliver(from, message.packet);
   review(message.dispatch, false);
 }
 
-void Gangs::handle(HostId from, const Done& message) {
-  Gang& gang = gangs_[message.dispatch];
-  gang.peers_done.push_back(from);
-  gang.has_doomed_peer |= message.is_doomed;
-  if (!gang.job) return;
-  gang.job->count_received(from);
-  review(message.dispatch, false);
+void DispatchTable::handle(HostId from, const wire::Done& message) {
+  Entry& entry = entries_[message.dispatch()];
+  entry.peers_done.push_back(from);
+  entry.failed |= message.upstream_failed();
+  if (!entry.running) return;
+  entry.running->count_received(from);
+  review(message.dispatch(), false);
 }
 
-void Gangs::handle(const Retire& message) {
-  const auto gang = gangs_.find(message.dispatch);
-  expect(gang != gangs_.end() && gang->second.job && gang->second.job->progress().is_idle,
-         "a dispatch was retired that is not idle");
-  retire(message.dispatch, true);
+void DispatchTable::handle(const wire::Retire& message) {
+  const auto entry = entries_.find(message.id());
+  expect(
+      entry != entries_.end() && entry->second.running && entry->second.running->progress().is_idle,
+      "a dispatch was retired that is not idle");
+  entry->second.failed = true;
+  retire(message.id());
 }
 
-void Gangs::arrive(const std::shared_ptr<Batch>& batch, const Command& command, ChipId device,
-                   bool is_doomed) {
+void DispatchTable::arrive(const std::shared_ptr<LocalSubmission>& submission,
+                           const Command& command, ChipId device, bool upstream_failed) {
   const auto& dispatch = std::get<command::Dispatch>(command.action);
-  const DispatchId id = batch->sequence_of(command.number);
-  Gang& gang = gangs_[id];
-  if (gang.arrivals.empty()) {
+  const DispatchId id = submission->sequence_of(command.number);
+  Entry& entry = entries_[id];
+  if (entry.arrivals.empty()) {
     for (const command::Dispatch::Member& member : dispatch.members) {
       const HostId host = context_.hosting.host_of(member.chip);
       if (host == context_.outbox.self()) {
-        ++gang.awaited;
+        ++entry.local_chips;
       } else {
-        gang.peers.insert(host);
+        entry.peers.insert(host);
       }
     }
   }
-  expect(gang.arrivals.emplace(device, batch).second, "a dispatch names a chip twice");
-  gang.is_doomed |= is_doomed;
-  if (gang.arrivals.size() == gang.awaited) start(id, gang, dispatch);
+  expect(entry.arrivals.emplace(device, submission).second, "a dispatch names a chip twice");
+  entry.upstream_failed |= upstream_failed;
+  if (entry.arrivals.size() != entry.local_chips) return;
+
+  const auto is_loaded = [&](const auto& member) { return executables_.contains(member.kernel); };
+  if (compiling_.is_idle() || std::ranges::all_of(dispatch.members, is_loaded)) {
+    return start(id, dispatch);
+  }
+  compiling_.after_queued([this, id, &dispatch] { start(id, dispatch); });
 }
 
-void Gangs::on_drained(HostId peer) {
+void DispatchTable::on_drained(HostId peer) {
   for (const DispatchId id : std::vector(spanning_.begin(), spanning_.end())) {
     if (!spanning_.contains(id)) continue;
-    gangs_.at(id).job->on_drained(peer);
+    entries_.at(id).running->on_drained(peer);
     review(id, false);
   }
 }
 
-void Gangs::on_lull() {
+void DispatchTable::report_idle() {
   for (const DispatchId id : std::vector(spanning_.begin(), spanning_.end())) review(id, true);
 }
 
-devices::Device& Gangs::device_of(ChipId chip) {
+void DispatchTable::abandon() {
+  compiling_.cancel();
+  entries_.clear();
+}
+
+devices::Device& DispatchTable::device_of(ChipId chip) {
   return *(chip == kHostDevice ? devices_.back() : devices_[pod_.island_of(chip)]);
 }
 
-devices::Launch Gangs::launch_of(const Gang& gang, const command::Dispatch& dispatch) const {
-  const Batch& any_batch = *gang.arrivals.begin()->second;
+devices::Launch DispatchTable::launch_of(const Entry& entry,
+                                         const command::Dispatch& dispatch) const {
+  const LocalSubmission& any_submission = *entry.arrivals.begin()->second;
   const ChipId first_chip = dispatch.members.front().chip;
-  devices::Launch launch{.execution = any_batch.execution + dispatch.execution,
+  devices::Launch launch{.execution = any_submission.execution + dispatch.execution,
                          .first_position = dispatch.first_position,
-                         .is_traced = any_batch.is_traced && first_chip != kHostDevice};
+                         .is_traced = any_submission.is_traced && first_chip != kHostDevice};
   const Family family =
       first_chip == kHostDevice ? Family::kMegacore : pod_.spec(first_chip).family;
   for (const command::Dispatch::Member& member : dispatch.members) {
@@ -98,8 +146,8 @@ devices::Launch Gangs::launch_of(const Gang& gang, const command::Dispatch& disp
     expect(executable != executables_.end() && executable->second->spec().family == family,
            "a dispatch names an unknown kernel");
     launch.mesh.push_back({member.chip, executable->second});
-    const auto arrival = gang.arrivals.find(member.chip);
-    if (arrival == gang.arrivals.end()) continue;
+    const auto arrival = entry.arrivals.find(member.chip);
+    if (arrival == entry.arrivals.end()) continue;
 
     const KernelSpec& kernel = executable->second->spec();
     std::vector<Payload> bindings;
@@ -116,87 +164,94 @@ devices::Launch Gangs::launch_of(const Gang& gang, const command::Dispatch& disp
   return launch;
 }
 
-void Gangs::start(DispatchId id, Gang& gang, const command::Dispatch& dispatch) {
-  devices::Launch launch = launch_of(gang, dispatch);
-  const ChipId first_chip = launch.mesh.front().chip;
-  if (launch.mesh.size() == 1 && !launch.mesh.front().executable->spec().has_communication) {
-    gang.lone_kernel = launch.mesh.front().executable;
+void DispatchTable::start(DispatchId id, const command::Dispatch& dispatch) {
+  Entry& entry = entries_.at(id);
+  devices::Launch launch = launch_of(entry, dispatch);
+  const auto [first_chip, first_kernel] = launch.mesh.front();
+  log_debug("dispatch {} starts {} on {} chips of host {}", id, first_kernel->spec().name,
+            entry.local_chips, context_.outbox.self());
+  if (launch.mesh.size() == 1 && !first_kernel->spec().has_communication) {
+    entry.independent_kernel = first_kernel;
   }
-  gang.has_first_chip = gang.arrivals.contains(first_chip);
+  entry.has_first_chip = entry.arrivals.contains(first_chip);
   devices::Device& device = device_of(first_chip);
-  if (first_chip == kHostDevice && !gang.is_doomed) {
+  if (first_chip == kHostDevice && !entry.upstream_failed) {
     const auto outcome = std::make_shared<devices::Outcome>();
     host_device_.submit(
         [this, &device, launch, outcome] { *outcome = host_device_.run(device, launch); },
         [this, id, outcome](const std::optional<std::string>& error) {
           if (error) throw ClusterError(*error);
-          conclude(gangs_.extract(id).mapped(), {id, std::move(*outcome)}, false);
+          check({id, std::move(*outcome)});
         });
     return;
   }
-  gang.job = std::make_unique<Job>(context_, id, gang.is_doomed ? nullptr : &device,
-                                   std::move(launch), [this, id] { review(id, false); });
-  if (gang.peers.empty()) return;
+
+  entry.running =
+      std::make_unique<LocalDispatch>(context_, id, entry.upstream_failed ? nullptr : &device,
+                                      std::move(launch), [this, id] { review(id, false); });
+  if (entry.peers.empty()) return;
   spanning_.insert(id);
-  for (const auto& [from, packet] : std::exchange(gang.early_packets, {})) {
-    gang.job->deliver(from, packet);
+  for (const auto& [from, packet] : std::exchange(entry.early_packets, {})) {
+    entry.running->deliver(from, packet);
   }
-  for (const HostId from : gang.peers_done) gang.job->count_received(from);
+  for (const HostId from : entry.peers_done) entry.running->count_received(from);
 }
 
-void Gangs::review(DispatchId id, bool is_lull) {
-  const auto found = gangs_.find(id);
-  if (found == gangs_.end() || !found->second.job) return;
-  Gang& gang = found->second;
-  const Executor::Progress progress = gang.job->progress();
+// Takes the next step of a dispatch whose cores cannot run, and does nothing with any other.
+void DispatchTable::review(DispatchId id, bool reports_idle) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end() || !found->second.running) return;
+  Entry& entry = found->second;
+  const Executor::Progress progress = entry.running->progress();
   if (!progress.is_idle) return;
-  if (progress.is_finished && !std::exchange(gang.has_sent_done, true)) {
-    for (const HostId peer : gang.peers) gang.job->send_done(peer);
+
+  if (progress.is_finished && !std::exchange(entry.has_sent_done, true)) {
+    for (const HostId peer : entry.peers) entry.running->send_done(peer);
   }
-  if (gang.peers.empty() || (progress.is_finished && gang.peers_done.size() == gang.peers.size())) {
-    return retire(id, false);
-  }
-  if (!is_lull) return;
-  if (std::optional<Idle> report = gang.job->report()) {
-    context_.outbox.send(kCoordinatorHost, std::move(*report));
-  }
+  const bool peers_are_done = entry.peers_done.size() == entry.peers.size();
+  if (entry.peers.empty() || (progress.is_finished && peers_are_done)) return retire(id);
+  if (reports_idle) entry.running->report_idle();
 }
 
-void Gangs::retire(DispatchId id, bool is_stuck) {
+void DispatchTable::retire(DispatchId id) {
   spanning_.erase(id);
-  Gang gang = std::move(gangs_.extract(id).mapped());
-  Finished finished = gang.job->finish(gang.arrivals.begin()->second->completed);
-  gang.job.reset();
-  conclude(gang, std::move(finished), is_stuck);
+  Entry& entry = entries_.at(id);
+  Finished finished = entry.running->finish(entry.arrivals.begin()->second->completed);
+  entry.running.reset();
+  check(std::move(finished));
 }
 
-void Gangs::tally(const Gang& gang) {
-  constexpr std::chrono::milliseconds kInterval(200);
-  if (gang.has_first_chip) ++tally_.dispatches;
-  const Executor::Clock::time_point now = Executor::Clock::now();
-  if (now < last_tally_ + kInterval) return;
-  last_tally_ = now;
-  context_.outbox.send(kCoordinatorHost, tally_);
-}
-
-// A kernel that ran alone is judged here, and most then need no message.
-void Gangs::conclude(const Gang& gang, Finished finished, bool is_stuck) {
+// A kernel that ran by itself is checked here, so that most such kernels need no message.
+void DispatchTable::check(Finished finished) {
+  Entry& entry = entries_.at(finished.dispatch);
   devices::Outcome& outcome = finished.outcome;
-  const bool is_doomed = is_stuck || gang.is_doomed || gang.has_doomed_peer || outcome.halted ||
-                         !outcome.blocked.empty();
-  bool is_reported = true;
-  if (const devices::Executable* const kernel = gang.lone_kernel.get()) {
-    checks::DispatchLog log{
-        .symbols = [kernel](ChipId) -> const devices::DebugInfo& { return kernel->debug_info(); },
-        .collective_id = kernel->spec().collective_id,
-        .starts_with_barrier = kernel->starts_with_barrier()};
-    outcome = {.findings = checks::judge_alone(log, outcome)};
-    is_reported =
-        !outcome.findings.empty() || log.collective_id || gang.arrivals.begin()->second->is_traced;
+  entry.failed |= entry.upstream_failed || outcome.halted || !outcome.blocked.empty();
+  const devices::Executable* const kernel = entry.independent_kernel.get();
+  if (kernel != nullptr && entries_in(outcome.logs) > kLongestQuickReplay) {
+    const auto shared = std::make_shared<Finished>(std::move(finished));
+    return entry.checking.emplace(context_.executor)
+        .run([kernel, shared] { check_independent(*kernel, shared->outcome); },
+             [this, shared] { conclude(std::move(*shared)); });
   }
-  if (is_reported) context_.outbox.send(kCoordinatorHost, std::move(finished));
-  tally(gang);
-  for (const auto& [device, batch] : gang.arrivals) release_(device, is_doomed);
+  if (kernel != nullptr) check_independent(*kernel, outcome);
+  conclude(std::move(finished));
+}
+
+void DispatchTable::conclude(Finished finished) {
+  const auto node = entries_.extract(finished.dispatch);
+  const Entry& entry = node.mapped();
+  const devices::Executable* const kernel = entry.independent_kernel.get();
+  if (kernel == nullptr || !finished.outcome.findings.empty() || kernel->spec().collective_id ||
+      entry.arrivals.begin()->second->is_traced) {
+    context_.outbox.send(kCoordinatorHost, std::move(finished));
+  }
+
+  if (entry.has_first_chip) count_.set_ended(count_.ended() + 1);
+  if (const auto now = Executor::Clock::now(); now >= count_sent_ + kCountInterval) {
+    count_sent_ = now;
+    context_.outbox.send(kCoordinatorHost, count_);
+  }
+  for (const auto& [device, submission] : entry.arrivals) release_(device, entry.failed);
 }
 
 }  // namespace drypod::scheduler

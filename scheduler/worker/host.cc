@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/log.h"
 #include "drypod/scheduler/wire/codec.h"
 
 namespace drypod::scheduler {
@@ -15,9 +16,9 @@ Host::Host(std::unique_ptr<transport::Transport> transport, int default_threads,
       hooks_(std::move(hooks)),
       executor_(
           *transport_, *this,
-          {.on_lull =
+          {.before_sleep =
                [this] {
-                 if (worker() != nullptr) worker_->gangs().on_lull();
+                 if (worker() != nullptr) worker_->dispatches().report_idle();
                },
            .on_error =
                [this](const std::exception& error) {
@@ -38,6 +39,7 @@ void Host::abandon() {
 
 void Host::fail(const std::string& reason) {
   if (is_abandoned_) return;
+  log_debug("host {} stops: {}", self(), reason);
   abandon();
   hooks_.on_failure(reason);
 }
@@ -66,7 +68,7 @@ void Host::on_failure(HostId peer, std::string_view reason) {
 
 void Host::handle(HostId from, Message message) {
   if (is_abandoned_) return;
-  if (const auto* first = std::get_if<Configure>(&message)) return configure(*first);
+  if (const auto* first = std::get_if<wire::Configure>(&message)) return configure(*first);
   // A peer's packet can overtake the coordinator's first message.
   if (!worker_) {
     early_.emplace_back(from, std::move(message));
@@ -77,10 +79,10 @@ void Host::handle(HostId from, Message message) {
       [&](auto& body) {
         if constexpr (requires { worker.handle(std::move(body)); }) {
           worker.handle(std::move(body));
-        } else if constexpr (requires { worker.gangs().handle(std::move(body)); }) {
-          worker.gangs().handle(std::move(body));
-        } else if constexpr (requires { worker.gangs().handle(from, std::move(body)); }) {
-          worker.gangs().handle(from, std::move(body));
+        } else if constexpr (requires { worker.dispatches().handle(std::move(body)); }) {
+          worker.dispatches().handle(std::move(body));
+        } else if constexpr (requires { worker.dispatches().handle(from, std::move(body)); }) {
+          worker.dispatches().handle(from, std::move(body));
         } else {
           hooks_.on_message(from, std::move(body));
         }
@@ -88,12 +90,13 @@ void Host::handle(HostId from, Message message) {
       message);
 }
 
-void Host::configure(const Configure& message) {
+void Host::configure(const wire::Configure& message) {
   expect(!worker_, "a worker was configured twice");
-  expect(message.threads <= kMostThreads, "a worker was asked for too many threads");
+  expect(message.threads() <= kMostThreads, "a worker was asked for too many threads");
   worker_ = std::make_unique<Worker>(message, executor_, *this);
-  const int threads = message.threads > 0 ? message.threads : default_threads_;
-  executor_.grow_to(message.options.seed ? 1 : threads);
+  const int threads = message.threads() > 0 ? message.threads() : default_threads_;
+  // A seeded run takes one thread, so that the seed alone decides the order of its cores.
+  executor_.grow_to(message.has_seed() ? 1 : threads);
   if (hooks_.on_configured) hooks_.on_configured(*worker_);
   for (auto& [from, early] : std::exchange(early_, {})) handle(from, std::move(early));
 }

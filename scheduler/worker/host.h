@@ -13,12 +13,13 @@
 
 namespace drypod::scheduler {
 
-// One process of a job: its transport, its threads and its worker.
+// One process of a job: its transport, its threads and its worker. It hands each message to the
+// worker or to its owner. Any thread may call it, except where a method says otherwise.
 class Host final : public Outbox, private transport::Receiver {
  public:
   // Called on the control loop.
   struct Hooks {
-    // For what is not the worker's. May throw ClusterError.
+    // Takes the messages that are not for the worker. May throw ClusterError.
     std::function<void(HostId from, Message message)> on_message;
     // Called once, when the worker has stopped. No message is handled from then on.
     std::function<void(const std::string& reason)> on_failure;
@@ -40,7 +41,9 @@ class Host final : public Outbox, private transport::Receiver {
   // These are for the control loop. There is a worker from `Configure` until it is abandoned, and
   // no message is handled after that.
   Worker* worker() { return is_abandoned_ ? nullptr : worker_.get(); }
+  // Stops the worker. Afterwards no borrowed memory is touched.
   void abandon();
+  // The same, and then calls `on_failure`.
   void fail(const std::string& reason);
 
   HostId self() const override { return transport_->self(); }
@@ -53,7 +56,7 @@ class Host final : public Outbox, private transport::Receiver {
   void on_drained(HostId peer) override;
   void on_failure(HostId peer, std::string_view reason) override;
   void handle(HostId from, Message message);
-  void configure(const Configure& message);
+  void configure(const wire::Configure& message);
 
   std::unique_ptr<transport::Transport> transport_;
   int default_threads_;

@@ -8,15 +8,15 @@
 namespace drypod::scheduler {
 namespace {
 
-struct LoneEnvironment final : devices::Environment {
-  explicit LoneEnvironment(Outbox& outbox) : outbox(outbox) {}
+struct HostEnvironment final : devices::Environment {
+  explicit HostEnvironment(Outbox& outbox) : outbox(outbox) {}
 
   void wake(int core) override { queue->wake(core); }
   void send(devices::Packet /*packet*/) override {
     throw std::logic_error("the host device has no links");
   }
   bool must_hold_back(ChipId /*chip*/, int /*core*/) override { return false; }
-  void print(std::string text) override { outbox.send(kCoordinatorHost, Print{std::move(text)}); }
+  void print(std::string text) override { outbox.print(std::move(text)); }
 
   Outbox& outbox;
   RunQueue* queue = nullptr;
@@ -30,11 +30,11 @@ void HostDevice::submit(Executor::Task work, Then then) {
   work_ = std::move(work);
   then_ = std::move(then);
   if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
-  alarm_.notify_one();
+  work_available_.notify_one();
 }
 
 devices::Outcome HostDevice::run(devices::Device& device, devices::Launch launch) {
-  LoneEnvironment environment(outbox_);
+  HostEnvironment environment(outbox_);
   const std::unique_ptr<devices::Run> run = device.start(std::move(launch), environment);
   RunQueue queue(*run, std::nullopt);
   environment.queue = &queue;
@@ -49,15 +49,16 @@ devices::Outcome HostDevice::run(devices::Device& device, devices::Launch launch
 void HostDevice::stop() {
   std::unique_lock lock(mutex_);
   is_stopping_ = true;
-  alarm_.notify_one();
+  work_available_.notify_one();
   lock.unlock();
   if (thread_.joinable()) thread_.join();
 }
 
 void HostDevice::serve() {
+  executor_.adopt_this_thread();
   std::unique_lock lock(mutex_);
   while (true) {
-    alarm_.wait(lock, [&] { return work_ || is_stopping_; });
+    work_available_.wait(lock, [&] { return work_ || is_stopping_; });
     if (is_stopping_) return;
     Executor::Task work = std::exchange(work_, nullptr);
     Then then = std::exchange(then_, nullptr);

@@ -16,7 +16,8 @@
 namespace drypod::scheduler {
 
 // The coordinator's CPU as a device. Its work blocks (files, callbacks, a kernel run to its end),
-// so it has a thread of its own, and to the scheduler looks as asynchronous as any chip.
+// so it has a thread of its own, and to the scheduler looks as asynchronous as any chip. Only
+// the control loop may call it, except for `run`.
 class HostDevice {
  public:
   using Then = std::function<void(const std::optional<std::string>& error)>;
@@ -30,7 +31,7 @@ class HostDevice {
   void submit(Executor::Task work, Then then);
   // For `work` to call. Returns when the kernel can go no further, or the device is stopped.
   devices::Outcome run(devices::Device& device, devices::Launch launch);
-  // Waits for work that has begun.
+  // Blocks until the work that has begun returns. No `then` is called afterwards.
   void stop();
 
  private:
@@ -39,7 +40,7 @@ class HostDevice {
   Executor& executor_;
   Outbox& outbox_;
   std::mutex mutex_;
-  std::condition_variable alarm_;
+  std::condition_variable work_available_;
   Executor::Task work_;
   Then then_;
   std::atomic<bool> is_stopping_ = false;

@@ -5,6 +5,7 @@
 namespace drypod::scheduler {
 namespace {
 
+// Stands in for a run that is skipped.
 struct NoRun final : devices::Run {
   int cores() const override { return 0; }
   ChipId chip_of(int /*core*/) const override { return 0; }
@@ -15,31 +16,33 @@ struct NoRun final : devices::Run {
 
 }  // namespace
 
-Job::Job(const Context& context, DispatchId id, devices::Device* device, devices::Launch launch,
-         Executor::Task on_idle)
+LocalDispatch::LocalDispatch(const Context& context, DispatchId id, devices::Device* device,
+                             devices::Launch launch, Executor::Task on_idle)
     : context_(context),
-      is_doomed_(device == nullptr),
-      counts_{id, std::vector<uint64_t>(context.outbox.hosts()),
-              std::vector<uint64_t>(context.outbox.hosts())},
-      run_(is_doomed_ ? std::make_unique<NoRun>() : device->start(std::move(launch), *this)),
-      crew_{*run_, RunQueue(*run_, context.seed), std::move(on_idle)} {
-  context.executor.add(crew_);
+      id_(id),
+      upstream_failed_(device == nullptr),
+      run_(upstream_failed_ ? std::make_unique<NoRun>() : device->start(std::move(launch), *this)),
+      cores_{*run_, RunQueue(*run_, context.options.seed), std::move(on_idle)} {
+  counts_.set_dispatch(id);
+  counts_.mutable_sent()->Resize(context.outbox.hosts(), 0);
+  counts_.mutable_received()->Resize(context.outbox.hosts(), 0);
+  context.executor.add(cores_);
 }
 
-Job::~Job() { context_.executor.cancel(crew_); }
+LocalDispatch::~LocalDispatch() { context_.executor.cancel(cores_); }
 
-void Job::deliver(HostId from, const devices::Packet& packet) {
+void LocalDispatch::deliver(HostId from, const devices::Packet& packet) {
   run_->deliver(packet);
   count_received(from);
 }
 
-void Job::count_received(HostId from) {
+void LocalDispatch::count_received(HostId from) {
   const std::scoped_lock lock(mutex_);
-  ++counts_.received[from];
+  ++counts_.mutable_received()->at(from);
   is_reported_ = false;
 }
 
-void Job::on_drained(HostId peer) {
+void LocalDispatch::on_drained(HostId peer) {
   std::unique_lock lock(mutex_);
   const auto cores = held_back_.extract(peer);
   lock.unlock();
@@ -47,50 +50,52 @@ void Job::on_drained(HostId peer) {
   for (const int core : cores.mapped()) wake(core);
 }
 
-Executor::Progress Job::progress() {
-  Executor::Progress progress = context_.executor.progress(crew_);
+Executor::Progress LocalDispatch::progress() {
+  Executor::Progress progress = context_.executor.progress(cores_);
   const std::scoped_lock lock(mutex_);
   progress.is_idle &= held_back_.empty();
   return progress;
 }
 
-void Job::send_done(HostId to) {
+void LocalDispatch::send_done(HostId to) {
   {
     const std::scoped_lock lock(mutex_);
-    ++counts_.sent[to];
+    ++counts_.mutable_sent()->at(to);
     is_reported_ = false;
   }
-  context_.outbox.send(to, Done{counts_.dispatch, is_doomed_});
+  wire::Done done;
+  done.set_dispatch(id_);
+  done.set_upstream_failed(upstream_failed_);
+  context_.outbox.send(to, std::move(done));
 }
 
-std::optional<Idle> Job::report() {
+void LocalDispatch::report_idle() {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(is_reported_, true)) return std::nullopt;
-  return counts_;
+  if (!std::exchange(is_reported_, true)) context_.outbox.send(kCoordinatorHost, counts_);
 }
 
-Finished Job::finish(Completed& completed) {
-  completed.packets_sent += packets_sent_;
-  completed.dma_bytes_sent += dma_bytes_sent_;
-  return {counts_.dispatch, run_->finish(), is_doomed_, run_->take_trace()};
+Finished LocalDispatch::finish(wire::Completed& completed) {
+  completed.set_packets_sent(completed.packets_sent() + packets_sent_);
+  completed.set_dma_bytes_sent(completed.dma_bytes_sent() + dma_bytes_sent_);
+  return {id_, run_->finish(), upstream_failed_, run_->take_trace()};
 }
 
-void Job::wake(int core) { context_.executor.wake(crew_, core); }
+void LocalDispatch::wake(int core) { context_.executor.wake(cores_, core); }
 
-void Job::send(devices::Packet packet) {
+void LocalDispatch::send(devices::Packet packet) {
   const HostId to = context_.hosting.host_of(packet.semaphore.owner.chip);
   {
     const std::scoped_lock lock(mutex_);
-    ++counts_.sent[to];
+    ++counts_.mutable_sent()->at(to);
     ++packets_sent_;
     dma_bytes_sent_ += packet.data.size();
     is_reported_ = false;
   }
-  context_.outbox.send(to, Forward{counts_.dispatch, std::move(packet)});
+  context_.outbox.send(to, Forward{id_, std::move(packet)});
 }
 
-// The lock makes the link's next `on_drained` come after the core is noted.
-bool Job::must_hold_back(ChipId chip, int core) {
+// Holding the lock across the test means that the link's next `on_drained` finds the core listed.
+bool LocalDispatch::must_hold_back(ChipId chip, int core) {
   const HostId host = context_.hosting.host_of(chip);
   const std::scoped_lock lock(mutex_);
   if (!context_.outbox.congested(host)) return false;
@@ -98,8 +103,6 @@ bool Job::must_hold_back(ChipId chip, int core) {
   return true;
 }
 
-void Job::print(std::string text) {
-  context_.outbox.send(kCoordinatorHost, Print{std::move(text)});
-}
+void LocalDispatch::print(std::string text) { context_.outbox.print(std::move(text)); }
 
 }  // namespace drypod::scheduler

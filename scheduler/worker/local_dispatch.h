@@ -15,23 +15,25 @@
 
 namespace drypod::scheduler {
 
-// A dispatch that is running on this host. It connects the run to the executor and to other
-// hosts, and counts its packets. Only the control loop calls its own methods.
-class Job final : private devices::Environment {
+// A dispatch that is running on this host. It connects the run to the executor and to other hosts,
+// and counts its packets. Only the control loop may call it; its cores call it as their
+// Environment, from any thread.
+class LocalDispatch final : private devices::Environment {
  public:
   struct Context {
     const Hosting& hosting;
-    std::optional<uint64_t> seed;
+    devices::RunOptions options;
     Executor& executor;
     Outbox& outbox;
   };
 
-  // Starts the cores. `on_idle` is posted whenever none of them can run. With no device it is
-  // doomed: it runs nothing, and only lets the other hosts' parts come to an end.
-  Job(const Context& context, DispatchId id, devices::Device* device, devices::Launch launch,
-      Executor::Task on_idle);
-  // Stops the cores first.
-  ~Job() override;
+  // Starts the cores. `on_idle` is posted whenever none of them can run. `device` is null if
+  // earlier work has failed: then nothing runs, and it serves only to let the other hosts' parts
+  // end.
+  LocalDispatch(const Context& context, DispatchId id, devices::Device* device,
+                devices::Launch launch, Executor::Task on_idle);
+  // Blocks until none of its cores is running.
+  ~LocalDispatch() override;
 
   void deliver(HostId from, const devices::Packet& packet);
   void count_received(HostId from);
@@ -40,10 +42,10 @@ class Job final : private devices::Environment {
   // Not idle while a core holds data back for a congested link.
   Executor::Progress progress();
   void send_done(HostId to);
-  // While idle. Returns nothing if the last report still holds.
-  std::optional<Idle> report();
-  // Adds its traffic to `completed`.
-  Finished finish(Completed& completed);
+  // Sends the coordinator its packet counts, if they have changed. Only while it is idle.
+  void report_idle();
+  // Called once, while it is idle for good. Adds its traffic to `completed`.
+  Finished finish(wire::Completed& completed);
 
  private:
   void wake(int core) override;
@@ -52,16 +54,17 @@ class Job final : private devices::Environment {
   void print(std::string text) override;
 
   Context context_;
-  const bool is_doomed_;
+  const DispatchId id_;
+  const bool upstream_failed_;
   std::mutex mutex_;
-  Idle counts_;
+  wire::Idle counts_;
   bool is_reported_ = false;
   uint64_t packets_sent_ = 0;
   uint64_t dma_bytes_sent_ = 0;
-  std::map<HostId, std::set<int>> held_back_;  // cores
+  std::map<HostId, std::set<int>> held_back_;  // the cores that wait for each congested link
 
   std::unique_ptr<devices::Run> run_;
-  Executor::Crew crew_;
+  Executor::CoreGroup cores_;
 };
 
 }  // namespace drypod::scheduler

@@ -10,31 +10,36 @@
 #include "drypod/core/pod/pod.h"
 #include "drypod/scheduler/runtime/executor.h"
 #include "drypod/scheduler/runtime/hosting.h"
-#include "drypod/scheduler/runtime/pool_task.h"
+#include "drypod/scheduler/runtime/strand.h"
 #include "drypod/scheduler/worker/dispatch_table.h"
 #include "drypod/scheduler/worker/host_device.h"
 #include "drypod/scheduler/worker/local_submission.h"
 
 namespace drypod::scheduler {
 
-// Holds the memory of one host's devices, and takes each through its commands in order. Lives on
-// the control loop. A method throws ClusterError at a message that breaks the protocol.
+// Holds the memory of one host's devices, and takes each device through its commands in order. Only
+// the control loop may call it. A method throws ClusterError at a message that breaks the protocol.
+//
+// Each device has a queue of submissions. Its first command either finishes at once, or leaves the
+// queue busy until a pool task, a dispatch or data from another device resumes it. After a command
+// fails, the rest of that submission is skipped on that device. Its sends and dispatches still tell
+// their peers, who would otherwise wait for ever.
 class Worker {
  public:
   // The references outlive it.
-  Worker(const Configure& configuration, Executor& executor, Outbox& outbox);
+  Worker(const wire::Configure& configuration, Executor& executor, Outbox& outbox);
   ~Worker() { abandon(); }
 
   const Pod& pod() const { return pod_; }
   const Hosting& hosting() const { return hosting_; }
-  Gangs& gangs() { return gangs_; }
+  DispatchTable& dispatches() { return dispatches_; }
 
   void handle(Record message);
-  void handle(const Discard& message) { routines_.erase(message.id); }
-  void handle(const Allocate& message);
-  void handle(const Free& message) { buffers_.erase(message.buffer); }
+  void handle(const wire::Discard& message) { loaded_.erase(message.id()); }
+  void handle(const wire::Allocate& message);
+  void handle(const wire::Free& message) { buffers_.erase(message.id()); }
   void handle(Submit message);
-  void handle(Transfer message);
+  void handle(SendData message);
   // Makes memory of this process a buffer, until it is freed.
   void lend(BufferId id, Payload memory) { buffers_[id] = std::move(memory); }
 
@@ -43,36 +48,39 @@ class Worker {
   void abandon();
 
  private:
-  // A device's share of a batch.
-  struct Turn {
-    std::shared_ptr<Batch> batch;
+  // One device's commands of one submission.
+  struct QueueEntry {
+    std::shared_ptr<LocalSubmission> submission;
     std::span<const Command* const> commands;  // that are left
-    bool is_doomed = false;
+    bool upstream_failed = false;
   };
-  struct Lane {
-    ChipId device = 0;
-    std::deque<Turn> turns;
+  struct DeviceQueue {
+    DeviceQueue(ChipId device, Executor& executor) : device(device), moving(executor) {}
+
+    ChipId device;
+    std::deque<QueueEntry> entries;
     bool is_busy = false;  // with its first command
-    std::unique_ptr<Chore> chore;
+    Strand moving;         // runs large fills and copies
   };
 
-  std::shared_ptr<const Routine> sort_out(Script script, const std::vector<ChipId>& only) const;
-  void bind(Batch& batch, std::vector<Binding> bindings) const;
+  std::shared_ptr<const LoadedCommands> load(HostCommands source,
+                                             const std::vector<ChipId>& only) const;
+  void bind(LocalSubmission& submission, std::vector<Binding> bindings) const;
 
-  void resume(Lane& lane);
-  void finish_command(Lane& lane, bool is_doomed);
-  void finish_turn(Lane& lane);
+  void resume(DeviceQueue& queue);
+  void finish_command(DeviceQueue& queue, bool failed);
+  void finish_entry(DeviceQueue& queue);
 
-  // Each leaves the lane busy, or finishes the command.
-  void begin(Lane& lane, const Command& command, const command::Fill& fill);
-  void begin(Lane& lane, const Command& command, const command::Update& update);
-  void begin(Lane& lane, const Command& command, const command::Copy& copy);
-  void begin(Lane& lane, const Command& command, const command::Send& send);
-  void begin(Lane& lane, const Command& command, const command::Receive& receive);
-  void begin(Lane& lane, const Command& command, const command::Dispatch& dispatch);
-  void begin(Lane& lane, const Command& command, const command::Call& call);
-  // Skips the work of a doomed turn.
-  void perform(Lane& lane, int64_t bytes, Executor::Task work);
+  // Each leaves the queue busy, or finishes the command.
+  void begin(DeviceQueue& queue, const Command& command, const command::Fill& fill);
+  void begin(DeviceQueue& queue, const Command& command, const command::Update& update);
+  void begin(DeviceQueue& queue, const Command& command, const command::Copy& copy);
+  void begin(DeviceQueue& queue, const Command& command, const command::Send& send);
+  void begin(DeviceQueue& queue, const Command& command, const command::Receive& receive);
+  void begin(DeviceQueue& queue, const Command& command, const command::Dispatch& dispatch);
+  void begin(DeviceQueue& queue, const Command& command, const command::Call& call);
+  // Runs `work`, which touches so many bytes, or skips it if an earlier command has failed.
+  void perform(DeviceQueue& queue, int64_t bytes, Executor::Task work);
 
   Executor& executor_;
   Outbox& outbox_;
@@ -80,13 +88,13 @@ class Worker {
   const Hosting hosting_;
 
   std::unordered_map<BufferId, Payload> buffers_;
-  std::unordered_map<uint64_t, std::shared_ptr<const Routine>> routines_;
-  std::unordered_map<uint64_t, Transfer> parcels_;  // that have come, by their send's sequence
-  std::unordered_map<uint64_t, Lane*> awaited_parcels_;
-  std::map<HostId, std::vector<Lane*>> held_back_;  // by a congested link
-  std::unordered_map<ChipId, Lane> lanes_;
+  std::unordered_map<uint64_t, std::shared_ptr<const LoadedCommands>> loaded_;
+  std::unordered_map<uint64_t, SendData> parcels_;  // that have come, by their send's sequence
+  std::unordered_map<uint64_t, DeviceQueue*> awaited_parcels_;
+  std::map<HostId, std::vector<DeviceQueue*>> held_back_;  // by a congested link
+  std::unordered_map<ChipId, DeviceQueue> queues_;
   HostDevice host_device_;
-  Gangs gangs_;
+  DispatchTable dispatches_;
 };
 
 }  // namespace drypod::scheduler

@@ -3,18 +3,20 @@
 import hashlib
 import pathlib
 import re
+import shlex
 import shutil
+import stat
 import subprocess
 
 import pytest
-from lab import NATIVE, ROOT, eventually, require
+from lab import NATIVE, ROOT, eventually, require, require_feature
 
 NAMES = ("n1", "n2", "n3")
 SUBNET = "10.80.0.0/24"
 
 # The base has what the Containerfile would install, since the lab reaches no registry.
 _PACKAGES = (
-    *("libfmt9", "libhwy1", "libprotobuf32", "openmpi-bin"),
+    *("libfmt9", "libhwy1", "libprotobuf32", "libspdlog1.10", "openmpi-bin"),
     *("openssh-client", "openssh-server", "procps", "python3"),
 )
 # One by one, since the checkout's own folder may be closed to the containers' user.
@@ -23,7 +25,19 @@ VOLUMES = [
     for name in (".venv", "build", "deploy", "examples", "python", "tests")
 ]
 _SOURCES = pathlib.Path("/etc/apt/sources.list.d/debian.sources")
-_PROBE = "table inet probe { chain in { type filter hook input priority 0; counter; }; }"
+# What podman needs of the kernel, and what the tests need to freeze a container or cut it off.
+_FEATURES = {
+    "device files": "mknod null c 1 3; : >null",
+    "overlay mounts": "mkdir l u w m; mount -t overlay o -o lowerdir=l,upperdir=u,workdir=w m",
+    "bridges": "ip link add name lab type bridge",
+    "forwarding": "echo 1 >/proc/sys/net/ipv4/ip_forward",
+    "nftables": "nft 'table inet t { chain c { type filter hook input priority 0; counter; }; }'",
+    "iptables": "iptables -t nat -N LAB",
+    "control groups that freeze": (
+        "cd /sys/fs/cgroup; [[ -f cgroup.controllers ]] || cd freezer;"
+        ' rmdir "$(mktemp -dp .)"'
+    ),
+}
 _ENGINE = """
 [containers]
 default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
@@ -61,15 +75,19 @@ def base_archive():
             text=True,
             check=False,
         )
-        if made.returncode != 0:
-            pytest.skip(f"cannot make a base image: {made.stderr[-400:]}")
+        assert made.returncode == 0, made.stderr
         draft.rename(archive)
     return archive
 
 
 def build_images(lab, folder):
     """Makes localhost/drypod and localhost/node, in a store under `folder`."""
-    require("podman", "runc", "catatonit", "mmdebstrap", "nft", "ssh-keygen")
+    require("podman", "runc", "catatonit", "mmdebstrap", "nft", "iptables", "ssh-keygen")
+    (folder / "probe").mkdir()
+    for feature, script in _FEATURES.items():
+        require_feature(feature, f"cd {shlex.quote(str(folder / 'probe'))}; {script}")
+    if not all(path.stat().st_mode & stat.S_IROTH for path in (NATIVE, NATIVE / "drypod", ROOT / "tests")):
+        pytest.skip("the containers have a user of their own, and the umask hides the checkout from it")
     (folder / "engine.conf").write_text(_ENGINE)
     (folder / "storage.conf").write_text(_STORAGE.format(folder / "store"))
     lab.environment |= {
@@ -77,13 +95,8 @@ def build_images(lab, folder):
         "CONTAINERS_CONF": str(folder / "engine.conf"),
         "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
     }
-    for step in (
-        ("import", base_archive(), "localhost/base"),
-        ("network", "create", "--internal", "--subnet", SUBNET, "lab"),
-        ("run", "--rm", "--pull=never", "--network=lab", "localhost/base", "true"),
-    ):
-        if (ended := lab.run("podman", *step)).returncode != 0:
-            pytest.skip(f"containers cannot start here: {ended.stderr[-400:]}")
+    lab.check("podman", "import", base_archive(), "localhost/base")
+    lab.check("podman", "network", "create", "--internal", "--subnet", SUBNET, "lab")
 
     build = ("podman", "build", "--pull=never", "--isolation=chroot", "--ulimit=nofile=4096:4096")
     lab.check(
@@ -112,12 +125,6 @@ class Machines:
             )
         for name in NAMES:
             self._await_login(name)
-        if (ended := self.run("n1", NATIVE / "drypod", "--version")).returncode != 0:
-            pytest.skip(f"the containers' user cannot use this checkout: {ended.stderr[-400:]}")
-        # Not every kernel lets a container be frozen, or have a firewall.
-        for command in (("podman", "pause", "n3"), ("podman", "unpause", "n3"), ("nft", _PROBE)):
-            if (ended := lab.run(*command)).returncode != 0:
-                pytest.skip(f"containers cannot be harmed here: {ended.stderr[-400:]}")
 
     def start(self, name, *command, **environment):
         settings = [f"--env={key}={value}" for key, value in environment.items()]

@@ -23,6 +23,17 @@ def require(*programs):
         pytest.skip(f"not installed: {', '.join(missing)}")
 
 
+def require_feature(feature, script):
+    """Skips unless `script` succeeds, in namespaces of its own. It must try that feature alone.
+
+    Nothing else may skip a test: any other failure of set-up is a fault, of ours or of the tests.
+    """
+    command = ["unshare", *_NAMESPACES, "--fork", "--mount-proc", "bash", "-ec", script]
+    tried = subprocess.run(command, capture_output=True, text=True, check=False)
+    if tried.returncode != 0:
+        pytest.skip(f"this machine does not give us {feature}: {tried.stderr.strip()}")
+
+
 def eventually(condition, limit=PATIENCE):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + limit
@@ -73,6 +84,8 @@ def finish(process):
 def open_lab():
     """Every process of the lab ends with it, also if the tests are killed."""
     require("unshare", "nsenter", "ip")
+    require_feature("namespaces, which take root", "mount -t tmpfs tmpfs /run")
+    require_feature("virtual Ethernet", "ip link add near type veth peer name far")
     with subprocess.Popen(
         ["unshare", *_NAMESPACES, "--mount-proc", "--kill-child", "bash", "-c", _SET_UP],
         stdin=subprocess.PIPE,
@@ -80,6 +93,6 @@ def open_lab():
         stderr=subprocess.STDOUT,
         text=True,
     ) as holder:
-        if (answer := holder.stdout.readline()) != "up\n":
-            pytest.skip(f"cannot make namespaces, which takes root: {answer.strip()}")
+        answer = holder.stdout.readline()
+        assert answer == "up\n", answer
         yield Lab(holder.pid)

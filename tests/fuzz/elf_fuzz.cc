@@ -6,6 +6,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/kernel/messages.h"
 #include "drypod/core/pod/pod.h"
+#include "drypod/core/proto/compatibility.h"
 #include "drypod/core/proto/tile_image.pb.h"
 #include "drypod/devices/tile/compiler/linking.h"
 #include "drypod/devices/tile/factory.h"
@@ -58,7 +59,7 @@ void mutate_instruction(std::string& code, Random& random) {
 
 void run(std::string_view input) {
   static const Pod kPod = Pod::parse("wormhole:2x4");
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   const std::unique_ptr<devices::Device> device = tile::make_device(kPod.spec(), {});
   std::shared_ptr<const devices::Executable> kernel;
   try {
@@ -71,7 +72,7 @@ void run(std::string_view input) {
 }
 
 std::string mutate(std::string input, Random& random) {
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   proto::Kernel kernel;
   Image image;
   if (!kernel.ParseFromString(input) || !image.ParseFromString(kernel.module())) {

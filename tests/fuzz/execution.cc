@@ -8,7 +8,7 @@ namespace {
 constexpr int64_t kMostBytes = 1 << 20;
 constexpr int kMostRounds = 8;
 
-struct Void final : devices::Environment {
+struct NullEnvironment final : devices::Environment {
   void wake(int /*core*/) override {}
   void send(devices::Packet /*packet*/) override {}
   bool must_hold_back(ChipId /*chip*/, int /*core*/) override { return false; }
@@ -30,7 +30,7 @@ void execute(devices::Device& device, const std::shared_ptr<const devices::Execu
     launch.mesh.push_back({chip, kernel});
     launch.chips.push_back({chip, std::move(arrays)});
   }
-  Void environment;
+  NullEnvironment environment;
   const std::unique_ptr<devices::Run> started = device.start(std::move(launch), environment);
   bool is_moving = true;
   for (int round = 0; round < kMostRounds; ++round) {

@@ -1,9 +1,12 @@
 // A program in any of its three forms. It is planned, and run if it is small and sure to end.
 
+#include <google/protobuf/text_format.h>
+
 #include <algorithm>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/program/contents.h"
+#include "drypod/core/proto/compatibility.h"
 #include "drypod/scheduler/plan/plan.h"
 #include "drypod/transport/local/factory.h"
 #include "messages.h"
@@ -38,6 +41,11 @@ void execute(const program::Program& program, const Pod& pod) {
   if (failure && failure->is_of_cluster()) throw ClusterError(failure->reason);
 }
 
+std::string text_of(const program::schema::Program& message) {
+  std::string text;
+  return google::protobuf::TextFormat::PrintToString(message, &text) ? text : "";
+}
+
 }  // namespace
 
 void run(std::string_view input) {
@@ -45,7 +53,7 @@ void run(std::string_view input) {
     const program::Program program = load(input);
     const program::schema::Program& message = program.contents().message;
     // It may name no file outside its own folder, and start no compiler.
-    const std::string spelt = message.ShortDebugString();
+    const std::string spelt = text_of(message);
     if (spelt.find('/') != std::string::npos || !message.folder().empty() ||
         std::ranges::any_of(message.kernels(),
                             [](const auto& kernel) { return kernel.has_tile(); })) {
@@ -65,9 +73,9 @@ std::string mutate(std::string input, Random& random) {
   if (pick(random, 4) == 0) return mutate_bytes(std::move(input));
   try {
     program::schema::Program message = load(input).contents().message;
-    const google::protobuf::LogSilencer quiet;
+    const QuietProtobuf quiet;
     mutate_message(message, random);
-    return pick(random, 2) == 0 ? message.SerializeAsString() : message.DebugString();
+    return pick(random, 2) == 0 ? message.SerializeAsString() : text_of(message);
   } catch (const InputError&) {
     return mutate_number_in(std::move(input), random);
   }

@@ -8,6 +8,7 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/program/builder.h"
+#include "drypod/core/proto/compatibility.h"
 #include "drypod/core/proto/wire.pb.h"
 #include "drypod/scheduler/client.h"
 #include "drypod/scheduler/plan/plan.h"
@@ -175,7 +176,7 @@ std::array<std::string, 2> record() {
 
 void run(std::string_view input) {
   if (input.empty()) return;
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   std::vector<Message> messages = read_frames(input.substr(1));
   std::atomic<bool> has_begun = input[0] == 'w';
   if (!has_begun)
@@ -196,7 +197,7 @@ std::string mutate(std::string input, Random& random) {
   }
   const size_t how = pick(random, 16);
   if (how == 0) return mutate_bytes(std::move(input));
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   Message& chosen = messages[pick(random, messages.size())];
   Message& other = messages[pick(random, messages.size())];
   if (how == 1) {

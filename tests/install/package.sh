@@ -18,7 +18,21 @@ cd "$scratch"
 "$prefix/bin/drypod" run --hosts 2 "$checkout/tests/cluster/relay.txtpb" --output everything=y.npy
 test -s y.npy
 
+# The project has folders and headers of its own under the names of all of ours, and it includes all
+# of ours. None of those may need protobuf, Asio or MPI.
+test "$(ls "$prefix/include")" = drypod
 cp -r "$checkout/examples/embedding" .
+mapfile -t headers < <(cd "$prefix/include/drypod" && find . -name '*.h' -printf '%P\n')
+for header in core/pod.h "${headers[@]}"; do
+  mkdir -p "embedding/$(dirname "$header")"
+  echo "#error drypod took $header from the project" >"embedding/$header"
+done
+printf '#include "drypod/%s"\n' "${headers[@]}" >embedding/every_header.cc
+cat >>embedding/CMakeLists.txt <<'END'
+target_include_directories(sum_rows BEFORE PRIVATE .)
+target_sources(sum_rows PRIVATE every_header.cc)
+END
+if grep -rE '#include <(google|boost|mpi)' "$prefix/include"; then exit 1; fi
 cmake -S embedding -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix" "${@:2}"
 cmake --build build
 test "$(build/sum_rows)" = "0 + 8 + 16 + 24 = 48"

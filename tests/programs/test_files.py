@@ -1,8 +1,11 @@
 """Files read the same however people save them."""
 
+import json
 import os
 import subprocess
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 import pytest
 from kit import ROOT
@@ -73,6 +76,83 @@ def test_hostfiles_in_any_style(desk, style):
     assert listed == b"one: is one\ntwo: is two\n"
 
 
-def test_utf16_is_refused_by_name(desk):
-    (desk.folder / "p.txtpb").write_text('pod: "v5p:1"', "utf-16")
-    assert "p.txtpb is in UTF-16; save it as UTF-8" in desk.drypod("run", "p.txtpb").stderr
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("utf-32", 1), ("latin-1", 2)])
+def test_text_that_is_not_utf8_is_refused_with_its_line(
+    desk: Any, encoding: str, line: int
+) -> None:
+    (desk.folder / "p.txtpb").write_text('pod: "v5p:1"\n# café', encoding)
+    assert f"p.txtpb:{line}: the text is not UTF-8" in desk.drypod("run", "p.txtpb").stderr
+
+
+def test_json_takes_the_non_finite_numbers_that_python_writes(desk: Any) -> None:
+    values = [-np.inf, np.inf, np.nan]
+    ops = [
+        {"fill": {"value": -np.inf}, "results": [{"name": "NaN", "type": "f32[]"}]},
+        {"constant": {"values": values}, "results": [{"name": "c", "type": "f32[3]"}]},
+    ]
+    text = json.dumps({"pod": "v5p:1", "ops": ops, "outputs": ["NaN", "c"]})
+    filled, constant = desk.run(desk.write(text, "p.json"), {}, ["NaN", "c"])
+    assert filled == -np.inf
+    np.testing.assert_array_equal(constant, values)
+
+    ended = desk.drypod("run", desk.write('{"ops": [{},\n{"iota": {"dim": -Infinity}}]}', "p.json"))
+    assert ended.stderr.startswith("drypod: p.json:2: ")
+    assert "-Infinity" in ended.stderr
+
+
+NARROW = {
+    **{f"{sign[0]}{bits}": f"{sign}{bits}" for sign in ("int", "uint") for bits in (2, 4)},
+    **{name: name for name in ("bfloat16", "float4_e2m1fn", "float8_e3m4", "float8_e4m3")},
+    **{f"f8{name}": f"float8_{name}" for name in ("e4m3fn", "e4m3fnuz", "e4m3b11fnuz")},
+    **{f"f8{name}": f"float8_{name}" for name in ("e5m2", "e5m2fnuz", "e8m0fnu")},
+}
+PASS_THROUGH = {
+    "input": 'pod: "v5p:1" inputs {{ name: "x" type: "{}[256]" }} outputs: "x"',
+    "constant": """pod: "v5p:1" outputs: "x"
+        ops {{ constant {{ file: "x.npy" }} results {{ name: "x" type: "{}[256]" }} }}""",
+}
+
+
+def pass_through(desk: Any, declared: str, form: str = "input") -> Any:
+    """Runs a program that reads x.npy, and writes it back."""
+    inputs = ["--input=x=x.npy"] if form == "input" else []
+    program = desk.write(PASS_THROUGH[form].format(declared))
+    return desk.drypod("run", program, *inputs, "--output=x=x.npy")
+
+
+@pytest.mark.parametrize(("declared", "dtype"), NARROW.items())
+def test_a_type_of_ml_dtypes_is_read_as_saved(desk: Any, declared: str, dtype: str) -> None:
+    x = np.arange(-128, 128).astype(getattr(ml_dtypes, dtype))
+    np.save(desk.folder / "x.npy", x)
+    for _ in "NumPy's file", "our own":
+        ended = pass_through(desk, declared)
+        assert ended.returncode == 0, ended.stderr
+        assert np.load(desk.folder / "x.npy").tobytes() == x.tobytes()
+
+
+@pytest.mark.parametrize("form", PASS_THROUGH)
+@pytest.mark.parametrize(
+    ("dtype", "declared", "cause"),
+    [
+        ("float8_e4m3fn", "i4", "element 0 is the byte 0xf0, which does not fit 4 bits"),
+        ("float8_e4m3fn", "u4", "does not fit 4 bits"),
+        ("float8_e4m3fn", "f4E2M1FN", "does not fit 4 bits"),
+        ("int4", "i2", "element 4 is the byte 0x04, which does not fit 2 bits"),
+        ("uint4", "u2", "does not fit 2 bits"),
+        ("float8_e4m3fn", "f8E5M2", "other than float8_e5m2"),
+        ("float8_e5m2", "f8E4M3FN", "f8E5M2[256]"),
+        ("float8_e5m2", "i4", "f8E5M2[256]"),
+        ("int4", "i8", "ml_dtypes"),
+        ("int4", "bool", "ml_dtypes"),
+        ("int8", "i4", "i8[256]"),
+        ("bfloat16", "f16", "untyped 2-byte"),
+        ("float16", "bf16", "f16[256]"),
+    ],
+)
+def test_a_file_of_another_type_is_refused(
+    desk: Any, form: str, dtype: str, declared: str, cause: str
+) -> None:
+    np.save(desk.folder / "x.npy", np.arange(-128, 128).astype(getattr(ml_dtypes, dtype, dtype)))
+    ended = pass_through(desk, declared, form)
+    assert ended.returncode == 2
+    assert cause in ended.stderr

@@ -52,9 +52,10 @@ def test_a_constant_mask_keeps_its_bits(desk, form, density):
 
 def test_damaged_bytecode_never_crashes_the_command(desk):
     whole = as_bytecode(storing(np.eye(8, 128, dtype=bool)))
-    statuses = set()
+    endings = []
     for place in range(4, len(whole), 9):
         (desk.folder / "mine.mlir").write_bytes(whole[:place] + b"\x10" + whole[place + 1 :])
-        statuses.add(desk.attempt(desk.write(PROGRAM), {}, ["y"]).returncode)
-    assert 2 in statuses
-    assert statuses <= {0, 1, 2}
+        endings.append(desk.attempt(desk.write(PROGRAM), {}, ["y"]))
+    assert {ended.returncode for ended in endings} <= {0, 1, 2}
+    # Only a crash or a hang of the reader gives this message.
+    assert any("its bytecode is damaged" in ended.stderr for ended in endings)

@@ -1,6 +1,6 @@
 drypod_test(scheduler_test USES drypod drypod_testing_kernels
-            SOURCES cluster_test.cc conformance_test.cc parts_test.cc plan_test.cc
-                    random_programs_test.cc)
+            SOURCES cluster_test.cc codec_test.cc conformance_test.cc journal_test.cc plan_test.cc
+                    random_programs_test.cc strand_test.cc)
 
 drypod_mpi_test(scheduler_mpi_test scheduler_test 2 */mpi_*)
 

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "drypod/core/base/error.h"
+#include "drypod/devices/factory.h"
+#include "drypod/scheduler/profile/profiler.h"
 #include "kernels.h"
 #include "test_cluster.h"
 
@@ -180,6 +182,39 @@ TEST_P(ClusterTest, ADeadlockOrLeakIsFoundAndWhatIsQueuedBehindItRuns) {
   EXPECT_THAT(leaked.get().value().report(), HasSubstr("semaphore-leak"));
   EXPECT_FALSE(ran.get());
   EXPECT_TRUE(sound.is_shifted_by(1));
+}
+
+TEST_P(ClusterTest, WorkIsCompletedAfterTheChecksOfWorkBeforeIt) {
+  start();
+  Arrays leaking;
+  const auto leaky = cluster_->compile(exchange(kTileWords, 200, 199));
+  const auto quick =
+      cluster_->compile(devices::make_target(cluster_->pod().spec())->builtin({}).value());
+  Result leaked = submit(leaky, leaking);
+  Dispatch after;
+  for (ChipId chip = 0; chip < kChips; ++chip) after.parts.push_back({chip, quick});
+  auto [completion, ran] = promised();
+  cluster_->submit(std::move(after), [&, completion](const std::optional<Failure>& failure) {
+    EXPECT_EQ(leaked.wait_for(0s), std::future_status::ready);
+    completion(failure);
+  });
+  EXPECT_FALSE(ran.get());
+  EXPECT_THAT(leaked.get().value().report(), HasSubstr("semaphore-leak"));
+}
+
+TEST_P(ClusterTest, AProfilerPredictsOnlyTheWorkOfItsProfile) {
+  start();
+  Arrays arrays;
+  std::optional<Profiler> profiler(*cluster_);
+  submit(ring(), arrays);
+  const int profile = profiler->open();
+  submit(ring(), arrays);
+  EXPECT_THAT(profiler->close(profile), HasSubstr("\"executions\": 1,"));
+  EXPECT_THROW(profiler->close(profile), InputError);
+
+  profiler->open();
+  profiler.reset();
+  EXPECT_FALSE(submit(ring(), arrays).get());
 }
 
 TEST_P(ClusterTest, SettlingWaitsForFindingsThatNobodyAwaits) {

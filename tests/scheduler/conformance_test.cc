@@ -366,6 +366,57 @@ TEST_P(Conformance, ClosingFailsWorkThatStillWaits) {
 
 // Memory.
 
+TEST_P(Conformance, ACompletionThatClosingFailsMayCallTheClusterAgain) {
+  const auto kernel = builtin(devices::Builtin::Op::kExpectEqual, 0);
+  const Payload word = Payload::zeroed(4);
+  const Fence waiting = submit(nothing(), fresh());
+  const Fence refused = fresh();
+  Fence also_refused;
+  when_reached(waiting, [&](const std::optional<Failure>& /*failure*/) {
+    cluster().submit({.parts = {{device(), kernel, {word, word}}}},
+                     [&](const std::optional<Failure>& failure) { settle(refused, failure); });
+    also_refused = submit(nothing());
+    cluster().observe(nullptr);
+    EXPECT_EQ(cluster().statistics().dispatches, 0);
+  });
+  cluster().close();
+  EXPECT_THAT(failure_of(refused), HasSubstr("shut down"));
+  EXPECT_THAT(failure_of(also_refused), HasSubstr("shut down"));
+}
+
+TEST_P(Conformance, AHostCallMayUseTheClusterWhileItCloses) {
+  const Fence begun = fresh();
+  submit(recorded([&](CommandBuffer& commands) {
+    commands.call("poll", {}, [&](std::span<const Payload> /*memory*/) {
+      settle(begun, std::nullopt);
+      // A checkpoint is refused inside the call only once closing has begun.
+      for (const auto refused = std::make_shared<std::atomic<bool>>(); !*refused;) {
+        cluster().statistics();
+        cluster().call({.completion = [refused](const auto& failure) {
+          if (failure) *refused = true;
+        }});
+      }
+    });
+  }));
+  ASSERT_TRUE(is_reached(begun));
+  EXPECT_FALSE(cluster().close().failure);
+}
+
+TEST_P(Conformance, WaitingForTheClusterOnItsOwnThreadsIsRefused) {
+  const auto try_to_wait = [&](const auto& /*ignored*/) {
+    EXPECT_THROW(cluster().close(), InputError);
+    EXPECT_THROW(cluster().settle(), InputError);
+    EXPECT_THROW(cluster().await_clients(1), InputError);
+  };
+  const Fence gate = fresh();
+  const Fence done = submit(
+      recorded([&](CommandBuffer& commands) { commands.call("wait", {}, try_to_wait); }), gate);
+  when_reached(done, try_to_wait);
+  settle(gate, std::nullopt);
+  EXPECT_TRUE(is_reached(done));
+  EXPECT_FALSE(cluster().close().failure);
+}
+
 TEST_P(Conformance, AnAllocationMayBeEmptyAndHonoursItsWaits) {
   run(filling(allocate(0), 1));
   const Fence gate = fresh();
@@ -385,6 +436,24 @@ TEST_P(Conformance, AccessAfterADeallocationFails) {
   const Fence freed = fresh();
   cluster().deallocate(buffer, {}, freed);
   EXPECT_THAT(failure_of(submit(filling(buffer, 1), freed)), HasSubstr("or after"));
+}
+
+TEST_P(Conformance, WorkThatHasStartedKeepsTheMemoryOfAFreedBuffer) {
+  const Buffer buffer = allocate(4);
+  const Buffer result = allocate(4);
+  const Semaphore go;
+  const Fence done = submit(recorded([&](CommandBuffer& commands) {
+                              for (int32_t word = 1; word <= 100; ++word)
+                                commands.fill(bytes_of({word}), buffer);
+                              commands.copy(buffer, result);
+                            }),
+                            {{go, 1}});
+  const Fence freed = fresh();
+  cluster().deallocate(buffer, {{go, 2}}, freed);
+  go.signal(2);
+  EXPECT_TRUE(is_reached(freed));
+  EXPECT_TRUE(is_reached(done));
+  EXPECT_THAT(read(result), ElementsAre(100));
 }
 
 TEST_P(Conformance, ADeallocationWhoseWaitFailedFreesNothing) {

@@ -69,7 +69,7 @@ struct Phases {
 
   Pod pod;
   program::Program program;
-  Compiler compiler;
+  KernelCompiler compiler;
   Graph graph;
   Executables executables;
   Async async;

@@ -41,28 +41,28 @@ inline Ends form_job(TcpListener& listener, int hosts, const TcpOptions& options
 }
 
 // Returns the connections of each host of a new job, with no transport on them yet.
-inline std::vector<tcp::Mesh> form_meshes(int hosts, const TcpOptions& options) {
+inline std::vector<tcp::ConnectedJob> form_ends(int hosts, const TcpOptions& options) {
   const tcp::Socket listener = tcp::Socket::bind(tcp::Address::parse(kAnyPort));
   listener.listen();
   const auto endpoint = tcp::Endpoint::parse(listener.local_address().to_string());
-  std::vector<std::future<tcp::Mesh>> joiners(hosts - 1);
+  std::vector<std::future<tcp::ConnectedJob>> joiners(hosts - 1);
   for (auto& joiner : joiners) {
     joiner = std::async(std::launch::async, [&] {
-      tcp::Patience patience(kPatience);
-      return tcp::join_mesh(endpoint, {tcp::Credentials(options.token), options.encrypts_loopback},
-                            false, patience);
+      tcp::Timeout timeout(kPatience);
+      return tcp::join_job(endpoint, {tcp::Credentials(options.token), options.encrypts_loopback},
+                           false, timeout);
     });
   }
   // Host 0 does not ask for encryption, so it shows that one end's wish is enough.
-  tcp::Lobby lobby(listener, {tcp::Credentials(options.token)}, hosts - 1);
-  tcp::Patience patience(kPatience);
-  std::vector<tcp::Mesh> meshes(hosts);
-  meshes[0] = tcp::gather_mesh(lobby, hosts, options.silence_limit, patience);
+  tcp::Acceptor acceptor(listener, {tcp::Credentials(options.token)}, hosts - 1);
+  tcp::Timeout timeout(kPatience);
+  std::vector<tcp::ConnectedJob> ends(hosts);
+  ends[0] = tcp::gather_job(acceptor, hosts, options.silence_limit, timeout);
   for (auto& joiner : joiners) {
-    tcp::Mesh mesh = joiner.get();
-    meshes[mesh.self] = std::move(mesh);
+    tcp::ConnectedJob formed = joiner.get();
+    ends[formed.self] = std::move(formed);
   }
-  return meshes;
+  return ends;
 }
 
 }  // namespace drypod::transport::test

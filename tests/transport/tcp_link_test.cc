@@ -22,13 +22,13 @@ class TcpFraming : public testing::Test {
  protected:
   void connect(std::chrono::milliseconds close_stall_limit = kPatience,
                const TcpOptions& options = kWithoutBeats) {
-    std::vector<tcp::Mesh> meshes = form_meshes(2, options);
-    host_.emplace(tcp::make_transport(std::move(meshes[0]), close_stall_limit));
-    peer_ = std::move(meshes[1].streams[0]);
+    std::vector<tcp::ConnectedJob> ends = form_ends(2, options);
+    host_.emplace(tcp::make_transport(std::move(ends[0]), close_stall_limit));
+    peer_ = std::move(ends[1].streams[0]);
   }
 
-  void write(std::string_view bytes) { peer_.write(std::as_bytes(std::span(bytes)), patience_); }
-  void write(const FramePrefix& prefix) { peer_.write(prefix.encode(), patience_); }
+  void write(std::string_view bytes) { peer_.write(std::as_bytes(std::span(bytes)), timeout_); }
+  void write(const FramePrefix& prefix) { peer_.write(prefix.encode(), timeout_); }
 
   const std::vector<std::string>& await_failure() {
     host_->wait_until([&] { return !host_->from[1].failures.empty(); });
@@ -38,7 +38,7 @@ class TcpFraming : public testing::Test {
 
   static constexpr std::string_view kFrame{"MESG\2\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0hiabc", 25};
 
-  tcp::Patience patience_{kPatience};
+  tcp::Timeout timeout_{kPatience};
   std::optional<Host> host_;
   tcp::Stream peer_;
 };
@@ -48,7 +48,7 @@ TEST_F(TcpFraming, TheBytesOnTheWireAreAsDocumented) {
   host_->end->send(1, {"hi", Payload::copy_of(std::as_bytes(std::span("abc", 3)))});
   host_->close();
   std::string bytes(kFrame.size() + FramePrefix::kBytes, '?');
-  peer_.read(std::as_writable_bytes(std::span(bytes)), patience_);
+  peer_.read(std::as_writable_bytes(std::span(bytes)), timeout_);
   EXPECT_EQ(bytes, std::string(kFrame) + "GBYE" + std::string(16, '\0'));
 }
 
@@ -57,7 +57,7 @@ TEST_F(TcpFraming, CloseGivesUpOnAPeerThatTakesNothing) {
   host_->end->send(1, {"", pattern(kFloodBytes, 0)});
   host_->close();
   const Payload all = Payload::allocate(kFloodBytes);
-  EXPECT_THAT(error_of<std::system_error>([&] { peer_.read(all.bytes(), patience_); }),
+  EXPECT_THAT(error_of<std::system_error>([&] { peer_.read(all.bytes(), timeout_); }),
               HasSubstr("reset"));
 }
 
@@ -70,10 +70,10 @@ TEST_F(TcpFraming, CloseReadsSoThatAPeerWithAFullQueueCanGoOn) {
   write(text_of(bulk));
   FramePrefix::Bytes prefix;
   const Payload received = Payload::allocate(bulk.size());
-  peer_.read(prefix, patience_);
-  peer_.read(received.bytes(), patience_);
+  peer_.read(prefix, timeout_);
+  peer_.read(received.bytes(), timeout_);
   EXPECT_TRUE(same(received, bulk));
-  peer_.read(prefix, patience_);
+  peer_.read(prefix, timeout_);
   EXPECT_EQ(FramePrefix::decode(prefix).kind, FrameKind::kGoodbye);
   closing.get();
 }
@@ -110,7 +110,7 @@ TEST_F(TcpFraming, ABadPrefixFailsThePeerAfterItsGoodFrames) {
     EXPECT_THAT(await_failure(), ElementsAre(HasSubstr(reason)));
     EXPECT_EQ(host_->from[1].messages.size(), 1);
     std::array<std::byte, 2 * kMaxNoticeBytes> more_than_a_notice{};
-    EXPECT_THAT(error_of<std::system_error>([&] { peer_.read(more_than_a_notice, patience_); }),
+    EXPECT_THAT(error_of<std::system_error>([&] { peer_.read(more_than_a_notice, timeout_); }),
                 HasSubstr("reset"));
   }
 }
@@ -136,7 +136,7 @@ TEST_F(TcpFraming, AnEncryptedLinkShowsNothingOfAMessage) {
     host_->end->send(1, {secret});
     peer_.stop_encrypting();
     std::string wire(FramePrefix::kBytes + secret.size(), '?');
-    peer_.read(std::as_writable_bytes(std::span(wire)), patience_);
+    peer_.read(std::as_writable_bytes(std::span(wire)), timeout_);
     EXPECT_EQ(wire.ends_with(secret), !encrypts);
   }
 }
@@ -154,19 +154,19 @@ TEST_F(TcpFraming, BytesThatWereNotSealedFailAnEncryptedLink) {
 
 // Heartbeats
 
-TEST(Silence, APeerIsGivenUpOnlyAfterTheLimitAndASecondLook) {
+TEST(SilenceTimer, APeerIsGivenUpOnlyAfterTheLimitAndASecondLook) {
   constexpr uint64_t kLimit = Heartbeat::kBeatsPerLimit;
-  Silence silence;
+  SilenceTimer silence;
   for (uint64_t beat = 1; beat <= 1 + kLimit; ++beat) EXPECT_FALSE(silence.review(beat)) << beat;
   EXPECT_FALSE(silence.review(1 + kLimit));
   EXPECT_TRUE(silence.review(2 + kLimit));
 }
 
-TEST(Silence, ALongTimeWithoutReviewsBlamesNobody) {
-  Silence silence;
+TEST(SilenceTimer, ALongTimeWithoutReviewsBlamesNobody) {
+  SilenceTimer silence;
   EXPECT_FALSE(silence.review(1));
   EXPECT_FALSE(silence.review(1000));
-  silence.end();
+  silence.reset();
   EXPECT_FALSE(silence.review(1001));
   EXPECT_FALSE(silence.review(1002));
 }
@@ -175,10 +175,10 @@ TEST(Silence, ALongTimeWithoutReviewsBlamesNobody) {
 class TcpSilence : public testing::Test {
  protected:
   // Host 1 would wait for a day, so it can learn of a loss only from host 0.
-  TcpSilence() : meshes_(form_meshes(3, kWithoutBeats)) {
-    meshes_[0].silence_limit = 500ms;
+  TcpSilence() : formed_(form_ends(3, kWithoutBeats)) {
+    formed_[0].silence_limit = 500ms;
     for (const HostId host : {0, 1})
-      hosts_[host].emplace(tcp::make_transport(std::move(meshes_[host])));
+      hosts_[host].emplace(tcp::make_transport(std::move(formed_[host])));
   }
 
   void await_loss_of_host_2() {
@@ -189,7 +189,7 @@ class TcpSilence : public testing::Test {
     }
   }
 
-  std::vector<tcp::Mesh> meshes_;
+  std::vector<tcp::ConnectedJob> formed_;
   std::array<std::optional<Host>, 2> hosts_;
 };
 
@@ -204,7 +204,7 @@ TEST_F(TcpSilence, EveryHostBlamesTheSilentOneBeforeTheOneThatNoticed) {
 
 TEST_F(TcpSilence, AHostThatThawsLearnsThatItWasGivenUp) {
   await_loss_of_host_2();
-  Host thawed(tcp::make_transport(std::move(meshes_[2])));
+  Host thawed(tcp::make_transport(std::move(formed_[2])));
   thawed.wait_until([&] { return !thawed.from[0].failures.empty(); });
   EXPECT_THAT(thawed.from[0].failures, ElementsAre(HasSubstr("it gave up on host 2")));
 }

@@ -26,9 +26,9 @@ using tcp::Address;
 using tcp::bytes_of;
 using tcp::Endpoint;
 using tcp::Greeting;
+using tcp::JoinReply;
 using tcp::Socket;
 using tcp::Stream;
-using tcp::Welcome;
 using testing::HasSubstr;
 
 FutureEnd start_accepting(TcpListener& listener, int hosts) {
@@ -111,7 +111,7 @@ class TcpHandshake : public testing::Test {
 
   // Connects to the listener, and says these bytes without proving anything.
   Socket knock(std::span<std::byte> bytes) {
-    Socket socket = Socket::connect(Address::parse(listener_.address()), patience_);
+    Socket socket = Socket::connect(Address::parse(listener_.address()), timeout_);
     iovec piece{bytes.data(), bytes.size()};
     tcp::send_some(socket.descriptor(), {&piece, 1});
     return socket;
@@ -119,8 +119,8 @@ class TcpHandshake : public testing::Test {
 
   // Proves the token to the listener, which must be accepting, and says these bytes.
   Stream visit(std::span<const std::byte> bytes) {
-    Stream stream = Stream::connect(knock({}), credentials_, patience_);
-    stream.write(bytes, patience_);
+    Stream stream = Stream::connect(knock({}), credentials_, timeout_);
+    stream.write(bytes, timeout_);
     return stream;
   }
 
@@ -137,7 +137,7 @@ class TcpHandshake : public testing::Test {
   template <typename Record>
   Record read(Stream& stream) {
     Record record;
-    stream.read(bytes_of(record), patience_);
+    stream.read(bytes_of(record), timeout_);
     return record;
   }
 
@@ -145,11 +145,11 @@ class TcpHandshake : public testing::Test {
   Stream admit(FutureEnd& joiner, const Greeting& answer = {}) {
     door_.listen();
     joiner = start_joining(door_.local_address().to_string());
-    door_.await(POLLIN, patience_);
+    door_.await(POLLIN, timeout_);
     Stream stream(door_.accept(), credentials_);
-    while (const short events = stream.prove()) stream.socket().await(events, patience_);
+    while (const short events = stream.prove()) stream.socket().await(events, timeout_);
     read<Greeting>(stream);
-    stream.write(bytes_of(answer), patience_);
+    stream.write(bytes_of(answer), timeout_);
     return stream;
   }
 
@@ -168,7 +168,7 @@ class TcpHandshake : public testing::Test {
   TcpListener listener_{kAnyPort, kOptions};
   Socket door_ = Socket::bind(Address::parse(kAnyPort));
   tcp::Credentials credentials_{kOptions.token};
-  tcp::Patience patience_{kPatience};
+  tcp::Timeout timeout_{kPatience};
 };
 
 TEST_F(TcpHandshake, JobsOfOneHostAndOfManyForm) {
@@ -198,8 +198,8 @@ TEST_F(TcpHandshake, HostsAreNumberedByName) {
   FutureEnd host0 = start_accepting(listener_, 3);
   Stream second = greet({.port = door_.local_address().port(), .machine = MachineName("b")});
   Stream first = greet({.port = door_.local_address().port(), .machine = MachineName("a")});
-  EXPECT_EQ(read<Welcome>(first).host, 1);
-  EXPECT_EQ(read<Welcome>(second).host, 2);
+  EXPECT_EQ(read<JoinReply>(first).host, 1);
+  EXPECT_EQ(read<JoinReply>(second).host, 2);
   second = Stream();
   EXPECT_THAT(failure_of(host0), HasSubstr("was lost while the job formed"));
 }
@@ -261,10 +261,10 @@ TEST_F(TcpHandshake, TheDoorOfAJoinerAsksForTheTokenToo) {
   FutureEnd joiner = start_joining(listener_.address());
   // A name that sorts last makes this host 2, which is told where host 1 accepts.
   Stream last = greet({.port = door_.local_address().port(), .machine = MachineName("~")});
-  ASSERT_EQ(read<Welcome>(last).host, 2);
-  const auto roster = read<std::array<tcp::RosterEntry, 3>>(last);
-  Socket socket = Socket::connect(Address::parse(roster[1].door.str()), patience_);
-  EXPECT_THROW(Stream::connect(std::move(socket), tcp::Credentials("another"), patience_),
+  ASSERT_EQ(read<JoinReply>(last).host, 2);
+  const auto table = read<std::array<tcp::HostEntry, 3>>(last);
+  Socket socket = Socket::connect(Address::parse(table[1].address.str()), timeout_);
+  EXPECT_THROW(Stream::connect(std::move(socket), tcp::Credentials("another"), timeout_),
                tcp::TokenError);
   last = Stream();
   EXPECT_THAT(failure_of(host0), HasSubstr("host 2 (~) was lost"));
@@ -297,7 +297,7 @@ TEST_F(TcpHandshake, TheOldestOfManySilentStrangersIsDropped) {
   FutureEnd host0 = start_accepting(listener_, 2);
   std::vector<Socket> strangers(100);
   for (Socket& stranger : strangers) stranger = knock({});
-  strangers[0].await(POLLIN, patience_);
+  strangers[0].await(POLLIN, timeout_);
   std::array<std::byte, 1> byte{};
   EXPECT_THROW(tcp::receive_some(strangers[0].descriptor(), byte), tcp::SocketError);
   expect_room_for_one(host0);
@@ -325,14 +325,14 @@ TEST_F(TcpHandshake, AJoinerOfAnotherVersionGivesBothNumbers) {
 }
 
 TEST_F(TcpHandshake, AJoinerRejectsAnImpossibleWelcome) {
-  for (const Welcome& welcome :
-       {Welcome{.host = 0, .hosts = 2, .silence_limit_ms = 1},
-        Welcome{.host = 2, .hosts = 2, .silence_limit_ms = 1},
-        Welcome{.host = 1, .hosts = tcp::kMaxHosts + 1, .silence_limit_ms = 1},
-        Welcome{.host = 1, .hosts = 2, .silence_limit_ms = -1}}) {
+  for (const JoinReply& reply :
+       {JoinReply{.host = 0, .hosts = 2, .silence_limit_ms = 1},
+        JoinReply{.host = 2, .hosts = 2, .silence_limit_ms = 1},
+        JoinReply{.host = 1, .hosts = tcp::kMaxHosts + 1, .silence_limit_ms = 1},
+        JoinReply{.host = 1, .hosts = 2, .silence_limit_ms = -1}}) {
     FutureEnd joiner;
     Stream stream = admit(joiner);
-    stream.write(bytes_of(welcome), patience_);
+    stream.write(bytes_of(reply), timeout_);
     EXPECT_THAT(failure_of(joiner), HasSubstr("broke the handshake"));
   }
 }

@@ -15,7 +15,7 @@ class Backlog {
 
   void add(size_t bytes) { bytes_ += bytes; }
 
-  // Returns whether this ended a congestion, in which case the caller owes an `on_drained`.
+  // Returns whether this ended a congestion. If so, the caller must have `on_drained` called.
   [[nodiscard]] bool remove(size_t bytes) {
     const size_t before = bytes_.fetch_sub(bytes);
     return before > kCongestionBytes && before - bytes <= kCongestionBytes;

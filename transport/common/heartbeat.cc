@@ -20,12 +20,12 @@ void Heartbeat::stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-std::string Heartbeat::complaint() const {
+std::string Heartbeat::timeout_reason() const {
   return fmt::format("it was silent for {:g} s",
                      std::chrono::duration<double>(silence_limit_).count());
 }
 
-bool Silence::review(uint64_t beat) {
+bool SilenceTimer::review(uint64_t beat) {
   if (std::exchange(is_heard_, false)) {
     heard_at_ = beat;
     overdue_at_ = 0;

@@ -7,12 +7,13 @@
 #include <string>
 #include <thread>
 
-#include "drypod/transport/common/signal.h"
+#include "drypod/transport/common/auto_reset_event.h"
 
 namespace drypod::transport {
 
 // Calls `beat` on a thread of its own, so that a host is heard however busy its other threads are.
-// Silence is counted in beats, not on the clock: a host that was itself frozen blames nobody.
+// SilenceTimer is counted in beats, not on the clock, so a host that was itself suspended does not
+// time its peers out. `stop` is for the owner's thread; the rest is thread-safe.
 class Heartbeat {
  public:
   static constexpr uint64_t kBeatsPerLimit = 32;
@@ -24,23 +25,23 @@ class Heartbeat {
   void stop();
 
   uint64_t beats() const { return beats_; }
-  // What to say of a peer that has outlasted the limit.
-  std::string complaint() const;
+  // The reason to report for a peer that timed out.
+  std::string timeout_reason() const;
 
  private:
   std::chrono::milliseconds silence_limit_;
   std::atomic<uint64_t> beats_ = 0;
-  Signal stop_;
+  AutoResetEvent stop_;
   std::thread thread_;
 };
 
-// How long one peer has not been heard. It belongs to the thread that reads from the peer.
-class Silence {
+// Counts the beats since one peer was last heard. Only the thread that reads from the peer uses it.
+class SilenceTimer {
  public:
-  void end() { is_heard_ = true; }
+  void reset() { is_heard_ = true; }
 
-  // Returns whether the peer is to be given up. That takes two reviews at different beats, since
-  // the first may come after a long time in which nobody read.
+  // Returns whether the peer has timed out. It must be overdue at two different beats: at the
+  // first, its data may simply be unread because nobody polled.
   bool review(uint64_t beat);
 
  private:

@@ -7,13 +7,13 @@
 
 namespace drypod::transport {
 
-Loss Loss::decode(const Message& notice, HostId teller, const Transport& end) {
+Loss Loss::decode(const Message& notice, HostId sender, const Transport& end) {
   if (notice.header.size() < sizeof(HostId)) throw FrameError("it sent a truncated frame");
   const auto* cursor = reinterpret_cast<const std::byte*>(notice.header.data());
   Loss loss{get<HostId>(cursor), notice.header.substr(sizeof(HostId))};
   if (loss.host < 0 || loss.host >= end.hosts()) throw FrameError("it named an unknown host");
   if (loss.host != end.self()) return loss;
-  return {teller,
+  return {sender,
           fmt::format("it gave up on {}, saying that {}", end.describe(loss.host), loss.reason)};
 }
 

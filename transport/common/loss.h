@@ -6,12 +6,12 @@
 
 namespace drypod::transport {
 
-// A host that was given up. Each host tells all others of the first that it loses. Otherwise they
-// would blame the teller, which is about to leave too.
+// A notice that a host is lost. Each host sends one to all others for the first peer that it loses.
+// Otherwise they would blame the sender, which is about to leave too.
 struct Loss {
-  // Reads the notice that `teller` sent to `end`. If that is about `end` itself, what is lost to
-  // `end` is the teller. Throws FrameError.
-  static Loss decode(const Message& notice, HostId teller, const Transport& end);
+  // Decodes the notice that `sender` sent to `end`. If it names `end` itself, returns `sender` as
+  // the lost host. Throws FrameError.
+  static Loss decode(const Message& notice, HostId sender, const Transport& end);
   Message encode() const;
 
   HostId host = 0;

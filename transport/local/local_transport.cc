@@ -7,17 +7,17 @@
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/transport/common/auto_reset_event.h"
 #include "drypod/transport/common/backlog.h"
-#include "drypod/transport/common/signal.h"
+#include "drypod/transport/common/poll_lock.h"
 #include "drypod/transport/common/traffic_counter.h"
-#include "drypod/transport/common/turn.h"
 #include "drypod/transport/local/factory.h"
 
 namespace drypod::transport {
 namespace {
 
-// One call that a host's receiver is due.
-struct Letter {
+// A callback that is waiting for a host's receiver.
+struct Item {
   enum class Kind : uint8_t { kMessage, kDrained, kFailure };
 
   Kind kind;
@@ -32,25 +32,25 @@ class Mailbox {
 
   // What `sender` has posted here and the owner has not yet been given.
   Backlog& backlog(HostId sender) { return backlogs_[sender]; }
-  Signal& bell() { return bell_; }
-  bool has_letters() const { return has_letters_; }
+  AutoResetEvent& wakeup() { return wakeup_; }
+  bool has_items() const { return has_items_; }
 
-  void post(Letter letter) {
+  void post(Item item) {
     {
       const std::scoped_lock lock(mutex_);
       if (sealed_) return;
-      backlogs_[letter.from].add(size_of(letter.message));
-      letters_.push_back(std::move(letter));
-      has_letters_ = true;
+      backlogs_[item.from].add(size_of(item.message));
+      items_.push_back(std::move(item));
+      has_items_ = true;
     }
-    bell_.raise();
+    wakeup_.raise();
   }
 
-  // Swaps with an empty vector, so that the two take turns and neither grows again.
-  void collect(std::vector<Letter>& empty) {
+  // Swaps with an empty vector, so that both keep their capacity.
+  void collect(std::vector<Item>& empty) {
     const std::scoped_lock lock(mutex_);
-    letters_.swap(empty);
-    has_letters_ = false;
+    items_.swap(empty);
+    has_items_ = false;
   }
 
   // Drops what is posted from now on. Returns false if it was sealed already.
@@ -61,10 +61,10 @@ class Mailbox {
 
  private:
   std::vector<Backlog> backlogs_;
-  Signal bell_;
-  std::atomic<bool> has_letters_ = false;
+  AutoResetEvent wakeup_;
+  std::atomic<bool> has_items_ = false;
   std::mutex mutex_;
-  std::vector<Letter> letters_;
+  std::vector<Item> items_;
   bool sealed_ = false;
 };
 
@@ -77,7 +77,7 @@ class LocalTransport final : public Transport {
 
   ~LocalTransport() override {
     if (!leave()) return;
-    for (Mailbox& peer : *mailboxes_) peer.post({Letter::Kind::kFailure, self_});
+    for (Mailbox& peer : *mailboxes_) peer.post({Item::Kind::kFailure, self_});
   }
 
   HostId self() const override { return self_; }
@@ -89,26 +89,26 @@ class LocalTransport final : public Transport {
     traffic_.count_sent(message);
     // Hosts share no memory: the payload may be borrowed, or the sender may keep a copy of it.
     message.payload = Payload::copy_of(message.payload.bytes());
-    mailbox(to).post({Letter::Kind::kMessage, self_, std::move(message)});
+    mailbox(to).post({Item::Kind::kMessage, self_, std::move(message)});
   }
 
   bool congested(HostId to) const override { return mailbox(to).backlog(self_).congested(); }
 
   bool poll(Receiver& receiver) override {
-    if (!inbox_.has_letters()) return false;
-    const Turn::Hold hold = turn_.take_now();
-    return hold && deliver(receiver);
+    if (!inbox_.has_items()) return false;
+    const PollLock::Guard guard = poll_lock_.take_now();
+    return guard && deliver(receiver);
   }
 
   bool wait(Receiver& receiver, std::chrono::microseconds limit) override {
     const Deadline deadline = deadline_after(limit);
-    const Turn::Hold hold = turn_.take_before(deadline);
-    if (!hold) return false;
-    if (!inbox_.has_letters()) inbox_.bell().take_before(deadline);
+    const PollLock::Guard guard = poll_lock_.take_before(deadline);
+    if (!guard) return false;
+    if (!inbox_.has_items()) inbox_.wakeup().take_before(deadline);
     return deliver(receiver);
   }
 
-  void interrupt() override { inbox_.bell().raise(); }
+  void interrupt() override { inbox_.wakeup().raise(); }
 
   // What was sent is in the peers' mailboxes already.
   void close() override { leave(); }
@@ -120,18 +120,18 @@ class LocalTransport final : public Transport {
 
   bool deliver(Receiver& receiver) {
     inbox_.collect(batch_);
-    for (Letter& letter : batch_) {
-      switch (letter.kind) {
-        case Letter::Kind::kMessage:
-          release(letter);
-          traffic_.count_received(letter.message);
-          receiver.on_message(letter.from, std::move(letter.message));
+    for (Item& item : batch_) {
+      switch (item.kind) {
+        case Item::Kind::kMessage:
+          release(item);
+          traffic_.count_received(item.message);
+          receiver.on_message(item.from, std::move(item.message));
           break;
-        case Letter::Kind::kDrained:
-          receiver.on_drained(letter.from);
+        case Item::Kind::kDrained:
+          receiver.on_drained(item.from);
           break;
-        case Letter::Kind::kFailure:
-          receiver.on_failure(letter.from, "it left without closing");
+        case Item::Kind::kFailure:
+          receiver.on_failure(item.from, "it left without closing");
           break;
       }
     }
@@ -140,18 +140,18 @@ class LocalTransport final : public Transport {
     return moved;
   }
 
-  // Takes a letter off its sender's backlog.
-  void release(const Letter& letter) {
-    if (inbox_.backlog(letter.from).remove(size_of(letter.message))) {
-      mailbox(letter.from).post({Letter::Kind::kDrained, self_});
+  // Takes an item off its sender's backlog.
+  void release(const Item& item) {
+    if (inbox_.backlog(item.from).remove(size_of(item.message))) {
+      mailbox(item.from).post({Item::Kind::kDrained, self_});
     }
   }
 
-  // Drops unread letters, so that no sender stays congested. Returns false the second time.
+  // Drops unread items, so that no sender stays congested. Returns false the second time.
   bool leave() {
     if (!inbox_.seal()) return false;
     inbox_.collect(batch_);
-    for (const Letter& letter : batch_) release(letter);
+    for (const Item& item : batch_) release(item);
     batch_.clear();
     return true;
   }
@@ -160,8 +160,8 @@ class LocalTransport final : public Transport {
   const std::shared_ptr<Mailboxes> mailboxes_;
   Mailbox& inbox_;
   TrafficCounter traffic_;
-  Turn turn_;
-  std::vector<Letter> batch_;  // Belongs to the thread whose turn it is.
+  PollLock poll_lock_;
+  std::vector<Item> batch_;  // Guarded by `poll_lock_`.
 };
 
 }  // namespace

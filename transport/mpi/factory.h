@@ -15,9 +15,9 @@ std::optional<int> launched_mpi_rank();
 int launched_mpi_size();
 
 struct MpiOptions {
-  // Rank 0's holds for the whole job.
+  // Rank 0's value applies to the whole job.
   std::chrono::milliseconds silence_limit = kDefaultSilenceLimit;
-  // If every rank gives one, each is set to rank 0's: what the ranks must know before any message.
+  // Broadcast from rank 0 before any message is sent. Every rank must give one, or none.
   std::string* announcement = nullptr;
 };
 

@@ -14,12 +14,13 @@
 
 #include "drypod/transport/common/backlog.h"
 #include "drypod/transport/common/heartbeat.h"
-#include "drypod/transport/mpi/transfer.h"
+#include "drypod/transport/mpi/pending_frame.h"
 
 namespace drypod::transport::mpi {
 
-// One call that the receiver is due. Calls are made once MPI is unlocked, so that they can send.
-struct Event {
+// A callback that is waiting for the receiver. It is made once MPI is unlocked, so that it can
+// send.
+struct Callback {
   enum class Kind : uint8_t { kMessage, kDrained, kFailure };
 
   Kind kind;
@@ -39,16 +40,16 @@ class Link {
 
   // Hands queued frames to MPI, as far as the window allows. Returns whether there were any.
   bool start_sends();
-  // Sends a small frame at once, past those that wait, unless this end has said goodbye.
-  void send_aside(FrameKind kind, Message message);
+  // Sends a small control frame at once, ahead of the queue, unless this end has said goodbye.
+  void send_control(FrameKind kind, Message message);
   void beat();
   // Returns the frame's message if it is a notice of a loss. Throws FrameError.
   std::optional<Message> on_envelope(std::span<const std::byte> envelope);
   // Finishes what it can, in order, and starts more. Returns whether anything moved.
-  bool advance(std::vector<Event>& events);
+  bool advance(std::vector<Callback>& callbacks);
   // Tells the peer that this end has gone, if that takes no waiting, and gives up on every frame.
   void abandon();
-  void fail(std::string reason, std::vector<Event>& events);
+  void fail(std::string reason, std::vector<Callback>& callbacks);
   bool is_silent(uint64_t beat) { return is_open() && silence_.review(beat); }
 
   HostId peer() const { return peer_; }
@@ -56,15 +57,17 @@ class Link {
   bool failed() const { return state_ == State::kFailed; }
   bool transferring() const { return !sending_.empty() || !receiving_.empty(); }
   // The peer has left, and nothing is on its way to it.
-  bool finished() const { return !is_open() && !transferring() && !has_queued_ && asides_.empty(); }
+  bool finished() const {
+    return !is_open() && !transferring() && !has_queued_ && control_frames_.empty();
+  }
 
  private:
   enum class State : uint8_t { kOpen, kPeerClosed, kFailed };
-  using Transfers = std::deque<std::unique_ptr<Transfer>>;
+  using PendingFrames = std::deque<std::unique_ptr<PendingFrame>>;
 
-  bool finish_sends(std::vector<Event>& events);
-  bool finish_receives(std::vector<Event>& events);
-  void finish_asides();
+  bool finish_sends(std::vector<Callback>& callbacks);
+  bool finish_receives(std::vector<Callback>& callbacks);
+  void finish_control_frames();
   // Returns whether that ended a congestion.
   bool drop_all();
 
@@ -74,17 +77,17 @@ class Link {
   std::atomic<State> state_ = State::kOpen;
 
   std::mutex queue_mutex_;
-  Transfers queued_;
+  PendingFrames queued_;
   std::atomic<bool> has_queued_ = false;
   std::atomic<bool> said_goodbye_ = false;
 
-  Transfers sending_;
+  PendingFrames sending_;
   size_t sending_bytes_ = 0;
-  Transfers asides_;
-  Transfers receiving_;
-  Silence silence_;
+  PendingFrames control_frames_;
+  PendingFrames receiving_;
+  SilenceTimer silence_;
   uint64_t frames_started_ = 0;
-  bool told_peer_ = false;  // That this end has gone.
+  bool told_peer_ = false;  // that this end has gone
 };
 
 }  // namespace drypod::transport::mpi

@@ -10,11 +10,12 @@
 #include <utility>
 #include <vector>
 
+#include "drypod/core/base/log.h"
+#include "drypod/transport/common/auto_reset_event.h"
 #include "drypod/transport/common/heartbeat.h"
 #include "drypod/transport/common/loss.h"
-#include "drypod/transport/common/signal.h"
+#include "drypod/transport/common/poll_lock.h"
 #include "drypod/transport/common/traffic_counter.h"
-#include "drypod/transport/common/turn.h"
 #include "drypod/transport/mpi/factory.h"
 #include "drypod/transport/mpi/link.h"
 #include "drypod/transport/mpi/world.h"
@@ -25,16 +26,16 @@ namespace {
 
 using std::chrono::microseconds;
 
-// MPI's blocking calls spin, so waiting is a series of naps, each twice as long as the last.
-constexpr microseconds kFirstNap{10};
-constexpr microseconds kLongestNap{1000};
-// A large frame moves only while both ends keep calling MPI, so naps are shorter until it stalls.
-constexpr microseconds kLongestNapInTransfer{100};
+// MPI's blocking calls spin, so waiting is polling with sleeps, each twice as long as the last.
+constexpr microseconds kFirstSleep{10};
+constexpr microseconds kLongestSleep{1000};
+// A large frame moves only while both ends keep calling MPI, so sleeps are shorter until it stalls.
+constexpr microseconds kLongestSleepInTransfer{100};
 constexpr std::chrono::milliseconds kStallAfter{50};
 // Bounds one `poll`, which a fast sender could otherwise prolong for ever.
 constexpr int kEnvelopesPerStep = 64;
-// A beat may lie behind bulk data, which moves only inside calls of MPI.
-constexpr int kNudgesPerBeat = 64;
+// A beat may be queued behind bulk data, which moves only inside calls of MPI.
+constexpr int kProbesPerBeat = 64;
 
 class MpiTransport final : public Transport {
  public:
@@ -44,6 +45,7 @@ class MpiTransport final : public Transport {
     if (options.announcement != nullptr) {
       *options.announcement = world_.broadcast(*options.announcement);
     }
+    log_debug("joined MPI as rank {} of {}", world_.rank(), world_.size());
     for (HostId peer = 0; peer < world_.size(); ++peer) {
       if (peer != world_.rank()) links_.emplace_back(world_.communicator(), peer);
     }
@@ -74,8 +76,8 @@ class MpiTransport final : public Transport {
     link.enqueue(FrameKind::kMessage, std::move(message));
     // A thread that polls may be preempted while it holds the lock. Its next step sends this.
     if (const std::unique_lock lock(World::mutex(), std::try_to_lock); lock) link.start_sends();
-    // There is work now, and an answer is likely, so a long nap would be a mistake.
-    bell_.raise();
+    // An answer is likely soon, so wake a waiting thread from its long sleep.
+    wakeup_.raise();
   }
 
   bool congested(HostId to) const override {
@@ -83,36 +85,36 @@ class MpiTransport final : public Transport {
   }
 
   bool poll(Receiver& receiver) override {
-    const Turn::Hold hold = turn_.take_now();
-    return hold && deliver(receiver);
+    const PollLock::Guard guard = poll_lock_.take_now();
+    return guard && deliver(receiver);
   }
 
   bool wait(Receiver& receiver, microseconds limit) override {
     const Deadline deadline = deadline_after(limit);
-    const Turn::Hold hold = turn_.take_before(deadline);
-    if (!hold) return false;
-    for (microseconds nap = kFirstNap; !deliver(receiver); nap = nap_after(nap)) {
+    const PollLock::Guard guard = poll_lock_.take_before(deadline);
+    if (!guard) return false;
+    for (microseconds delay = kFirstSleep; !deliver(receiver); delay = delay_after(delay)) {
       const Deadline now = Clock::now();
       if (now >= deadline) return false;
-      if (bell_.take_before(std::min(now + nap, deadline))) return deliver(receiver);
+      if (wakeup_.take_before(std::min(now + delay, deadline))) return deliver(receiver);
     }
     return true;
   }
 
-  void interrupt() override { bell_.raise(); }
+  void interrupt() override { wakeup_.raise(); }
 
   // A send finishes only if it is received, so each rank receives until every goodbye has come.
   void close() override {
     for (Link& link : links_) link.enqueue(FrameKind::kGoodbye, {});
-    microseconds nap = kFirstNap;
+    microseconds delay = kFirstSleep;
     while (!std::ranges::all_of(links_, &Link::finished)) {
       if (step()) {
-        nap = kFirstNap;
+        delay = kFirstSleep;
       } else {
-        std::this_thread::sleep_for(nap);
-        nap = nap_after(nap);
+        std::this_thread::sleep_for(delay);
+        delay = delay_after(delay);
       }
-      events_.clear();
+      callbacks_.clear();
     }
     heartbeat_->stop();
     {
@@ -129,9 +131,9 @@ class MpiTransport final : public Transport {
  private:
   size_t index_of(HostId peer) const { return peer < self() ? peer : peer - 1; }
 
-  microseconds nap_after(microseconds nap) const {
+  microseconds delay_after(microseconds delay) const {
     const bool busy = transferring_ && Clock::now() < stalls_at_;
-    return std::min(2 * nap, busy ? kLongestNapInTransfer : kLongestNap);
+    return std::min(2 * delay, busy ? kLongestSleepInTransfer : kLongestSleep);
   }
 
   // One receive at a time serves all peers, which keeps each peer's envelopes in order.
@@ -168,18 +170,19 @@ class MpiTransport final : public Transport {
   void lose(const Loss& loss) {
     Link& lost = links_[index_of(loss.host)];
     if (lost.failed()) return;
+    log_debug("lost {}: {}", describe(loss.host), loss.reason);
     if (!std::exchange(has_told_loss_, true)) {
-      for (Link& link : links_) link.send_aside(FrameKind::kLoss, loss.encode());
+      for (Link& link : links_) link.send_control(FrameKind::kLoss, loss.encode());
     }
-    lost.fail(loss.reason, events_);
+    lost.fail(loss.reason, callbacks_);
   }
 
   // On the heartbeat's thread.
   void beat() {
     const std::scoped_lock lock(World::mutex());
     for (Link& link : links_) link.beat();
-    const int nudges = std::ranges::any_of(links_, &Link::transferring) ? kNudgesPerBeat : 1;
-    for (int nudge = 0, found = 0; nudge < nudges; ++nudge) {
+    const int probes = std::ranges::any_of(links_, &Link::transferring) ? kProbesPerBeat : 1;
+    for (int probe = 0, found = 0; probe < probes; ++probe) {
       MPI_Iprobe(MPI_ANY_SOURCE, kUnusedTag, world_.communicator(), &found, MPI_STATUS_IGNORE);
     }
   }
@@ -188,19 +191,19 @@ class MpiTransport final : public Transport {
     const uint64_t beat = heartbeat_->beats();
     if (std::exchange(reviewed_beat_, beat) == beat) return;
     for (Link& link : links_) {
-      if (link.is_silent(beat)) lose({link.peer(), heartbeat_->complaint()});
+      if (link.is_silent(beat)) lose({link.peer(), heartbeat_->timeout_reason()});
     }
   }
 
-  // Makes all the progress that needs no waiting, and adds to `events_`.
+  // Makes all the progress that needs no waiting, and adds to `callbacks_`.
   bool step() {
     const std::scoped_lock lock(World::mutex());
     int envelopes = 0;
     while (envelopes < kEnvelopesPerStep && take_envelope()) ++envelopes;
     // A peer is not silent while its envelopes may be waiting behind another's.
     if (envelopes < kEnvelopesPerStep) review();
-    bool moved = !events_.empty();
-    for (Link& link : links_) moved |= link.advance(events_);
+    bool moved = !callbacks_.empty();
+    for (Link& link : links_) moved |= link.advance(callbacks_);
     const bool was_transferring =
         std::exchange(transferring_, std::ranges::any_of(links_, &Link::transferring));
     if (transferring_ && (moved || !was_transferring)) stalls_at_ = deadline_after(kStallAfter);
@@ -209,35 +212,35 @@ class MpiTransport final : public Transport {
 
   bool deliver(Receiver& receiver) {
     const bool moved = step();
-    for (Event& event : events_) {
-      switch (event.kind) {
-        case Event::Kind::kMessage:
-          traffic_.count_received(event.message);
-          receiver.on_message(event.peer, std::move(event.message));
+    for (Callback& callback : callbacks_) {
+      switch (callback.kind) {
+        case Callback::Kind::kMessage:
+          traffic_.count_received(callback.message);
+          receiver.on_message(callback.peer, std::move(callback.message));
           break;
-        case Event::Kind::kDrained:
-          receiver.on_drained(event.peer);
+        case Callback::Kind::kDrained:
+          receiver.on_drained(callback.peer);
           break;
-        case Event::Kind::kFailure:
-          receiver.on_failure(event.peer, event.reason);
+        case Callback::Kind::kFailure:
+          receiver.on_failure(callback.peer, callback.reason);
           break;
       }
     }
-    events_.clear();
+    callbacks_.clear();
     return moved;
   }
 
   World world_;
   TrafficCounter traffic_;
-  Signal bell_;
+  AutoResetEvent wakeup_;
   bool closed_ = false;
 
   std::deque<Link> links_;  // By host, leaving out this one.
   std::array<std::byte, kEnvelopeBytes> envelope_{};
   MPI_Request envelope_request_ = MPI_REQUEST_NULL;
 
-  Turn turn_;  // Guards the five below.
-  std::vector<Event> events_;
+  PollLock poll_lock_;  // Guards the five below.
+  std::vector<Callback> callbacks_;
   bool transferring_ = false;
   Deadline stalls_at_;
   uint64_t reviewed_beat_ = 0;

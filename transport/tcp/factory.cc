@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/log.h"
 #include "drypod/transport/tcp/handshake.h"
 #include "drypod/transport/tcp/tcp_transport.h"
 
@@ -34,6 +35,7 @@ tcp::Socket listen_at(const tcp::Endpoint& endpoint) {
     try {
       tcp::Socket socket = tcp::Socket::bind(address);
       socket.listen();
+      log_debug("listening at {}", socket.local_address().to_string());
       return socket;
     } catch (const tcp::SocketError& error) {
       obstacle = error.what();
@@ -45,12 +47,12 @@ tcp::Socket listen_at(const tcp::Endpoint& endpoint) {
 void refuse_all(const std::stop_token& stop, const tcp::Socket& listener,
                 const tcp::Identity& identity) {
   try {
-    const auto [alarm, trigger] = tcp::Socket::make_pair();
+    const auto [cancel, trigger] = tcp::Socket::make_pair();
     const std::stop_callback on_stop(stop, [&trigger = trigger] { trigger.stop_writing(); });
-    tcp::Lobby lobby(listener, identity, 0);
-    tcp::Patience endless(std::chrono::milliseconds::max());
-    while (std::optional<tcp::Contact> guest = lobby.next(endless, alarm)) {
-      tcp::refuse(*guest, "it has all its hosts");
+    tcp::Acceptor acceptor(listener, identity, 0);
+    tcp::Timeout endless(std::chrono::milliseconds::max());
+    while (std::optional<tcp::Connection> peer = acceptor.next(endless, cancel)) {
+      tcp::refuse(*peer, "it has all its hosts");
     }
   } catch (const tcp::SocketError&) {  // NOLINT(bugprone-empty-catch): the job does not need it.
   }
@@ -63,7 +65,7 @@ struct TcpListener::State {
   tcp::Identity identity;
   std::chrono::milliseconds join_limit;
   std::chrono::milliseconds silence_limit;
-  std::jthread doorman;
+  std::jthread refuser;
 };
 
 TcpListener::TcpListener(const std::string& address, const TcpOptions& options)
@@ -81,26 +83,26 @@ std::unique_ptr<Transport> TcpListener::accept(int hosts, const std::function<vo
   if (hosts < 1 || hosts > tcp::kMaxHosts) {
     throw InputError(fmt::format("a job has from 1 to {} hosts, not {}", tcp::kMaxHosts, hosts));
   }
-  tcp::Patience patience(state_->join_limit, check);
-  tcp::Lobby lobby(state_->socket, state_->identity, hosts - 1);
+  tcp::Timeout timeout(state_->join_limit, check);
+  tcp::Acceptor acceptor(state_->socket, state_->identity, hosts - 1);
   try {
-    return tcp::make_transport(tcp::gather_mesh(lobby, hosts, state_->silence_limit, patience));
+    return tcp::make_transport(tcp::gather_job(acceptor, hosts, state_->silence_limit, timeout));
   } catch (const tcp::SocketError& error) {
     throw ClusterError(fmt::format("cannot accept hosts at {}: {}", address(), error.what()));
   }
 }
 
 void TcpListener::refuse_latecomers() {
-  state_->doorman = std::jthread(refuse_all, std::cref(state_->socket), state_->identity);
+  state_->refuser = std::jthread(refuse_all, std::cref(state_->socket), state_->identity);
 }
 
 std::unique_ptr<Transport> join_tcp(const std::string& address, const TcpOptions& options) {
   const tcp::Endpoint endpoint = checked_endpoint(address, options);
   if (endpoint.port() == 0) throw InputError(fmt::format("cannot join '{}': port 0", address));
-  tcp::Patience patience(options.join_limit);
+  tcp::Timeout timeout(options.join_limit);
   try {
     return tcp::make_transport(
-        tcp::join_mesh(endpoint, identity_of(options), options.retries, patience));
+        tcp::join_job(endpoint, identity_of(options), options.retries, timeout));
   } catch (const tcp::SocketError& error) {
     throw ClusterError(fmt::format("cannot join the job at {}: {}", address, error.what()));
   }

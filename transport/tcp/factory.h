@@ -19,7 +19,7 @@ struct TcpOptions {
   std::string token;
   // How long to wait for the other hosts.
   std::chrono::milliseconds join_limit = kDefaultJoinLimit;
-  // The listener's holds for the whole job.
+  // The listener's value applies to the whole job.
   std::chrono::milliseconds silence_limit = kDefaultSilenceLimit;
   // Links that leave loopback are always encrypted.
   bool encrypts_loopback = false;
@@ -27,7 +27,8 @@ struct TcpOptions {
   bool retries = true;
 };
 
-// The meeting point of a job. The process that holds it becomes host 0.
+// Where the hosts of a job meet. The process that holds it becomes host 0. For one thread at a
+// time.
 class TcpListener {
  public:
   // Port 0 picks a free port. Throws ClusterError if the address cannot be bound.

@@ -15,7 +15,7 @@ struct Frame {
 };
 
 // Cuts a byte stream into frames. Small ones pass through a buffer, so that one read brings many;
-// the bulk of a large one is read straight into its message.
+// the bulk of a large one is read straight into its message. For one thread at a time.
 //
 // Read into `space`, call `commit`, then call `next` until it returns nothing.
 class FrameReader {
@@ -29,7 +29,7 @@ class FrameReader {
  private:
   static constexpr size_t kBufferBytes = size_t{64} << 10;
 
-  // What the current frame lacks of its header, or else of its payload.
+  // The unfilled part of the current frame's header, or else of its payload.
   std::span<std::byte> gap();
   bool reads_in_place() { return gap().size() >= kBufferBytes / 4; }
 

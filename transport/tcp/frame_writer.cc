@@ -64,7 +64,7 @@ bool FrameWriter::write(FrameKind kind, Message message) {
   return first;
 }
 
-FrameWriter::Outcome FrameWriter::flush() {
+FrameWriter::FlushResult FrameWriter::flush() {
   const std::scoped_lock lock(mutex_);
   if (queue_.empty()) return {};
   Gather gather;

@@ -14,7 +14,7 @@ namespace drypod::transport::tcp {
 // After a write error it drops everything; the reading side finds out why the peer has gone.
 class FrameWriter {
  public:
-  struct Outcome {
+  struct FlushResult {
     bool moved = false;
     bool drained = false;  // A congestion ended.
     bool pending = false;  // Call `flush` again once the socket is writable.
@@ -26,7 +26,7 @@ class FrameWriter {
   // Writes on the calling thread, unless earlier frames wait. Returns true if this frame is the
   // first to wait: the caller must then see that `flush` is called.
   bool write(FrameKind kind, Message message);
-  Outcome flush();
+  FlushResult flush();
   // Drops all frames, now and from now on. Returns whether that ended a congestion.
   bool stop();
 

@@ -25,16 +25,16 @@ struct Greeting {
 
   uint32_t version = kWireVersion;
   uint32_t protocol = kProtocolVersion;  // Of what the frames carry.
-  // Each end judges for itself: a forwarded port looks like loopback to only one of them.
+  // Each end decides for itself: a forwarded port looks like loopback to only one of them.
   uint64_t wants_encryption = 0;
-  uint64_t job = 0;   // From one joiner to another: what host 0 drew to tell jobs apart.
+  uint64_t job = 0;   // Between joiners: the random id that host 0 gave the job.
   HostId host = 0;    // From one joiner to another: its id.
   uint32_t port = 0;  // To host 0: where the joiner accepts other joiners.
   MachineName machine;
 };
 
-// Host 0's answer to a joiner. Unless it is a refusal, one RosterEntry a host follows.
-struct Welcome {
+// Host 0's answer to a joiner. Unless it is a refusal, one HostEntry a host follows.
+struct JoinReply {
   using Refusal = ShortText<128>;
 
   uint64_t job = 0;
@@ -44,11 +44,11 @@ struct Welcome {
   Refusal refusal;
 };
 
-struct RosterEntry {
-  using Door = ShortText<64>;
+struct HostEntry {
+  using ListenAddress = ShortText<64>;
 
   MachineName machine;
-  Door door;  // Empty for host 0.
+  ListenAddress address;  // Empty for host 0.
 };
 
 template <typename Record>

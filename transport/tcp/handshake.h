@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "drypod/core/base/ids.h"
-#include "drypod/transport/tcp/lobby.h"
+#include "drypod/transport/tcp/acceptor.h"
 
 namespace drypod::transport::tcp {
 
@@ -18,21 +18,22 @@ namespace drypod::transport::tcp {
 
 inline constexpr int kMaxHosts = 4096;
 
-struct Mesh {
+struct ConnectedJob {
   HostId self = 0;
   std::vector<Stream> streams;  // By host; empty at `self`.
   std::vector<std::string> machines;
   std::chrono::milliseconds silence_limit{};
 };
 
-// The two sides. They throw ClusterError, or SocketError if this process is out of sockets.
-Mesh gather_mesh(Lobby& lobby, int hosts, std::chrono::milliseconds silence_limit,
-                 Patience& patience);
+// Host 0's side, and a joiner's. They block, and throw ClusterError, or SocketError if this process
+// is out of sockets.
+ConnectedJob gather_job(Acceptor& acceptor, int hosts, std::chrono::milliseconds silence_limit,
+                        Timeout& timeout);
 // Without `retries`, host 0 must be listening already.
-Mesh join_mesh(const Endpoint& endpoint, const Identity& identity, bool retries,
-               Patience& patience);
+ConnectedJob join_job(const Endpoint& endpoint, const Identity& identity, bool retries,
+                      Timeout& timeout);
 
 // Tells a joiner why it has no place in the job, if it is still there.
-void refuse(Contact& joiner, std::string_view reason);
+void refuse(Connection& joiner, std::string_view reason);
 
 }  // namespace drypod::transport::tcp

@@ -24,13 +24,13 @@ bool should_retry() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 
-Patience Patience::at_most(std::chrono::milliseconds limit) const {
-  Patience brief = *this;
+Timeout Timeout::at_most(std::chrono::milliseconds limit) const {
+  Timeout brief = *this;
   brief.deadline_ = std::min(deadline_, deadline_after(limit));
   return brief;
 }
 
-bool Patience::may_go_on() {
+bool Timeout::may_go_on() {
   const Deadline now = Clock::now();
   if (check_ && now >= next_check_) {
     next_check_ = now + kCheckInterval;
@@ -39,7 +39,7 @@ bool Patience::may_go_on() {
   return now < deadline_;
 }
 
-bool Patience::await(std::span<pollfd> descriptors) {
+bool Timeout::await(std::span<pollfd> descriptors) {
   while (may_go_on()) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
     const auto slice = std::clamp(left, {}, check_ ? kCheckInterval : kLongestSleep);
@@ -51,7 +51,7 @@ bool Patience::await(std::span<pollfd> descriptors) {
   return false;
 }
 
-bool Patience::pause() {
+bool Timeout::pause() {
   std::this_thread::sleep_for(kRetryStep * std::min(++pauses_, kMostRetrySteps));
   return may_go_on();
 }
@@ -79,11 +79,11 @@ Socket Socket::bind(const Address& address) {
   return socket;
 }
 
-Socket Socket::connect(const Address& address, Patience& patience) {
+Socket Socket::connect(const Address& address, Timeout& timeout) {
   Socket socket = open(address);
   if (::connect(socket.descriptor_, address.data(), address.size()) != 0) {
     if (errno != EINPROGRESS) fail(errno);
-    socket.await(POLLOUT, patience);
+    socket.await(POLLOUT, timeout);
     int error = 0;
     socklen_t size = sizeof error;
     if (getsockopt(socket.descriptor_, SOL_SOCKET, SO_ERROR, &error, &size) != 0) fail(errno);
@@ -117,9 +117,9 @@ void Socket::enable(int level, int option) const {
   if (setsockopt(descriptor_, level, option, &on, sizeof on) != 0) fail(errno);
 }
 
-void Socket::await(short events, Patience& patience) const {
+void Socket::await(short events, Timeout& timeout) const {
   pollfd entry{.fd = descriptor_, .events = events};
-  if (!patience.await({&entry, 1})) fail(ETIMEDOUT);
+  if (!timeout.await({&entry, 1})) fail(ETIMEDOUT);
 }
 
 size_t receive_some(int descriptor, std::span<std::byte> bytes) {

@@ -13,15 +13,16 @@
 
 namespace drypod::transport::tcp {
 
-// How long the handshake may go on, and whom to ask meanwhile whether it should.
-class Patience {
+// The time limit of a handshake. While it waits it calls `check`, which may throw to cancel. For
+// one thread.
+class Timeout {
  public:
-  explicit Patience(std::chrono::milliseconds limit, std::function<void()> check = {})
+  explicit Timeout(std::chrono::milliseconds limit, std::function<void()> check = {})
       : limit_(limit), deadline_(deadline_after(limit)), check_(std::move(check)) {}
 
   // Starts the limit afresh.
   void renew() { deadline_ = deadline_after(limit_); }
-  Patience at_most(std::chrono::milliseconds limit) const;
+  Timeout at_most(std::chrono::milliseconds limit) const;
 
   // Sleeps until one of the descriptors is ready. Returns false if the deadline came first.
   bool await(std::span<pollfd> descriptors);
@@ -38,9 +39,9 @@ class Patience {
   std::function<void()> check_;
 };
 
-// Owns a socket. It is non-blocking, without Nagle's delay, and close-on-exec
-// from birth; Asio would leave a gap before that flag, in which another thread could start a child.
-// Errors and the end of patience are thrown as SocketError.
+// Owns a socket, which is non-blocking and has no Nagle delay. It is created close-on-exec; Asio
+// sets that flag later, and another thread could start a child in between. Errors and timeouts are
+// thrown as SocketError.
 class Socket {
  public:
   Socket() = default;
@@ -50,7 +51,7 @@ class Socket {
 
   // Holds the port, and refuses connections until `listen`.
   static Socket bind(const Address& address);
-  static Socket connect(const Address& address, Patience& patience);
+  static Socket connect(const Address& address, Timeout& timeout);
   // Two ends that are connected to each other, outside any network.
   static std::pair<Socket, Socket> make_pair();
 
@@ -59,7 +60,7 @@ class Socket {
   Socket accept() const;
 
   // Sleeps until one of these `poll` events.
-  void await(short events, Patience& patience) const;
+  void await(short events, Timeout& timeout) const;
   // The other end reads the end of the stream.
   void stop_writing() const;
 

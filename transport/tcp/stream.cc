@@ -49,13 +49,14 @@ struct Wire {
   int descriptor;
   int error = 0;
 
-  // No exception may cross OpenSSL. `wish` is why the call is to be repeated, if it moved nothing.
-  static int transfer(BIO* bio, int wish, const auto& call) {
+  // No exception may cross OpenSSL. `retry_reason` is why the call is to be repeated, if it moved
+  // nothing.
+  static int transfer(BIO* bio, int retry_reason, const auto& call) {
     Wire& wire = *static_cast<Wire*>(BIO_get_data(bio));
     BIO_clear_retry_flags(bio);
     try {
       if (const size_t count = call(wire.descriptor)) return static_cast<int>(count);
-      BIO_set_flags(bio, wish | BIO_FLAGS_SHOULD_RETRY);
+      BIO_set_flags(bio, retry_reason | BIO_FLAGS_SHOULD_RETRY);
     } catch (const SocketError& error) {
       wire.error = error.code().value();
     }
@@ -212,10 +213,10 @@ Stream::~Stream() = default;
 Stream::Stream(Socket socket, const Credentials& credentials)
     : socket_(std::move(socket)), tls_(std::make_unique<Tls>(socket_.descriptor(), credentials)) {}
 
-Stream Stream::connect(Socket socket, const Credentials& credentials, Patience& patience) {
+Stream Stream::connect(Socket socket, const Credentials& credentials, Timeout& timeout) {
   Stream stream(std::move(socket), credentials);
   stream.tls_->speak_first();
-  while (const short events = stream.prove()) stream.socket_.await(events, patience);
+  while (const short events = stream.prove()) stream.socket_.await(events, timeout);
   return stream;
 }
 
@@ -232,19 +233,19 @@ size_t Stream::write_some(std::span<iovec> pieces) {
   return tls_ ? tls_->write(pieces) : send_some(socket_.descriptor(), pieces);
 }
 
-void Stream::read(std::span<std::byte> bytes, Patience& patience) {
+void Stream::read(std::span<std::byte> bytes, Timeout& timeout) {
   while (!bytes.empty()) {
     const size_t count = read_some(bytes);
-    if (count == 0) socket_.await(POLLIN, patience);
+    if (count == 0) socket_.await(POLLIN, timeout);
     bytes = bytes.subspan(count);
   }
 }
 
-void Stream::write(std::span<const std::byte> bytes, Patience& patience) {
+void Stream::write(std::span<const std::byte> bytes, Timeout& timeout) {
   while (!bytes.empty()) {
     iovec piece{const_cast<std::byte*>(bytes.data()), bytes.size()};
     const size_t count = write_some({&piece, 1});
-    if (count == 0) socket_.await(POLLOUT, patience);
+    if (count == 0) socket_.await(POLLOUT, timeout);
     bytes = bytes.subspan(count);
   }
 }

@@ -44,7 +44,7 @@ class Stream {
   ~Stream();
 
   // Returns once both ends have proved the token.
-  static Stream connect(Socket socket, const Credentials& credentials, Patience& patience);
+  static Stream connect(Socket socket, const Credentials& credentials, Timeout& timeout);
 
   // Returns the `poll` events to wait for, or 0 once both ends have proved the token.
   short prove();
@@ -56,8 +56,8 @@ class Stream {
   size_t read_some(std::span<std::byte> bytes);
   size_t write_some(std::span<iovec> pieces);
 
-  void read(std::span<std::byte> bytes, Patience& patience);
-  void write(std::span<const std::byte> bytes, Patience& patience);
+  void read(std::span<std::byte> bytes, Timeout& timeout);
+  void write(std::span<const std::byte> bytes, Timeout& timeout);
 
   const Socket& socket() const { return socket_; }
   explicit operator bool() const { return static_cast<bool>(socket_); }

@@ -15,10 +15,11 @@
 #include <vector>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/log.h"
 #include "drypod/transport/common/heartbeat.h"
 #include "drypod/transport/common/loss.h"
+#include "drypod/transport/common/poll_lock.h"
 #include "drypod/transport/common/traffic_counter.h"
-#include "drypod/transport/common/turn.h"
 #include "drypod/transport/tcp/frame_reader.h"
 #include "drypod/transport/tcp/frame_writer.h"
 
@@ -41,10 +42,10 @@ constexpr std::chrono::milliseconds kNoticeLimit{250};
 class LinkEvents {
  public:
   virtual void on_progress() = 0;
-  // Neither a goodbye nor a beat. May throw FrameError.
+  // Gets every frame but goodbyes and heartbeats. May throw FrameError.
   virtual void on_frame(HostId peer, Frame frame) = 0;
   virtual void on_drained(HostId peer) = 0;
-  // Must hang the link up.
+  // Must call the link's `hang_up`.
   virtual void on_loss(const Loss& loss) = 0;
 
  protected:
@@ -61,7 +62,7 @@ class Link {
 
   // These may be called from any thread.
   void send(FrameKind kind, Message message);
-  // Gives the peer something to hear, even if nobody runs the loop.
+  // Sends queued bytes or else a heartbeat, even if nobody runs the loop.
   void beat();
   bool congested() const { return writer_.congested(); }
   size_t undelivered_bytes() { return writer_.undelivered_bytes(); }
@@ -84,7 +85,7 @@ class Link {
   Stream stream_;
   FrameWriter writer_{stream_};
   FrameReader reader_;
-  Silence silence_;
+  SilenceTimer silence_;
   asio::posix::stream_descriptor readiness_;
 };
 
@@ -103,7 +104,7 @@ void Link::send(FrameKind kind, Message message) {
 }
 
 void Link::beat() {
-  const FrameWriter::Outcome outcome = writer_.flush();
+  const FrameWriter::FlushResult outcome = writer_.flush();
   if (outcome.drained) asio::post(loop_, [this] { events_.on_drained(peer_); });
   if (!outcome.pending) send(FrameKind::kBeat, {});
 }
@@ -142,7 +143,7 @@ bool Link::read() {
   const std::span<std::byte> space = reader_.space();
   const size_t bytes = stream_.read_some(space);
   if (bytes == 0) return false;
-  silence_.end();
+  silence_.reset();
   reader_.commit(bytes);
   size_t beat_bytes = 0;
   for (std::optional<Frame> frame; is_open() && (frame = reader_.next());) {
@@ -165,7 +166,7 @@ void Link::await_writable() {
 }
 
 void Link::on_writable() {
-  const FrameWriter::Outcome outcome = writer_.flush();
+  const FrameWriter::FlushResult outcome = writer_.flush();
   if (outcome.moved) events_.on_progress();
   if (outcome.pending) await_writable();
   if (outcome.drained) events_.on_drained(peer_);
@@ -173,12 +174,12 @@ void Link::on_writable() {
 
 class TcpTransport final : public Transport, private LinkEvents {
  public:
-  TcpTransport(Mesh mesh, std::chrono::milliseconds close_stall_limit)
-      : self_(mesh.self),
-        machines_(std::move(mesh.machines)),
+  TcpTransport(ConnectedJob formed, std::chrono::milliseconds close_stall_limit)
+      : self_(formed.self),
+        machines_(std::move(formed.machines)),
         close_stall_limit_(close_stall_limit),
-        links_(make_links(std::move(mesh.streams))),
-        heartbeat_(mesh.silence_limit, [this] { beat(); }) {}
+        links_(make_links(std::move(formed.streams))),
+        heartbeat_(formed.silence_limit, [this] { beat(); }) {}
 
   ~TcpTransport() override {
     heartbeat_.stop();
@@ -199,8 +200,8 @@ class TcpTransport final : public Transport, private LinkEvents {
   bool congested(HostId to) const override { return links_[to] && links_[to]->congested(); }
 
   bool poll(Receiver& receiver) override {
-    const Turn::Hold hold = turn_.take_now();
-    if (!hold) return false;
+    const PollLock::Guard guard = poll_lock_.take_now();
+    if (!guard) return false;
     delivery_ = {.receiver = &receiver};
     run_ready_handlers();
     return delivery_.moved;
@@ -208,8 +209,8 @@ class TcpTransport final : public Transport, private LinkEvents {
 
   bool wait(Receiver& receiver, std::chrono::microseconds limit) override {
     const Deadline deadline = deadline_after(limit);
-    const Turn::Hold hold = turn_.take_before(deadline);
-    if (!hold) return false;
+    const PollLock::Guard guard = poll_lock_.take_before(deadline);
+    if (!guard) return false;
     delivery_ = {.receiver = &receiver};
     // `interrupt` writes and reads these two in the other order, so one side sees the other.
     sleeping_ = true;
@@ -269,6 +270,7 @@ class TcpTransport final : public Transport, private LinkEvents {
 
   void on_loss(const Loss& loss) override {
     if (!links_[loss.host]->is_open()) return;
+    log_debug("lost {}: {}", describe(loss.host), loss.reason);
     on_progress();
     if (!is_closing_ && !std::exchange(has_told_loss_, true)) {
       tell_all(FrameKind::kLoss, loss.encode());
@@ -295,7 +297,7 @@ class TcpTransport final : public Transport, private LinkEvents {
     is_review_due_ = false;
     for (HostId peer = 0; peer < hosts(); ++peer) {
       if (links_[peer] && links_[peer]->is_silent(heartbeat_.beats())) {
-        on_loss({peer, heartbeat_.complaint()});
+        on_loss({peer, heartbeat_.timeout_reason()});
       }
     }
   }
@@ -336,7 +338,7 @@ class TcpTransport final : public Transport, private LinkEvents {
   const std::vector<std::string> machines_;
   const std::chrono::milliseconds close_stall_limit_;
   TrafficCounter traffic_;
-  Turn turn_;
+  PollLock poll_lock_;
   Delivery delivery_;
   bool has_told_loss_ = false;
   bool is_closing_ = false;
@@ -352,9 +354,10 @@ class TcpTransport final : public Transport, private LinkEvents {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_transport(Mesh mesh, std::chrono::milliseconds close_stall_limit) {
+std::unique_ptr<Transport> make_transport(ConnectedJob formed,
+                                          std::chrono::milliseconds close_stall_limit) {
   try {
-    return std::make_unique<TcpTransport>(std::move(mesh), close_stall_limit);
+    return std::make_unique<TcpTransport>(std::move(formed), close_stall_limit);
   } catch (const boost::system::system_error& error) {
     throw ClusterError(fmt::format("cannot start the TCP transport: {}", error.what()));
   }

@@ -20,9 +20,9 @@ DmaEngine::DmaEngine(Port& port, const Fabric& fabric) : port_(port), fabric_(fa
   }
 }
 
-void DmaEngine::start(const Transfer& transfer) {
-  if (random_ || !is_idle() || is_held_back(transfer)) return waiting_.push_back(transfer);
-  perform(transfer);
+void DmaEngine::start(const devices::Dma& dma) {
+  if (random_ || !is_idle() || is_held_back(dma)) return waiting_.push_back(dma);
+  perform(dma);
 }
 
 bool DmaEngine::advance() {
@@ -36,31 +36,30 @@ bool DmaEngine::advance() {
 }
 
 void DmaEngine::flush() {
-  for (const Transfer& transfer : waiting_) perform(transfer);
+  for (const devices::Dma& dma : waiting_) perform(dma);
   waiting_.clear();
 }
 
-bool DmaEngine::is_held_back(const Transfer& transfer) const {
-  const CoreId target = transfer.arrival.semaphore.owner;
-  return transfer.departure && fabric_.find(target) == nullptr &&
+bool DmaEngine::is_held_back(const devices::Dma& dma) const {
+  const CoreId target = dma.destination.core;
+  return dma.departure && fabric_.find(target) == nullptr &&
          fabric_.environment().must_hold_back(target.chip, port_.number());
 }
 
-std::list<Transfer>::iterator DmaEngine::pick_at_random() {
+std::list<devices::Dma>::iterator DmaEngine::pick_at_random() {
   const auto skipped = static_cast<int>((*random_)() % std::min(waiting_.size(), kMostCandidates));
   const auto chosen = std::next(waiting_.begin(), skipped);
   if (!chosen->departure) return chosen;
-  return std::ranges::find_if(waiting_, [&](const Transfer& earlier) {
-    return earlier.departure &&
-           earlier.arrival.semaphore.owner.chip == chosen->arrival.semaphore.owner.chip;
+  return std::ranges::find_if(waiting_, [&](const devices::Dma& earlier) {
+    return earlier.departure && earlier.destination.core.chip == chosen->destination.core.chip;
   });
 }
 
-void DmaEngine::perform(const Transfer& transfer) {
-  const memory::Ref& source = transfer.source;
-  const memory::Ref& destination = transfer.destination;
+void DmaEngine::perform(const devices::Dma& dma) {
+  const memory::Ref& source = dma.source.ref;
+  const memory::Ref& destination = dma.destination.ref;
   const int element_bytes = storage_bytes(source.type);
-  Port* const target = fabric_.find(transfer.arrival.semaphore.owner);
+  Port* const target = fabric_.find(dma.destination.core);
   const bool may_overlap =
       target != nullptr && &target->buffer(destination.buffer) == &port_.buffer(source.buffer) &&
       (!destination.is_plain() || !source.is_plain() ||
@@ -69,33 +68,33 @@ void DmaEngine::perform(const Transfer& transfer) {
   if (is_staged) staging_.resize(source.shape.product() * element_bytes);
 
   View elements =
-      port_.read(source, staging_.data(), transfer.site, fabric_.is_checked() ? &taint_ : nullptr);
+      port_.read(source, staging_.data(), dma.site, fabric_.is_checked() ? &taint_ : nullptr);
   if (is_staged) {
     copy_dense(source.shape, element_bytes, staging_.data(), elements);
     elements = View::dense(staging_.data(), destination.shape, element_bytes);
   }
 
-  const Semaphores::Signaller from{port_.id(), transfer.site};
+  const Semaphores::Signaller from{port_.id(), dma.site};
   if (target != nullptr) {
     target->write(destination, elements, &taint_);
-    target->signal(transfer.arrival.semaphore.index, transfer.arrival.amount, from);
+    target->signal(dma.arrival.semaphore.index, dma.arrival.amount, from);
   } else {
-    send(transfer, elements);
+    send(dma, elements);
   }
-  if (transfer.departure) {
-    port_.signal(transfer.departure->semaphore.index, transfer.departure->amount, from);
+  if (dma.departure) {
+    port_.signal(dma.departure->semaphore.index, dma.departure->amount, from);
   }
 }
 
-void DmaEngine::send(const Transfer& transfer, const View& elements) {
-  const Dims& shape = transfer.destination.shape;
-  const int element_bytes = storage_bytes(transfer.destination.type);
+void DmaEngine::send(const devices::Dma& dma, const View& elements) {
+  const Dims& shape = dma.destination.ref.shape;
+  const int element_bytes = storage_bytes(dma.destination.ref.type);
   const int64_t data_bytes = shape.product() * element_bytes;
   devices::Packet packet{.from = port_.id(),
-                         .site = transfer.site,
-                         .semaphore = transfer.arrival.semaphore,
-                         .amount = transfer.arrival.amount,
-                         .destination = transfer.destination,
+                         .site = dma.site,
+                         .semaphore = dma.arrival.semaphore,
+                         .amount = dma.arrival.amount,
+                         .destination = dma.destination.ref,
                          .data = Payload::allocate(data_bytes + taint_.mask.size())};
   copy_dense(shape, element_bytes, packet.data.data(), elements);
   if (taint_.any()) {

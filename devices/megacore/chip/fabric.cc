@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "drypod/core/base/error.h"
@@ -12,23 +13,31 @@ Fabric::Fabric(const ChipSpec& chip, const timing::Spec* timing, const devices::
                devices::RunOptions options, devices::Environment& environment)
     : chip_(chip), timing_(timing), launch_(launch), options_(options), environment_(environment) {
   for (const devices::Launch::Member& member : launch.mesh) {
-    const auto& program = static_cast<const Program&>(*member.executable);
-    members_[member.chip].program = &program;
-    if (timing != nullptr && !prices_.contains(&program)) {
-      prices_[&program] = price(program.stretches, *timing);
-    }
+    const auto& executable = static_cast<const Executable&>(*member.executable);
+    members_[member.chip].executable = &executable;
     has_several_kernels_ |= member.executable != launch.mesh.front().executable;
-    if (program.names_cores || program.grid.leading_parallel_axes > 0) {
-      cores_per_chip_ = chip.cores_per_device;
+    for (const std::unique_ptr<const CoreProgram>& program : executable.programs) {
+      if (timing != nullptr && !prices_.contains(program.get())) {
+        prices_[program.get()] = program->price(*timing);
+      }
+      const CoreCount used = program->cores_used(chip);
+      CoreCount& most = counts_[static_cast<int>(program->kind)];
+      most = {std::max(most.cores, used.cores), std::max(most.subcores, used.subcores)};
     }
   }
 }
 
+bool Fabric::has_several_cores() const {
+  int streams = 0;
+  for (const CoreCount& count : counts_) streams += count.cores * count.subcores;
+  return streams > 1;
+}
+
 Port* Fabric::find(CoreId core) const {
   const auto member = members_.find(core.chip);
-  if (member == members_.end() || core.core < 0) return nullptr;
-  const std::vector<Port*>& ports = member->second.ports;
-  return core.core < std::ssize(ports) ? ports[core.core] : nullptr;
+  if (member == members_.end()) return nullptr;
+  const auto port = std::ranges::find(member->second.ports, core, &Port::id);
+  return port != member->second.ports.end() ? *port : nullptr;
 }
 
 void Fabric::signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from) const {
@@ -39,19 +48,19 @@ void Fabric::signal(devices::Address semaphore, int64_t amount, Semaphores::Sign
 
 void Fabric::deliver(const devices::Packet& packet) const {
   const auto is_site = [&](ChipId chip, uint32_t site) {
-    return has_chip(chip) && site < program(chip).debug.sites.size();
+    return has_chip(chip) && site < executable(chip).debug.sites.size();
   };
   Port* const port = find(packet.semaphore.owner);
   const memory::Ref* const ref = packet.destination ? &*packet.destination : nullptr;
   bool fits = port != nullptr && is_site(packet.from.chip, packet.site) &&
-              has_target(port->program(), packet.semaphore.index, ref);
+              has_target(port->executable(), packet.semaphore.index, ref);
   const int64_t elements = fits && ref != nullptr ? ref->shape.product() : 0;
   const int element_bytes = ref != nullptr ? storage_bytes(ref->type) : 0;
   fits &=
       std::cmp_equal(packet.data.size(), elements * (element_bytes + (packet.undefined ? 1 : 0)));
   if (const std::optional<memory::Origin>& origin = packet.undefined) {
-    fits = fits && is_site(origin->chip, origin->site) && origin->buffer >= 0 &&
-           origin->buffer < std::ssize(program(origin->chip).debug.buffers);
+    fits = fits && is_site(origin->core.chip, origin->site) && origin->buffer >= 0 &&
+           origin->buffer < std::ssize(executable(origin->core.chip).debug.buffers);
   }
   if (!fits) {
     throw ClusterError(fmt::format("a packet from chip {} does not fit its target on chip {}",
@@ -69,10 +78,10 @@ void Fabric::deliver(const devices::Packet& packet) const {
   port->signal(packet.semaphore.index, packet.amount, {packet.from, packet.site});
 }
 
-bool has_target(const Program& program, int32_t semaphore, const memory::Ref* destination) {
-  if (semaphore < 0 || semaphore >= program.debug.semaphore_count()) return false;
+bool has_target(const Executable& executable, int32_t semaphore, const memory::Ref* destination) {
+  if (semaphore < 0 || semaphore >= executable.debug.semaphore_count()) return false;
   if (destination == nullptr) return true;
-  const std::vector<devices::BufferInfo>& buffers = program.debug.buffers;
+  const std::vector<devices::BufferInfo>& buffers = executable.debug.buffers;
   return destination->buffer >= 0 && destination->buffer < std::ssize(buffers) &&
          buffers[destination->buffer].type == destination->stored &&
          memory::fits(*destination, buffers[destination->buffer].bytes());

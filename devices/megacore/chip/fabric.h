@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <unordered_map>
@@ -7,12 +8,13 @@
 
 #include "drypod/core/pod/chip_spec.h"
 #include "drypod/devices/interface/device.h"
+#include "drypod/devices/megacore/chip/executable.h"
 #include "drypod/devices/megacore/chip/port.h"
-#include "drypod/devices/megacore/chip/program.h"
 
 namespace drypod::megacore {
 
-// How the cores of one run find each other, on this host or another. Constant once they run.
+// How the cores of one run find each other, on this host or another. Only `attach` changes it,
+// before any core runs; after that, any thread may call it.
 class Fabric {
  public:
   // All but `options` outlive it. `timing` is null unless the launch is traced.
@@ -26,15 +28,18 @@ class Fabric {
   devices::Environment& environment() const { return environment_; }
   bool is_checked() const { return options_.checks != CheckMode::kOff; }
 
-  // How many cores of each chip take part.
-  int cores_per_chip() const { return cores_per_chip_; }
+  // Of each chip that has a program for this kind. It is the most that any kernel of the mesh uses.
+  CoreCount count(CoreKind kind) const { return counts_[static_cast<int>(kind)]; }
+  // Whether a chip runs more than one instruction stream.
+  bool has_several_cores() const;
   bool has_several_kernels() const { return has_several_kernels_; }
   bool has_chip(ChipId chip) const { return members_.contains(chip); }
-  const Program& program(ChipId chip) const { return *members_.at(chip).program; }
-  // Of the program's stretches, if the launch is traced.
-  std::span<const timing::Work> prices(ChipId chip) const { return prices_.at(&program(chip)); }
+  const Executable& executable(ChipId chip) const { return *members_.at(chip).executable; }
+  // Of the program's basic blocks, if the launch is traced.
+  std::span<const timing::Work> prices(const CoreProgram& program) const {
+    return prices_.at(&program);
+  }
 
-  // A chip's cores are attached in order.
   void attach(Port& port) { members_.at(port.id().chip).ports.push_back(&port); }
   // Null if the core is not on this host.
   Port* find(CoreId core) const;
@@ -45,7 +50,7 @@ class Fabric {
 
  private:
   struct Member {
-    const Program* program;
+    const Executable* executable;
     std::vector<Port*> ports;
   };
 
@@ -54,13 +59,13 @@ class Fabric {
   const devices::Launch& launch_;
   devices::RunOptions options_;
   devices::Environment& environment_;
-  int cores_per_chip_ = 1;
+  std::array<CoreCount, kCoreKinds> counts_;
   bool has_several_kernels_ = false;
   std::unordered_map<ChipId, Member> members_;
-  std::unordered_map<const Program*, std::vector<timing::Work>> prices_;
+  std::unordered_map<const CoreProgram*, std::vector<timing::Work>> prices_;
 };
 
 // Whether the kernel has such a semaphore and, if one is given, such a place in a buffer.
-bool has_target(const Program& program, int32_t semaphore, const memory::Ref* destination);
+bool has_target(const Executable& executable, int32_t semaphore, const memory::Ref* destination);
 
 }  // namespace drypod::megacore

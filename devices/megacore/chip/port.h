@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "drypod/devices/interface/device.h"
-#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/chip/executable.h"
 #include "drypod/devices/megacore/chip/semaphores.h"
 #include "drypod/devices/memory/buffer.h"
 
@@ -19,25 +19,26 @@ using Buffers = std::vector<std::shared_ptr<memory::Buffer>>;
 class Port {
  public:
   // `number` is the core's number in its run.
-  Port(const Program& program, CoreId id, int number, Buffers buffers,
+  Port(const Executable& executable, CoreId id, int number, Buffers buffers,
        devices::Environment& environment)
-      : program_(program),
+      : executable_(executable),
         id_(id),
         number_(number),
         buffers_(std::move(buffers)),
-        semaphores_(program.debug.semaphore_count()),
+        semaphores_(executable.debug.semaphore_count()),
         environment_(environment) {}
 
-  const Program& program() const { return program_; }
+  const Executable& executable() const { return executable_; }
   CoreId id() const { return id_; }
   int number() const { return number_; }
   memory::Buffer& buffer(int32_t index) const { return *buffers_[index]; }
+  const Buffers& buffers() const { return buffers_; }
   Semaphores& semaphores() { return semaphores_; }
 
   // References must be in bounds. `spare` holds the elements if the reference is not plain.
   memory::View read(const memory::Ref& ref, std::byte* spare, uint32_t site,
                     memory::Taint* taint) const {
-    buffer(ref.buffer).prepare_read(ref, {id_.chip, id_.core, site, ref.buffer}, taint);
+    buffer(ref.buffer).prepare_read(ref, {id_, site, ref.buffer}, taint);
     return memory::read(buffer(ref.buffer).data(), ref, spare);
   }
   void write(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint) const {
@@ -50,7 +51,7 @@ class Port {
   }
 
  private:
-  const Program& program_;
+  const Executable& executable_;
   CoreId id_;
   int number_;
   Buffers buffers_;

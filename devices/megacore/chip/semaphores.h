@@ -9,7 +9,8 @@
 
 namespace drypod::megacore {
 
-// One core's semaphores. Any thread may signal; only the core takes.
+// One core's semaphores. Any thread may signal or read them; only the core's thread may take or
+// wait.
 class Semaphores {
  public:
   struct Signaller {
@@ -26,7 +27,8 @@ class Semaphores {
 
   // Returns whether the core must be woken.
   [[nodiscard]] bool signal(int32_t semaphore, int64_t amount, Signaller from);
-  // If it fails, the signal that makes up the amount wakes the core.
+  // Never blocks. If the count is too low it returns false, and the `signal` that makes up the
+  // amount will return true.
   [[nodiscard]] bool try_take(int32_t semaphore, int64_t amount, uint32_t site);
   int64_t read(int32_t semaphore);
 

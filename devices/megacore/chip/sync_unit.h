@@ -7,7 +7,7 @@
 #include "drypod/devices/interface/outcome.h"
 #include "drypod/devices/megacore/chip/dma_engine.h"
 #include "drypod/devices/megacore/chip/fabric.h"
-#include "drypod/devices/megacore/chip/witness.h"
+#include "drypod/devices/megacore/chip/fault_reporter.h"
 
 namespace drypod::megacore {
 
@@ -20,11 +20,13 @@ struct Destination {
 };
 
 // Checks and carries out one core's signals, waits and DMA starts. A semaphore is given as a
-// reference whose `buffer` is the number of its array. Any call may halt the core.
+// reference whose `buffer` is the number of its array. Only the core's thread may call it, and any
+// call may throw Halt.
 class SyncUnit {
  public:
-  SyncUnit(Port& port, const Fabric& fabric, Witness& witness, DmaEngine& dma)
-      : port_(port), fabric_(fabric), witness_(witness), dma_(dma) {}
+  SyncUnit(Port& port, const Fabric& fabric, FaultReporter& faults, const devices::ProbeSet& probes,
+           DmaEngine& dma)
+      : port_(port), fabric_(fabric), faults_(faults), probes_(probes), dma_(dma) {}
 
   void signal(const memory::Ref& semaphore, int64_t amount, Destination to);
   // `sent` is given exactly if the destination is remote.
@@ -33,16 +35,18 @@ class SyncUnit {
   // These return false if the core must block, and call again once woken.
   bool wait(const memory::Ref& semaphore, int64_t amount);
   bool wait_for_dma(const memory::Ref& semaphore, const memory::Ref& data);
-  // `state` is all that the core's future depends on, beside semaphores and what `note_progress`
-  // covers. Returns nothing if the core is polling in vain, and must block.
+  // Returns the count, or nothing if the core is in a polling loop and must block. `state` is the
+  // core's scalar registers.
   std::optional<int64_t> read(const memory::Ref& semaphore, size_t pc,
                               const std::vector<int32_t>& state);
+  // Call when the core changes anything but its scalars, which shows that it is not only polling.
   void note_progress() { poll_.pc.reset(); }
 
   devices::BlockedCore describe_wait() const;
-  // From now on, waits pass, and DMAs and signals only add their semaphores to `would_signal`.
-  void start_rehearsal(std::vector<devices::Address>& would_signal) { rehearsal_ = &would_signal; }
-  bool is_rehearsing() const { return rehearsal_ != nullptr; }
+  // For the deadlock report. From now on waits pass, and DMAs and signals only add their target
+  // semaphores to `would_signal`, which must outlive those calls.
+  void start_lookahead(std::vector<devices::Address>& would_signal) { lookahead_ = &would_signal; }
+  bool is_looking_ahead() const { return lookahead_ != nullptr; }
 
  private:
   struct Wait {
@@ -62,12 +66,13 @@ class SyncUnit {
 
   Port& port_;
   const Fabric& fabric_;
-  Witness& witness_;
+  FaultReporter& faults_;
+  const devices::ProbeSet& probes_;
   DmaEngine& dma_;
   Wait wait_;
   Poll poll_;
   size_t last_read_pc_ = 0;
-  std::vector<devices::Address>* rehearsal_ = nullptr;
+  std::vector<devices::Address>* lookahead_ = nullptr;
 };
 
 }  // namespace drypod::megacore

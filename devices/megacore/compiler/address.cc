@@ -4,10 +4,10 @@
 
 namespace drypod::megacore {
 
-Address Address::of(Builder& builder, const mosaic::Op& op, size_t operand,
-                    const mosaic::Type& value) {
+ElementAddress ElementAddress::of(Builder& builder, const mosaic::Op& op, size_t operand,
+                                  const mosaic::Type& value) {
   require(operand < op.operands.size(), "it lacks an operand");
-  Address address{.ref = builder.value(op.operands[operand])};
+  ElementAddress address{.ref = builder.value(op.operands[operand])};
   builder.buffer_of(address.ref);
   const int rank = address.ref.type.shape.size();
   require(operand + rank < op.operands.size() && value.shape.size() <= rank &&
@@ -31,7 +31,8 @@ Address Address::of(Builder& builder, const mosaic::Op& op, size_t operand,
   return address;
 }
 
-memory::Ref Address::locate(Registers& registers, const Dims& start, const Dims& size) const {
+memory::Ref ElementAddress::locate(Registers& registers, const Dims& start,
+                                   const Dims& size) const {
   memory::Ref part = registers.ref(ref);
   for (int d = 0; d < steps.size(); ++d) {
     const int own = d - dropped_dims;

@@ -8,7 +8,7 @@
 namespace drypod::megacore {
 
 // The elements that a load or store touches.
-struct Address {
+struct ElementAddress {
   Register ref;
   std::vector<Register> indices;
   Dims shape;  // the value's
@@ -16,8 +16,8 @@ struct Address {
   int dropped_dims = 0;  // leading ones, which the value lacks
 
   // `operand` is where the op's reference is; the indices follow it.
-  static Address of(Builder& builder, const mosaic::Op& op, size_t operand,
-                    const mosaic::Type& value);
+  static ElementAddress of(Builder& builder, const mosaic::Op& op, size_t operand,
+                           const mosaic::Type& value);
 
   memory::Ref locate(Registers& registers) const {
     return locate(registers, Dims::filled(shape.size(), 0), shape);

@@ -7,6 +7,8 @@
 namespace drypod::megacore {
 namespace {
 
+using devices::MemoryScope;
+
 constexpr int64_t kLanes = 128;
 constexpr double kMostElements = 0x1p44;
 
@@ -33,56 +35,58 @@ bool is_contiguous(const Dims& block, const Dims& array) {
 
 }  // namespace
 
-Allocations::Allocations(Program& program) : program_(program) {
+Allocations::Allocations(Executable& executable, Program& program)
+    : executable_(executable), program_(program) {
   add_semaphores(
       "the barrier semaphore", {},
-      program.kernel.collective_id ? devices::Lifetime::kExecution : devices::Lifetime::kKernel);
+      executable.kernel.collective_id ? devices::Lifetime::kExecution : devices::Lifetime::kKernel);
 }
 
 int32_t Allocations::add_binding(std::string name, ElementType type, const Dims& shape,
                                  int binding) {
-  program_.debug.buffers.push_back({std::move(name), type, shape, /*per_core=*/false});
-  program_.placements.push_back({.binding = binding});
-  return static_cast<int32_t>(program_.placements.size()) - 1;
+  executable_.debug.buffers.push_back({std::move(name), type, shape, MemoryScope::kChip});
+  executable_.placements.push_back({.binding = binding});
+  return static_cast<int32_t>(executable_.placements.size()) - 1;
 }
 
 int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type, int copies) {
   require_static(name, type.shape);
-  const bool per_core = type.space != mosaic::Space::kHbm;
-  int64_t& extent = per_core ? program_.core_bytes : program_.chip_bytes;
-  program_.debug.buffers.push_back({std::move(name), type.element, type.shape, per_core});
-  program_.placements.push_back({.offset = extent});
+  const MemoryScope scope =
+      type.space == mosaic::Space::kHbm ? MemoryScope::kChip : MemoryScope::kCore;
+  int64_t& extent = scope == MemoryScope::kCore ? program_.core_bytes : executable_.chip_bytes;
+  executable_.debug.buffers.push_back({std::move(name), type.element, type.shape, scope});
+  executable_.placements.push_back({.offset = extent});
   extent += round_up(type.bytes(), kCacheLine);
 
   if (type.space == mosaic::Space::kVmem) in_use_.vmem_bytes += copies * bytes_in_vmem(type);
   if (type.space == mosaic::Space::kSmem) in_use_.smem_bytes += copies * type.bytes();
   program_.needs.include(in_use_);
-  return static_cast<int32_t>(program_.placements.size()) - 1;
+  return static_cast<int32_t>(executable_.placements.size()) - 1;
 }
 
 int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
                                     devices::Lifetime lifetime) {
   require_static(name, type.shape);
-  const int32_t first = program_.debug.semaphore_count();
+  const int32_t first = executable_.debug.semaphore_count();
   if (first + type.shape.product() > INT32_MAX) throw InputError(name + " is absurdly large");
-  program_.debug.semaphores.push_back(
+  executable_.debug.semaphores.push_back(
       {std::move(name), type.shape, first, type.counts_bytes, lifetime});
   in_use_.semaphores += type.shape.product();
   program_.needs.include(in_use_);
-  return static_cast<int32_t>(program_.debug.semaphores.size()) - 1;
+  return static_cast<int32_t>(executable_.debug.semaphores.size()) - 1;
 }
 
 void Allocations::finish() {
-  std::vector<devices::BufferInfo>& buffers = program_.debug.buffers;
+  std::vector<devices::BufferInfo>& buffers = executable_.debug.buffers;
   for (const auto& [buffer, semaphores] : dmas_) {
     buffers[buffer].moved = true;
-    buffers[buffer].exposed |= program_.debug.semaphores[semaphores].shared;
+    buffers[buffer].exposed |= executable_.debug.semaphores[semaphores].shared;
   }
   for (Window& window : program_.windows) {
     const devices::BufferInfo& block = buffers[window.buffer];
     devices::BufferInfo& array = buffers[window.array];
     const bool is_aliased =
-        program_.kernel.aliases.contains(*program_.placements[window.array].binding);
+        executable_.kernel.aliases.contains(*executable_.placements[window.array].binding);
     array.written |= window.is_written_back;
     array.moved |= is_aliased;
     window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !is_aliased &&

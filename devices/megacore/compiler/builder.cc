@@ -8,7 +8,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/compiler/chain.h"
 #include "drypod/devices/megacore/compiler/rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -20,7 +20,7 @@ using mosaic::ValueId;
 constexpr double kMostVectorElements = 0x1p31;
 
 // An error that already names its op, which enclosing ops pass on as it is.
-class Refusal : public InputError {
+class OpError : public InputError {
  public:
   using InputError::InputError;
 };
@@ -56,13 +56,14 @@ std::string place_prefix(const Stack& stack) {
   return stack.empty() ? "" : fmt::format("{}:{}: ", stack[0].file, stack[0].line);
 }
 
-Builder::Builder(const std::vector<Type>& types, const Lifetimes& lifetimes, Program& program,
-                 Allocations& allocations)
+Builder::Builder(const std::vector<Type>& types, const Lifetimes& lifetimes, Executable& executable,
+                 Program& program, Allocations& allocations)
     : types_(types),
       lifetimes_(lifetimes),
+      executable_(executable),
       program_(program),
       allocations_(allocations),
-      stretches_(types, program),
+      blocks_(types, program),
       slots_(types.size(), -1) {
   program.values = static_cast<int32_t>(types.size());
 }
@@ -81,7 +82,7 @@ std::vector<Register> Builder::lower(const mosaic::Block& block) {
       lower_op(op);
     }
   }
-  if (parent == nullptr || parent->name != "tpu.region") stretches_.branch();
+  if (parent == nullptr || parent->name != "tpu.region") blocks_.branch();
   op_ = parent;
   return yielded;
 }
@@ -90,21 +91,21 @@ void Builder::lower_op(const Op& op) {
   try {
     const Rule* const rule = rule_for(op.name);
     require(rule != nullptr, "it is not supported");
-    require(op.regions.empty() || rule->nature == Nature::kOther, "it has a region");
-    stretches_.begin_op(op);
+    require(op.regions.empty() || rule->effects == OpEffects::kOther, "it has a region");
+    blocks_.begin_op(op);
     rule->lower(*this);
-    stretches_.end_op(op);
-  } catch (const Refusal&) {
+    blocks_.end_op(op);
+  } catch (const OpError&) {
     throw;
   } catch (const InputError& error) {
-    throw Refusal(fmt::format("{}drypod cannot run the op {} in the kernel {}: {}",
-                              place_prefix(program_.debug.sites[op.site]), op.name,
-                              program_.kernel.name, error.what()));
+    throw OpError(fmt::format("{}drypod cannot run the op {} in the kernel {}: {}",
+                              place_prefix(executable_.debug.sites[op.site]), op.name,
+                              executable_.kernel.name, error.what()));
   }
 }
 
 void Builder::finish() {
-  program_.stretch_at.resize(program_.code.size(), Program::kNoStretch);
+  program_.block_at.resize(program_.code.size(), Program::kNoBlock);
   program_.arena_bytes = arena_.extent();
   program_.vector_slots = static_cast<int32_t>(vector_slots_.extent());
   program_.ref_slots = static_cast<int32_t>(ref_slots_.extent());
@@ -155,7 +156,7 @@ Register Builder::define_scalar(ValueId id, int32_t bits) {
 void Builder::define_ref(ValueId id, int32_t allocation) {
   require(types_[id].is_ref(), "a memref is expected");
   allocation_of_[id] = allocation;
-  emit([ref = define(id), allocation](Core& core) {
+  emit([ref = define(id), allocation](TensorCore& core) {
     core.registers().ref(ref) = memory::Ref::whole(allocation, ref.type.element, ref.type.shape);
   });
 }
@@ -185,14 +186,14 @@ devices::BufferInfo& Builder::buffer_of(const Register& ref) {
   const int32_t buffer = allocation_of(ref);
   require(types_[lifetimes_.root(ref.id)].space != mosaic::Space::kSemaphores,
           "it uses a semaphore as data");
-  return program_.debug.buffers[buffer];
+  return executable_.debug.buffers[buffer];
 }
 
 devices::SemaphoreInfo& Builder::semaphores_of(const Register& ref) {
   const int32_t array = allocation_of(ref);
   require(types_[lifetimes_.root(ref.id)].space == mosaic::Space::kSemaphores,
           "it uses data as a semaphore");
-  return program_.debug.semaphores[array];
+  return executable_.debug.semaphores[array];
 }
 
 bool Builder::is_constant(const Register& value) const {
@@ -225,7 +226,7 @@ Register Builder::make_register(const Type& type, int32_t id) {
       elements *= static_cast<double>(std::max<int64_t>(size, 0));
     require(elements > 0 && elements <= kMostVectorElements, "a vector is empty or absurdly large");
   }
-  Planner& slots = type.is_ref() ? ref_slots_ : vector_slots_;
+  RangeAllocator& slots = type.is_ref() ? ref_slots_ : vector_slots_;
   return {type, id, static_cast<int32_t>(slots.take(1, now_, end_of(id)))};
 }
 

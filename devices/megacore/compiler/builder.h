@@ -8,11 +8,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "drypod/devices/megacore/chip/program.h"
 #include "drypod/devices/megacore/compiler/allocations.h"
+#include "drypod/devices/megacore/compiler/basic_blocks.h"
 #include "drypod/devices/megacore/compiler/lifetimes.h"
-#include "drypod/devices/megacore/compiler/planner.h"
-#include "drypod/devices/megacore/compiler/stretches.h"
+#include "drypod/devices/megacore/compiler/range_allocator.h"
+#include "drypod/devices/megacore/tensorcore/program.h"
 
 namespace drypod::megacore {
 
@@ -36,17 +36,23 @@ std::string place_prefix(const Stack& stack);
 
 struct VectorStep;
 
-// Turns a simplified body into a program's code, op by op, through each op's rule.
+// Turns a simplified body into a program's code, op by op, through each op's rule. Its methods
+// throw InputError for an op that drypod cannot run.
+//
+// Memory is planned as it goes. Each vector gets a range of the arena, and each vector or reference
+// a register slot, from its definition to the end of its live range; later values then reuse them.
+// So running a kernel allocates nothing for its values.
 class Builder {
  public:
   // All of these outlive it.
-  Builder(const std::vector<mosaic::Type>& types, const Lifetimes& lifetimes, Program& program,
-          Allocations& allocations);
+  Builder(const std::vector<mosaic::Type>& types, const Lifetimes& lifetimes,
+          Executable& executable, Program& program, Allocations& allocations);
   ~Builder();
 
+  Executable& executable() { return executable_; }
   Program& program() { return program_; }
   Allocations& allocations() { return allocations_; }
-  Stretches& stretches() { return stretches_; }
+  BasicBlocks& blocks() { return blocks_; }
   const Lifetimes& lifetimes() const { return lifetimes_; }
   // The steps so far of the chain that the current op is in.
   std::vector<VectorStep>& open_chain() { return open_chain_; }
@@ -80,7 +86,7 @@ class Builder {
   Storage storage_for(const Register& value);
   bool outlives_op(const Register& value) const { return end_of(value.id) > now_; }
 
-  // What a reference refers to a part of.
+  // The buffer, or array of semaphores, that a reference points into.
   int32_t allocation_of(const Register& ref) const;
   devices::BufferInfo& buffer_of(const Register& ref);
   devices::SemaphoreInfo& semaphores_of(const Register& ref);
@@ -100,9 +106,10 @@ class Builder {
 
   const std::vector<mosaic::Type>& types_;
   const Lifetimes& lifetimes_;
+  Executable& executable_;
   Program& program_;
   Allocations& allocations_;
-  Stretches stretches_;
+  BasicBlocks blocks_;
 
   const mosaic::Op* op_ = nullptr;
   int32_t now_ = 0;
@@ -110,9 +117,9 @@ class Builder {
   std::unordered_map<mosaic::ValueId, int32_t> allocation_of_;  // by root
   std::unordered_map<int32_t, int32_t> constant_slots_;         // by bits
   std::vector<VectorStep> open_chain_;
-  Planner arena_;
-  Planner vector_slots_;
-  Planner ref_slots_;
+  RangeAllocator arena_;
+  RangeAllocator vector_slots_;
+  RangeAllocator ref_slots_;
 };
 
 }  // namespace drypod::megacore

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -18,8 +18,8 @@ constexpr int64_t kStripElements = 2048;
 // Of one chain: the values that it takes, and then those of its steps.
 constexpr size_t kMostValues = 96;
 
-// Where a value may be computed so that its store finds it there, having overwritten no source.
-std::optional<View> place_in_memory(Core& core, const VectorStep& step,
+// Where a value can be computed straight into the target of its store without overwriting a source.
+std::optional<View> place_in_memory(TensorCore& core, const VectorStep& step,
                                     std::span<const Register> sources) {
   if (!step.store) return std::nullopt;
   const memory::Ref ref = step.store->locate(core.registers());
@@ -69,7 +69,7 @@ class Chain {
         if (index_of(source) == values()) inputs_.push_back(source);
       }
     }
-    Planner strips;
+    RangeAllocator strips;
     const int64_t strip_bytes =
         round_up(strip_rows_ * shape_.back() * simd::kLaneBytes, kCacheLine);
     for (int32_t i = 0; i < std::ssize(steps_); ++i) {
@@ -83,7 +83,7 @@ class Chain {
 
   size_t values() const { return inputs_.size() + steps_.size(); }
 
-  void operator()(Core& core) const {
+  void operator()(TensorCore& core) const {
     std::array<Rows, kMostValues> rows;
     if (core.registers().is_tracking() || !lay_out(core, rows)) return steps_[0](core);
     for (int64_t strip = 0; strip * strip_rows_ < rows_; ++strip) compute(strip, rows);
@@ -113,8 +113,9 @@ class Chain {
     return step;
   }
 
-  // Also sets the registers of the results that last. Returns false if an input has no rows.
-  bool lay_out(Core& core, std::span<Rows> rows) const {
+  // Also sets the registers of the results that outlive the chain. Returns false if an input cannot
+  // be seen as rows.
+  bool lay_out(TensorCore& core, std::span<Rows> rows) const {
     Registers& registers = core.registers();
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const std::optional<Rows> input =
@@ -138,7 +139,7 @@ class Chain {
     return true;
   }
 
-  void keep(Core& core, const VectorStep& step, Rows& rows) const {
+  void keep(TensorCore& core, const VectorStep& step, Rows& rows) const {
     Dims shape = rows.stride != 0 ? shape_ : Dims::filled(shape_.size(), 1);
     shape.back() = rows.is_splat ? 1 : shape_.back();
     const int bytes = step.result.type.element_bytes();
@@ -178,7 +179,7 @@ class Chain {
 
 }  // namespace
 
-void VectorStep::operator()(Core& core) const {
+void VectorStep::operator()(TensorCore& core) const {
   Registers& registers = core.registers();
   std::array<View, kMostSources> views;
   std::array<Operand, kMostSources> all{};

@@ -15,10 +15,10 @@ struct VectorStep {
   Register result;
   Storage storage;
   std::vector<Register> sources;
-  std::optional<Address> store;  // where the result goes next
+  std::optional<ElementAddress> store;  // where the result goes next
   size_t address = 0;
 
-  void operator()(Core& core) const;
+  void operator()(TensorCore& core) const;
 };
 
 // Makes the instructions of a chain's steps, which were just emitted, run together a few rows at a

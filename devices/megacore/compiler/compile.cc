@@ -10,7 +10,7 @@
 #include "drypod/devices/megacore/compiler/signature.h"
 #include "drypod/devices/megacore/mosaic/import.h"
 #include "drypod/devices/megacore/mosaic/upgrade.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -22,9 +22,9 @@ void emit_grid_loop(Builder& builder, const Step& step) {
     require(grid.indices.back().type.is_scalar(), "a grid index is not a scalar");
   }
   for (const auto& [argument, allocation] : step.refs) builder.define_ref(argument, allocation);
-  const size_t head = builder.emit([](Core& core) { core.next_step(); });
+  const size_t head = builder.emit([](TensorCore& core) { core.next_step(); });
   builder.lower(step.body);
-  builder.emit([head](Core& core) { core.jump(head); });
+  builder.emit([head](TensorCore& core) { core.jump(head); });
   builder.finish();
 }
 
@@ -45,33 +45,35 @@ bool are_cores_alike(const Program& program, const mosaic::Block& body) {
 
 }  // namespace
 
-std::shared_ptr<const Program> compile_kernel(KernelSpec spec) {
-  auto program = std::make_shared<Program>();
-  program->kernel = std::move(spec);
-  const KernelSpec& kernel = program->kernel;
-  Allocations allocations(*program);
+std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
+  auto executable = std::make_shared<Executable>();
+  executable->kernel = std::move(spec);
+  const KernelSpec& kernel = executable->kernel;
+  auto program = std::make_unique<Program>();
+  Allocations allocations(*executable, *program);
   mosaic::Module module;
   Step step;
   try {
     module = mosaic::import_module(kernel.module);
     mosaic::upgrade(module);
-    step = bind_signature(module, *program, allocations);
+    step = bind_signature(module, *executable, *program, allocations);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}drypod cannot run the kernel {}: {}",
                                  place_prefix(kernel.call_stack), kernel.name, error.what()));
   }
-  program->debug.kernel = kernel.name;
-  program->debug.sites = std::move(module.sites);
-  std::vector<Stack>& sites = program->debug.sites;
+  executable->debug.kernel = kernel.name;
+  executable->debug.sites = std::move(module.sites);
+  std::vector<Stack>& sites = executable->debug.sites;
   sites[0] = kernel.call_stack.empty() && sites.size() > 1 ? sites[1] : kernel.call_stack;
 
   simplify(step.body, module.types, std::move(step.replacements));
   const Lifetimes lifetimes(step.body, module.types);
-  Builder builder(module.types, lifetimes, *program, allocations);
+  Builder builder(module.types, lifetimes, *executable, *program, allocations);
   emit_grid_loop(builder, step);
   allocations.finish();
-  program->debug.cores_are_alike = are_cores_alike(*program, step.body);
-  return program;
+  executable->debug.cores_are_alike = are_cores_alike(*program, step.body);
+  executable->programs.push_back(std::move(program));
+  return executable;
 }
 
 }  // namespace drypod::megacore

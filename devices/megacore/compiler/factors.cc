@@ -14,10 +14,10 @@ int passes_for_f32(const mosaic::Attributes& attributes) {
   return precision == "bf16x9" ? 9 : 6;
 }
 
-void count_product(Builder& builder, Demand::Product product, ElementType lhs, ElementType rhs) {
+void count_product(Builder& builder, BlockCost::Product product, ElementType lhs, ElementType rhs) {
   product.type = std::ranges::max(lhs, rhs, {}, bit_width);
   product.passes = product.type == ElementType::kF32 ? passes_for_f32(builder.attributes()) : 1;
-  builder.stretches().add_product(product);
+  builder.blocks().add_product(product);
 }
 
 Register factor_lanes(Builder& builder, const Register& value, bool as_float) {

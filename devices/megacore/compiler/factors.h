@@ -10,7 +10,7 @@ namespace drypod::megacore {
 int passes_for_f32(const mosaic::Attributes& attributes);
 
 // Notes an op's product for the timing model.
-void count_product(Builder& builder, Demand::Product product, ElementType lhs, ElementType rhs);
+void count_product(Builder& builder, BlockCost::Product product, ElementType lhs, ElementType rhs);
 
 // A vector as the matrix unit takes it, in f32 or i32, for the current op.
 Register factor_lanes(Builder& builder, const Register& value, bool as_float);

@@ -8,7 +8,7 @@
 #include "drypod/devices/megacore/compiler/chain.h"
 #include "drypod/devices/megacore/compiler/simplify.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -19,7 +19,7 @@ using simd::LaneOp;
 
 template <typename Lane, typename Function>
 Action inline_scalar(int32_t result, int32_t a, int32_t b) {
-  return [=](Core& core) {
+  return [=](TensorCore& core) {
     Registers& registers = core.registers();
     registers.scalar(result) = static_cast<int32_t>(
         Function()(static_cast<Lane>(registers.scalar(a)), static_cast<Lane>(registers.scalar(b))));
@@ -54,7 +54,7 @@ Action scalar_step(simd::Kernel kernel, const Register& result,
                    const std::vector<Register>& sources) {
   std::array<int32_t, kMostSources> slots{};
   std::ranges::transform(sources, slots.begin(), &Register::slot);
-  return [kernel, slots, target = result.slot](Core& core) {
+  return [kernel, slots, target = result.slot](TensorCore& core) {
     const auto at = [&](int32_t slot) {
       return reinterpret_cast<std::byte*>(&core.registers().scalar(slot));
     };
@@ -154,7 +154,8 @@ void Formula::emit_step(const Node& step, bool may_write_in_place) {
     return;
   }
   VectorStep run{step.kernel, result, builder_.storage_for(result), std::move(sources)};
-  if (may_write_in_place) run.store = Address::of(builder_, builder_.next_op(), 1, result.type);
+  if (may_write_in_place)
+    run.store = ElementAddress::of(builder_, builder_.next_op(), 1, result.type);
   run.address = builder_.emit(run, std::move(track), 50 + result.type.shape.product() / 4);
   if (chain_place(builder_.op())) builder_.open_chain().push_back(std::move(run));
 }

@@ -17,15 +17,15 @@ Lifetimes::Lifetimes(const mosaic::Block& body, const std::vector<mosaic::Type>&
   for (const ValueId argument : body.arguments) values_[argument] = {0, INT32_MAX, argument};
   for (const Op& op : body.ops) visit(op, types);
   for (const ValueId view : views_ | std::views::reverse) {
-    Life& source = values_[values_[view].definition->operands[0]];
+    LiveRange& source = values_[values_[view].definition->operands[0]];
     source.end = std::max(source.end, values_[view].end);
   }
 }
 
 bool Lifetimes::may_change_during(ValueId ref, ValueId value) const {
-  const auto any_within = [&life = values_[value]](const std::vector<int32_t>& times) {
-    const auto next = std::ranges::upper_bound(times, life.begin);
-    return next != times.end() && *next < life.end;
+  const auto any_within = [&range = values_[value]](const std::vector<int32_t>& times) {
+    const auto next = std::ranges::upper_bound(times, range.begin);
+    return next != times.end() && *next < range.end;
   };
   const auto stores = stores_.find(root(ref));
   return (stores != stores_.end() && any_within(stores->second)) ||
@@ -34,21 +34,21 @@ bool Lifetimes::may_change_during(ValueId ref, ValueId value) const {
 
 void Lifetimes::visit(const Op& op, const std::vector<mosaic::Type>& types) {
   ++now_;
-  const Nature nature = nature_of(op.name);
-  if (nature == Nature::kSync) syncs_.push_back(now_);
+  const OpEffects effects = effects_of(op.name);
+  if (effects == OpEffects::kSync) syncs_.push_back(now_);
   const ChainPlace place = chain_place(op).value_or(ChainPlace{});
   for (const ValueId operand : op.operands) {
     use(operand);
     // A chain may read what it takes from outside until its last op.
-    if (Life& life = values_[operand]; life.begin < now_ - place.before) {
-      life.end = std::max(life.end, now_ + place.after);
+    if (LiveRange& range = values_[operand]; range.begin < now_ - place.before) {
+      range.end = std::max(range.end, now_ + place.after);
     }
     if (!types[operand].is_ref()) continue;
-    if (nature == Nature::kStore) stores_[root(operand)].push_back(now_);
-    if (nature == Nature::kSync) values_[root(operand)].is_moved_by_dma = true;
+    if (effects == OpEffects::kStore) stores_[root(operand)].push_back(now_);
+    if (effects == OpEffects::kSync) values_[root(operand)].is_moved_by_dma = true;
   }
   for (const ValueId result : op.results) define(result, &op);
-  if (nature == Nature::kView && !op.operands.empty() && !op.results.empty()) {
+  if (effects == OpEffects::kView && !op.operands.empty() && !op.results.empty()) {
     values_[op.results[0]].root = root(op.operands[0]);
     views_.push_back(op.results[0]);
   }
@@ -77,11 +77,11 @@ void Lifetimes::define(ValueId value, const Op* definition) {
 }
 
 void Lifetimes::use(ValueId value) {
-  Life& life = values_[value];
-  if (life.root == mosaic::kNoValue) throw InputError("an op uses a value of another function");
-  life.end = std::max(life.end, now_);
+  LiveRange& range = values_[value];
+  if (range.root == mosaic::kNoValue) throw InputError("an op uses a value of another function");
+  range.end = std::max(range.end, now_);
   const auto outermost =
-      std::ranges::find_if(loops_, [&](const Loop& loop) { return loop.begin >= life.begin; });
+      std::ranges::find_if(loops_, [&](const Loop& loop) { return loop.begin >= range.begin; });
   if (outermost != loops_.end()) outermost->needed_throughout.push_back(value);
 }
 

@@ -8,7 +8,14 @@
 
 namespace drypod::megacore {
 
-// When each value of a simplified body is needed. Time counts ops from 1, in the order of `walk`.
+// The live range of each value of a simplified body. Time counts ops from 1, in the order of
+// `walk`.
+//
+// A range runs from a value's definition to its last use, and is then extended in three cases. A
+// value from outside a loop lives to the end of the loop, since every turn needs it. An input of a
+// fused chain lives to the chain's last op. And the source of a view lives as long as the view. The
+// times of stores and synchronisations are kept too: a load may alias emulated memory, with no
+// copy, if none that could change that memory falls within its range.
 class Lifetimes {
  public:
   Lifetimes(const mosaic::Block& body, const std::vector<mosaic::Type>& types);
@@ -19,11 +26,11 @@ class Lifetimes {
   mosaic::ValueId root(mosaic::ValueId value) const { return values_[value].root; }
   // Null for a block argument.
   const mosaic::Op* definition(mosaic::ValueId value) const { return values_[value].definition; }
-  // Whether the memory of `ref` may change between the two ends of `value`'s life.
+  // Whether the memory of `ref` may change within the live range of `value`.
   bool may_change_during(mosaic::ValueId ref, mosaic::ValueId value) const;
 
  private:
-  struct Life {
+  struct LiveRange {
     int32_t begin = 0;
     int32_t end = 0;
     mosaic::ValueId root = mosaic::kNoValue;
@@ -40,7 +47,7 @@ class Lifetimes {
   void use(mosaic::ValueId value);
 
   int32_t now_ = 0;
-  std::vector<Life> values_;
+  std::vector<LiveRange> values_;
   std::vector<Loop> loops_;
   std::vector<mosaic::ValueId> views_;
   std::unordered_map<mosaic::ValueId, std::vector<int32_t>> stores_;  // times, by root

@@ -6,7 +6,7 @@
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/signature.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -34,13 +34,13 @@ void emit_copy(Builder& builder, const Variable& to, const Register& from) {
           "it passes on a value of another type");
   Action track = taint_lanewise(to.value, {from});
   if (type.is_scalar()) {
-    const auto assign = [target = to.value.slot, source = from.slot](Core& core) {
+    const auto assign = [target = to.value.slot, source = from.slot](TensorCore& core) {
       core.registers().scalar(target) = core.registers().scalar(source);
     };
     builder.emit(assign, std::move(track));
     return;
   }
-  const auto assign = [to, from](Core& core) {
+  const auto assign = [to, from](TensorCore& core) {
     Registers& registers = core.registers();
     registers.set(to.value, copy_dense(from.type.shape, from.type.element_bytes(),
                                        registers.at(to.storage), registers.view(from)));
@@ -69,12 +69,12 @@ void emit_assignment(Builder& builder, std::span<const Variable> variables,
 }
 
 Action jump_to(size_t address) {
-  return [address](Core& core) { core.jump(address); };
+  return [address](TensorCore& core) { core.jump(address); };
 }
 
 Action jump_unless(const Register& condition, size_t address) {
   require(condition.type.is_scalar(), "its condition is not a scalar");
-  return [slot = condition.slot, address](Core& core) {
+  return [slot = condition.slot, address](TensorCore& core) {
     if (core.registers().scalar(slot) == 0) core.jump(address);
   };
 }
@@ -110,17 +110,17 @@ void lower_for(Builder& builder) {
 
   const size_t entry = builder.emit({}, require_defined({counter, end, step}, "a loop's count"));
   emit_assignment(builder, carried, builder.lower(region(builder, 0)));
-  builder.emit([counter = counter.slot, end = end.slot, step = step.slot, entry](Core& core) {
+  builder.emit([counter = counter.slot, end = end.slot, step = step.slot, entry](TensorCore& core) {
     Registers& registers = core.registers();
     const int64_t next = int64_t{registers.scalar(counter)} + registers.scalar(step);
     if (next >= registers.scalar(end)) return;
     registers.scalar(counter) = static_cast<int32_t>(next);
     core.jump(entry + 1);
   });
-  builder.patch(
-      entry, [counter = counter.slot, end = end.slot, exit = builder.next_address()](Core& core) {
-        if (core.registers().scalar(counter) >= core.registers().scalar(end)) core.jump(exit);
-      });
+  builder.patch(entry, [counter = counter.slot, end = end.slot,
+                        exit = builder.next_address()](TensorCore& core) {
+    if (core.registers().scalar(counter) >= core.registers().scalar(end)) core.jump(exit);
+  });
 }
 
 void lower_while(Builder& builder) {
@@ -150,12 +150,12 @@ void lower_choose_block(Builder& builder) {
   indices = builder.values(builder.op().operands);
   require(std::ranges::all_of(indices, &mosaic::Type::is_scalar, &Register::type),
           "a block index is not a scalar");
-  builder.emit([index](Core& core) { core.pipeline().choose_block(index, core.registers()); },
+  builder.emit([index](TensorCore& core) { core.pipeline().choose_block(index, core.registers()); },
                require_defined(indices, "a block index"));
 }
 
 void lower_move_windows(Builder& builder) {
-  builder.emit([](Core& core) { core.pipeline().move_windows(); }, {}, 1000);
+  builder.emit([](TensorCore& core) { core.pipeline().move_windows(); }, {}, 1000);
   builder.program().body_start = builder.next_address();
 }
 
@@ -163,12 +163,12 @@ void lower_move_windows(Builder& builder) {
 
 void add_control_rules(Rules& rules) {
   rules.insert({
-      {"scf.if", {Nature::kOther, lower_if}},
-      {"scf.for", {Nature::kOther, lower_for}},
-      {"scf.while", {Nature::kOther, lower_while}},
-      {"tpu.region", {Nature::kOther, lower_scope}},
-      {kChooseBlock, {Nature::kOther, lower_choose_block}},
-      {kMoveWindows, {Nature::kOther, lower_move_windows}},
+      {"scf.if", {OpEffects::kOther, lower_if}},
+      {"scf.for", {OpEffects::kOther, lower_for}},
+      {"scf.while", {OpEffects::kOther, lower_while}},
+      {"tpu.region", {OpEffects::kOther, lower_scope}},
+      {kChooseBlock, {OpEffects::kOther, lower_choose_block}},
+      {kMoveWindows, {OpEffects::kOther, lower_move_windows}},
   });
 }
 

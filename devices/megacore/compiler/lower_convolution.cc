@@ -9,7 +9,7 @@
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 #include "drypod/devices/simd/matmul.h"
 
 namespace drypod::megacore {
@@ -66,7 +66,7 @@ std::array<Dims, 3> read_orders(const mosaic::Attributes& attributes, int rank) 
 }
 
 // How the window moves along one spatial dimension.
-struct Sweep {
+struct WindowAxis {
   int64_t input_size;
   int64_t window_size;
   int64_t stride;
@@ -84,19 +84,20 @@ struct Sweep {
   }
 };
 
-Sweep read_sweep(const mosaic::Attributes& attributes, int dim, int64_t input, int64_t window) {
+WindowAxis read_sweep(const mosaic::Attributes& attributes, int dim, int64_t input,
+                      int64_t window) {
   const auto entry = [&](std::string_view name, size_t index, int64_t otherwise) {
     if (!attributes.has(name)) return otherwise;
     require(index < attributes.at(name).integers.size(), "its window lacks a dimension");
     return attributes.at(name).integers[index];
   };
-  const Sweep sweep{input,
-                    window,
-                    entry("window_strides", dim, 1),
-                    entry("padding", size_t{2} * dim, 0),
-                    entry("lhs_dilation", dim, 1),
-                    entry("rhs_dilation", dim, 1),
-                    entry("window_reversal", dim, 0) != 0};
+  const WindowAxis sweep{input,
+                         window,
+                         entry("window_strides", dim, 1),
+                         entry("padding", size_t{2} * dim, 0),
+                         entry("lhs_dilation", dim, 1),
+                         entry("rhs_dilation", dim, 1),
+                         entry("window_reversal", dim, 0) != 0};
   require(sweep.input_dilation > 0, "its dilation is not positive");
   return sweep;
 }
@@ -105,7 +106,7 @@ struct Convolution {
   Arranged input;
   Arranged filter;
   Arranged output;
-  std::vector<Sweep> sweeps;
+  std::vector<WindowAxis> sweeps;
   int64_t feature_groups;
   int64_t batch_groups;
 
@@ -137,7 +138,7 @@ struct Convolution {
   void run(const std::vector<Lane>& inputs, const std::vector<Lane>& weights, const View& target,
            int bytes, const Finish& finish) const {
     Dims window;
-    for (const Sweep& sweep : sweeps) window.push_back(sweep.window_size);
+    for (const WindowAxis& sweep : sweeps) window.push_back(sweep.window_size);
     Dims part = output.shape;
     part.back() = width();
     std::vector<Lane> patch(rows() * depth());
@@ -221,14 +222,14 @@ void lower_convolution(Builder& builder) {
                  convolution.depth(), convolution.width()},
                 builder.operand(0).type.element, builder.operand(1).type.element);
 
-  const auto run = [=, storage = builder.storage_for(sums)](Core& core) {
+  const auto run = [=, storage = builder.storage_for(sums)](TensorCore& core) {
     Registers& registers = core.registers();
     const View target = View::dense(registers.at(storage), sums.type.shape, kLaneBytes);
     if (on_floats) convolution.compute<float>(registers, target);
     if (!on_floats) convolution.compute<int32_t>(registers, target);
     registers.set(sums, target);
   };
-  const auto fill_mask = [=](Core& core, std::span<uint8_t> mask) {
+  const auto fill_mask = [=](TensorCore& core, std::span<uint8_t> mask) {
     convolution.fill_mask(core.registers(), mask);
   };
   builder.emit(run,
@@ -245,6 +246,8 @@ void lower_convolution(Builder& builder) {
 
 }  // namespace
 
-void add_convolution_rules(Rules& rules) { rules["tpu.conv"] = {Nature::kPure, lower_convolution}; }
+void add_convolution_rules(Rules& rules) {
+  rules["tpu.conv"] = {OpEffects::kPure, lower_convolution};
+}
 
 }  // namespace drypod::megacore

@@ -8,7 +8,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 #include "drypod/devices/simd/kernels.h"
 
 namespace drypod::megacore {
@@ -80,7 +80,7 @@ void lower_log(Builder& builder) {
   } else {
     for (const Register& value : values) pieces.push_back({" ", value});
   }
-  builder.emit([pieces](Core& core) {
+  builder.emit([pieces](TensorCore& core) {
     std::string line;
     for (const auto& [text, value, style] : pieces) {
       line += text;
@@ -100,7 +100,7 @@ void lower_log_buffer(Builder& builder) {
   type.kind = mosaic::Type::Kind::kVector;
   const Register contents = builder.temporary(type);
   builder.emit([=, tag = builder.attributes().at("tag").text,
-                spare = builder.storage_for(contents)](Core& core) {
+                spare = builder.storage_for(contents)](TensorCore& core) {
     const View view = core.load(core.registers().ref(ref), core.registers().at(spare), contents);
     core.print(tag + (type.shape.size() > 1 ? "\n" : "") +
                format_array(view, type.shape, type.element));
@@ -110,51 +110,46 @@ void lower_log_buffer(Builder& builder) {
 void lower_assert(Builder& builder) {
   const Register holds = builder.operand(0);
   require(holds.type.is_scalar(), "its condition is not a scalar");
-  const auto check = [holds, message = builder.attributes().at("msg").text](Core& core) {
+  const auto check = [holds, message = builder.attributes().at("msg").text](TensorCore& core) {
     if (core.registers().scalar(holds) != 0) return;
-    core.witness().halt(FindingKind::kAssertion, message, "fails this check");
+    core.faults().halt(FindingKind::kAssertion, message, "fails this check");
   };
   builder.emit(check, require_defined({holds}, "a branch"));
 }
 
-// For an op that concerns only the timing model.
-template <typename Tell>
-void emit_timed(Builder& builder, Tell tell) {
-  const auto run = [tell = std::move(tell)](Core& core) {
-    if (Timekeeper* const timekeeper = core.witness().timekeeper()) tell(*timekeeper, core);
-  };
-  builder.emit(run, {}, 1);
-}
-
 void lower_trace_start(Builder& builder) {
-  emit_timed(builder, [name = builder.attributes().at("message").text](
-                          Timekeeper& timekeeper, Core&) { timekeeper.enter_scope(name); });
+  const auto enter = [name = builder.attributes().at("message").text](TensorCore& core) {
+    core.probes().report(&devices::Probe::enter_scope, name);
+  };
+  builder.emit(enter, {}, 1);
 }
 
 void lower_trace_stop(Builder& builder) {
-  emit_timed(builder, [](Timekeeper& timekeeper, Core&) { timekeeper.leave_scope(); });
+  builder.emit([](TensorCore& core) { core.probes().report(&devices::Probe::leave_scope); }, {}, 1);
 }
 
 void lower_delay(Builder& builder) {
   const Register nanoseconds = builder.operand(0);
   require(nanoseconds.type.is_scalar(), "its time is not a scalar");
-  emit_timed(builder, [nanoseconds](Timekeeper& timekeeper, Core& core) {
-    timekeeper.delay(core.registers().scalar(nanoseconds));
-  });
+  const auto delay = [nanoseconds](TensorCore& core) {
+    core.probes().report(&devices::Probe::work, {devices::Probe::Work::Kind::kDelay,
+                                                 core.registers().scalar(nanoseconds)});
+  };
+  builder.emit(delay, {}, 1);
 }
 
 }  // namespace
 
 void add_debug_rules(Rules& rules) {
-  rules["tpu.log"] = {Nature::kOther, lower_log};
-  rules["tpu.log_buffer"] = {Nature::kOther, lower_log_buffer};
-  rules["cf.assert"] = {Nature::kOther, lower_assert};
-  rules["tpu.trace_start"] = {Nature::kOther, lower_trace_start};
-  rules["tpu.trace_stop"] = {Nature::kOther, lower_trace_stop};
-  rules["tpu.delay"] = {Nature::kOther, lower_delay};
+  rules["tpu.log"] = {OpEffects::kOther, lower_log};
+  rules["tpu.log_buffer"] = {OpEffects::kOther, lower_log_buffer};
+  rules["cf.assert"] = {OpEffects::kOther, lower_assert};
+  rules["tpu.trace_start"] = {OpEffects::kOther, lower_trace_start};
+  rules["tpu.trace_stop"] = {OpEffects::kOther, lower_trace_stop};
+  rules["tpu.delay"] = {OpEffects::kOther, lower_delay};
   // These change no result, and the timing model leaves them out.
   for (const char* name : {"tpu.trace_value", "tpu.request_p_state"}) {
-    rules[name] = {Nature::kOther, [](Builder&) {}};
+    rules[name] = {OpEffects::kOther, [](Builder&) {}};
   }
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 
@@ -20,7 +21,7 @@ constexpr uint32_t kF32Infinity = 0x7F80'0000;
 // A rule whose result is `compute`'s 32-bit lanes, narrowed to the result's type.
 template <typename Compute>
 Rule lanewise(Compute compute) {
-  return {Nature::kLanewise, [compute](Builder& builder) {
+  return {OpEffects::kLanewise, [compute](Builder& builder) {
             Formula formula(builder);
             const Term lanes = compute(builder, formula);
             const Register result = builder.define_result();
@@ -31,7 +32,7 @@ Rule lanewise(Compute compute) {
 // A rule whose result is `compute`'s, which is already as it is stored.
 template <typename Compute>
 Rule lanewise_stored(Compute compute) {
-  return {Nature::kLanewise, [compute](Builder& builder) {
+  return {OpEffects::kLanewise, [compute](Builder& builder) {
             Formula formula(builder);
             const Term stored = compute(builder, formula);
             formula.emit(stored, builder.define_result());
@@ -52,13 +53,13 @@ Rule binary(LaneOp op, bool is_signed = false) {
 // A TensorCore's scalar unit has no narrow arithmetic. The words are those of the TPU's compiler,
 // which folds constants first. The bridge raises such a refusal as that compiler's error.
 Rule for_wide_scalars(Rule rule) {
-  return {rule.nature, [lower = std::move(rule.lower)](Builder& b) {
+  return {rule.effects, [lower = std::move(rule.lower)](Builder& b) {
             const mosaic::Type& type = b.result_type();
             const bool is_narrow = type.element != ElementType::kI1 && bit_width(type.element) < 32;
             require(!type.is_scalar() || !is_narrow ||
                         (b.is_constant(b.operand(0)) && b.is_constant(b.operand(1))),
                     "Mosaic refuses it for a TPU. Not implemented: Only i32 " + b.op().name +
-                        " is supported on scalars");
+                        " is supported on scalars " + kMosaicRefusalCode);
             lower(b);
           }};
 }
@@ -181,7 +182,7 @@ Term high_product(Builder& b, Formula& f, bool is_signed) {
 }
 
 Rule extended_product(bool is_signed) {
-  return {Nature::kPure, [=](Builder& b) {
+  return {OpEffects::kPure, [=](Builder& b) {
             binary(kMulI).lower(b);
             Formula f(b);
             const Term high = high_product(b, f, is_signed);

@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -16,8 +16,9 @@ using memory::View;
 
 constexpr int64_t kMostRepeats = 1 << 16;
 
-// One use of a move: on the elements themselves, or on their masks.
-struct Moving {
+// The arguments of a move, which runs once on the elements and, while tracking, once on their
+// masks.
+struct MoveContext {
   Registers& registers;
   const std::vector<Register>& sources;
   bool is_mask;
@@ -34,7 +35,7 @@ struct Moving {
 };
 
 // Returns the result's elements: a view of the first source, or else in the spare room.
-using Move = std::function<View(const Moving&)>;
+using Move = std::function<View(const MoveContext&)>;
 
 // Whatever is undefined in `steering` is so in the result.
 void emit_move(Builder& builder, const std::vector<Register>& sources, const Move& move,
@@ -49,14 +50,14 @@ void emit_move(Builder& builder, const std::vector<Register>& sources, const Mov
   all.insert(all.end(), steering.begin(), steering.end());
   const Storage storage = builder.storage_for(result);
   builder.emit(
-      [=, bytes = result.type.element_bytes()](Core& core) {
+      [=, bytes = result.type.element_bytes()](TensorCore& core) {
         Registers& registers = core.registers();
         registers.set(result, move({registers, sources, false, bytes, registers.at(storage)}));
       },
       taint_with(result, all,
-                 [=](Core& core, std::span<uint8_t> mask) {
-                   const Moving moving{core.registers(), sources, true, 1,
-                                       reinterpret_cast<std::byte*>(mask.data())};
+                 [=](TensorCore& core, std::span<uint8_t> mask) {
+                   const MoveContext moving{core.registers(), sources, true, 1,
+                                            reinterpret_cast<std::byte*>(mask.data())};
                    moving.copy_of(result.type.shape, move(moving));
                    for (const Register& value : steering) add_taint(core.registers(), value, mask);
                  }),
@@ -71,7 +72,7 @@ void lower_broadcast(Builder& builder) {
   for (int d = 0; d < from.size(); ++d) {
     require(added >= 0 && (from[d] == 1 || from[d] == to[d + added]), "its shapes do not agree");
   }
-  emit_move(builder, {source}, [=](const Moving& moving) {
+  emit_move(builder, {source}, [=](const MoveContext& moving) {
     // A scalar's register may change while the vector lives.
     const View view = from.empty() ? moving.copy_of({}, moving.source()) : moving.source();
     View result{view.data, Dims::filled(to.size(), 0)};
@@ -86,7 +87,7 @@ void lower_reshape(Builder& builder) {
   const Dims from = builder.operand(0).type.shape;
   const Dims& to = builder.result_type().shape;
   require(from.product() == to.product(), "it changes the number of elements");
-  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) -> View {
+  emit_move(builder, {builder.operand(0)}, [=](const MoveContext& moving) -> View {
     const View view = moving.source();
     if (const auto strides = memory::reshaped_strides(from, view.strides, to)) {
       return {view.data, *strides};
@@ -106,7 +107,7 @@ void lower_transpose(Builder& builder) {
   for (int d = 0; d < to.size(); ++d) {
     require(from[static_cast<int>(order[d])] == to[d], "its shapes do not agree");
   }
-  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
+  emit_move(builder, {builder.operand(0)}, [=](const MoveContext& moving) {
     const View view = moving.source();
     View result{view.data, order};
     for (int d = 0; d < to.size(); ++d)
@@ -127,7 +128,7 @@ void lower_extract(Builder& builder) {
     rest.erase(0);
   }
   require(rest == builder.result_type().shape, "its shapes do not agree");
-  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
+  emit_move(builder, {builder.operand(0)}, [=](const MoveContext& moving) {
     View view = moving.source();
     view.data += dot(position, view.strides);
     for (int d = 0; d < position.size(); ++d) view.strides.erase(0);
@@ -158,7 +159,7 @@ void lower_slice(Builder& builder) {
                 to[d] - 1 <= (from[d] - 1 - offsets[d]) / steps[d],
             "its slice is out of bounds");
   }
-  emit_move(builder, {builder.operand(0)}, [=](const Moving& moving) {
+  emit_move(builder, {builder.operand(0)}, [=](const MoveContext& moving) {
     View view = moving.source();
     for (int d = 0; d < to.size(); ++d) {
       view = view.from(d, offsets[d]);
@@ -178,7 +179,7 @@ void emit_concatenation(Builder& builder, const std::vector<Register>& parts) {
     require(shape == to, "its shapes do not agree");
   }
   require(length == to[dim], "its shapes do not agree");
-  emit_move(builder, parts, [=](const Moving& moving) {
+  emit_move(builder, parts, [=](const MoveContext& moving) {
     View next = moving.target(to);
     for (size_t i = 0; i < moving.sources.size(); ++i) {
       const Dims& shape = moving.sources[i].type.shape;
@@ -208,7 +209,7 @@ void lower_rotate(Builder& builder) {
   const int across = is_skewed ? checked_axis(attributes.integer("stride_dimension"), shape) : dim;
   require(!is_skewed || across != dim, "its stride is along the rotated dimension");
 
-  const Move rotate = [=](const Moving& moving) {
+  const Move rotate = [=](const MoveContext& moving) {
     const int64_t length = shape[dim];
     for (int64_t line = 0; line < (is_skewed ? shape[across] : 1); ++line) {
       const int64_t shift =
@@ -254,7 +255,7 @@ void lower_gather(Builder& builder) {
     gathered.push_back(expected[checked_axis(dim, to)] = from[checked_axis(dim, from)]);
   require(!to.empty() && indices.type.shape == to && expected == from, "its shapes do not agree");
 
-  const Move gather = [=](const Moving& moving) {
+  const Move gather = [=](const MoveContext& moving) {
     const View positions = moving.registers.view(indices);
     View source = moving.source();
     Dims steps;
@@ -301,13 +302,13 @@ void lower_bitcast(Builder& builder) {
           "it cannot repack these shapes");
   const Storage dense = builder.scratch(source.type.bytes());
   const Storage storage = builder.storage_for(result);
-  const auto repack = [=](Core& core) {
+  const auto repack = [=](TensorCore& core) {
     Registers& registers = core.registers();
     copy_dense(source.type.shape, source.type.element_bytes(), registers.at(dense),
                registers.view(source));
     registers.set(result, memory::read(registers.at(dense), cast, registers.at(storage)));
   };
-  const auto repack_mask = [=](Core& core, std::span<uint8_t> mask) {
+  const auto repack_mask = [=](TensorCore& core, std::span<uint8_t> mask) {
     const std::vector<uint8_t>& undefined = core.registers().taint(source).mask;
     const int64_t width = cast.shape.back();
     const int narrowest = std::min(bits, new_bits);
@@ -328,20 +329,20 @@ void add_layout_rules(Rules& rules) {
     emit_concatenation(builder, builder.values(builder.op().operands));
   };
   rules.insert({
-      {"vector.broadcast", {Nature::kView, lower_broadcast}},
-      {"vector.shape_cast", {Nature::kView, lower_reshape}},
-      {"tpu.reshape", {Nature::kView, lower_reshape}},
-      {"vector.transpose", {Nature::kView, lower_transpose}},
-      {"tpu.transpose", {Nature::kView, lower_transpose}},
-      {"vector.extract", {Nature::kView, lower_extract}},
-      {"vector.extract_strided_slice", {Nature::kView, lower_slice}},
-      {"arith.bitcast", {Nature::kView, lower_bitcast}},
-      {"vector.bitcast", {Nature::kView, lower_bitcast}},
-      {"tpu.bitcast", {Nature::kView, lower_bitcast}},
-      {"tpu.concatenate", {Nature::kPure, concatenate}},
-      {"tpu.repeat", {Nature::kPure, lower_repeat}},
-      {"tpu.dynamic_rotate", {Nature::kPure, lower_rotate}},
-      {"tpu.dynamic_gather", {Nature::kPure, lower_gather}},
+      {"vector.broadcast", {OpEffects::kView, lower_broadcast}},
+      {"vector.shape_cast", {OpEffects::kView, lower_reshape}},
+      {"tpu.reshape", {OpEffects::kView, lower_reshape}},
+      {"vector.transpose", {OpEffects::kView, lower_transpose}},
+      {"tpu.transpose", {OpEffects::kView, lower_transpose}},
+      {"vector.extract", {OpEffects::kView, lower_extract}},
+      {"vector.extract_strided_slice", {OpEffects::kView, lower_slice}},
+      {"arith.bitcast", {OpEffects::kView, lower_bitcast}},
+      {"vector.bitcast", {OpEffects::kView, lower_bitcast}},
+      {"tpu.bitcast", {OpEffects::kView, lower_bitcast}},
+      {"tpu.concatenate", {OpEffects::kPure, concatenate}},
+      {"tpu.repeat", {OpEffects::kPure, lower_repeat}},
+      {"tpu.dynamic_rotate", {OpEffects::kPure, lower_rotate}},
+      {"tpu.dynamic_gather", {OpEffects::kPure, lower_gather}},
   });
 }
 

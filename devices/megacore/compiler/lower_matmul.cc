@@ -5,7 +5,7 @@
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 #include "drypod/devices/simd/matmul.h"
 
 namespace drypod::megacore {
@@ -187,7 +187,7 @@ struct Matmul {
     }
   }
 
-  void operator()(Core& core) const {
+  void operator()(TensorCore& core) const {
     Registers& registers = core.registers();
     const mosaic::Type& type = result.type;
     const int bytes = type.element_bytes();
@@ -267,7 +267,7 @@ void lower_matmul(Builder& builder) {
       .strides = strides,
       .lanes = sums_in_place ? storage : builder.scratch(type.shape.product() * kLaneBytes),
       .storage = storage};
-  const auto fill_mask = [matmul](Core& core, std::span<uint8_t> mask) {
+  const auto fill_mask = [matmul](TensorCore& core, std::span<uint8_t> mask) {
     matmul.fill_mask(core.registers(), mask);
   };
   builder.emit(matmul, taint_with(result, {lhs.value, rhs.value, accumulator}, fill_mask),
@@ -276,6 +276,6 @@ void lower_matmul(Builder& builder) {
 
 }  // namespace
 
-void add_matmul_rules(Rules& rules) { rules["tpu.matmul"] = {Nature::kPure, lower_matmul}; }
+void add_matmul_rules(Rules& rules) { rules["tpu.matmul"] = {OpEffects::kPure, lower_matmul}; }
 
 }  // namespace drypod::megacore

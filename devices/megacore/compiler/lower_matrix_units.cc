@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -18,12 +18,12 @@ using simd::kLaneBytes;
 constexpr int64_t kAccumulators = 1024;  // more than any chip has
 
 // An operand, to be copied into a matrix unit.
-struct Feed {
+struct MatrixOperand {
   Register lanes;
   ElementType type;
   bool is_transposed;
 
-  explicit Feed(Builder& builder)
+  explicit MatrixOperand(Builder& builder)
       : type(builder.operand(0).type.element),
         is_transposed(builder.attributes().flag("transpose")) {
     lanes = factor_lanes(builder, builder.operand(0), is_float(type));
@@ -61,22 +61,24 @@ std::optional<int64_t> accumulator_of(Builder& builder) {
 }
 
 void lower_push(Builder& builder) {
-  const Feed rhs(builder);
+  const MatrixOperand rhs(builder);
   const int64_t unit = builder.attributes().integer("mxu_index");
   const int64_t target = optional_integer(builder, "staging_register").value_or(0);
   builder.emit(
-      [=](Core& core) { core.matrix_units().stage(unit, target, rhs.read(core.registers())); }, {},
-      rhs.lanes.type.shape.product() / 4);
+      [=](TensorCore& core) {
+        core.matrix_units().stage(unit, target, rhs.read(core.registers()));
+      },
+      {}, rhs.lanes.type.shape.product() / 4);
 }
 
 void lower_multiply(Builder& builder) {
-  const Feed lhs(builder);
+  const MatrixOperand lhs(builder);
   const int64_t unit = builder.attributes().integer("mxu_index");
   const std::optional<int64_t> staged = optional_integer(builder, "load_staged_rhs");
   const Dims& shape = lhs.lanes.type.shape;
   const int64_t columns = bit_width(lhs.type) < 8 ? shape[1] / 2 : shape[1];
   count_product(builder, {1, shape[0], shape[1], columns}, lhs.type, lhs.type);
-  const auto multiply = [=, accumulator = accumulator_of(builder)](Core& core) {
+  const auto multiply = [=, accumulator = accumulator_of(builder)](TensorCore& core) {
     if (staged) core.matrix_units().load(unit, *staged);
     core.matrix_units().multiply(unit, lhs.read(core.registers()), accumulator);
   };
@@ -90,7 +92,7 @@ void lower_pop(Builder& builder) {
           "its result is not a matrix of 32-bit sums");
   const int64_t unit = builder.attributes().integer("mxu_index");
   const auto pop = [=, accumulator = accumulator_of(builder),
-                    storage = builder.storage_for(result)](Core& core) {
+                    storage = builder.storage_for(result)](TensorCore& core) {
     MatrixUnits::Matrix sums = core.matrix_units().pop(unit, shape[0], shape[1], accumulator);
     Registers& registers = core.registers();
     std::memcpy(registers.at(storage), sums.lanes.data(), result.type.bytes());
@@ -105,11 +107,11 @@ void lower_pop(Builder& builder) {
 
 void add_matrix_unit_rules(Rules& rules) {
   rules.insert({
-      {"tpu.matmul_push_rhs", {Nature::kOther, lower_push}},
-      {"tpu.matmul_acc_lhs", {Nature::kOther, lower_multiply}},
-      {"tpu.matmul_lhs_fifo", {Nature::kOther, lower_multiply}},
-      {"tpu.matmul_pop", {Nature::kOther, lower_pop}},
-      {"tpu.matmul_pop_fifo", {Nature::kOther, lower_pop}},
+      {"tpu.matmul_push_rhs", {OpEffects::kOther, lower_push}},
+      {"tpu.matmul_acc_lhs", {OpEffects::kOther, lower_multiply}},
+      {"tpu.matmul_lhs_fifo", {OpEffects::kOther, lower_multiply}},
+      {"tpu.matmul_pop", {OpEffects::kOther, lower_pop}},
+      {"tpu.matmul_pop_fifo", {OpEffects::kOther, lower_pop}},
   });
 }
 

@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -16,8 +16,9 @@ using memory::Ref;
 using memory::Taint;
 using memory::View;
 
-void emit_load(Builder& builder, const Address& address, const Register& result, bool must_copy) {
-  const auto load = [=, storage = builder.storage_for(result)](Core& core) {
+void emit_load(Builder& builder, const ElementAddress& address, const Register& result,
+               bool must_copy) {
+  const auto load = [=, storage = builder.storage_for(result)](TensorCore& core) {
     Registers& registers = core.registers();
     std::byte* const spare = registers.at(storage);
     View elements = core.load(address.locate(registers), spare, result);
@@ -31,7 +32,7 @@ void emit_load(Builder& builder, const Address& address, const Register& result,
 
 void lower_load(Builder& builder) {
   const Register result = builder.define_result();
-  const Address address = Address::of(builder, builder.op(), 0, result.type);
+  const ElementAddress address = ElementAddress::of(builder, builder.op(), 0, result.type);
   require(!result.type.is_ref(), "it loads a memref");
   require(builder.op().operands.size() == 1 + address.indices.size(), "it has a mask");
   emit_load(
@@ -40,12 +41,12 @@ void lower_load(Builder& builder) {
 }
 
 struct Store {
-  Address address;
+  ElementAddress address;
   Register value;
   Register mask;
   Storage staging;
 
-  void operator()(Core& core) const {
+  void operator()(TensorCore& core) const {
     Registers& registers = core.registers();
     const Ref ref = address.locate(registers);
     const Dims& shape = address.shape;
@@ -58,7 +59,7 @@ struct Store {
     core.store(ref, elements, registers.is_tracking() ? &registers.taint(value) : nullptr);
   }
 
-  bool overwrites_its_value(Core& core, const Ref& ref, const View& elements) const {
+  bool overwrites_its_value(TensorCore& core, const Ref& ref, const View& elements) const {
     const memory::Buffer& buffer = core.port().buffer(ref.buffer);
     if (elements.data < buffer.data() || elements.data >= buffer.data() + buffer.size())
       return false;
@@ -70,7 +71,7 @@ struct Store {
   }
 
   // Halves the box until its mask is uniform, so that only the bytes written count as accessed.
-  void store_where_set(Core& core, const View& elements, const Dims& start,
+  void store_where_set(TensorCore& core, const View& elements, const Dims& start,
                        const Dims& size) const {
     Registers& registers = core.registers();
     const std::optional<bool> uniform = uniform_value(registers.view(mask), start, size);
@@ -101,7 +102,8 @@ struct Store {
     return *first != std::byte{0};
   }
 
-  void store_box(Core& core, const View& elements, const Dims& start, const Dims& size) const {
+  void store_box(TensorCore& core, const View& elements, const Dims& start,
+                 const Dims& size) const {
     Registers& registers = core.registers();
     const auto part_of = [&](const View& whole) {
       return View{whole.data + dot(start, whole.strides), whole.strides};
@@ -115,7 +117,7 @@ struct Store {
   }
 };
 
-Register add_to_memory(Builder& builder, const Address& address, const Register& value) {
+Register add_to_memory(Builder& builder, const ElementAddress& address, const Register& value) {
   const Register old = builder.temporary(value.type);
   emit_load(builder, address, old, false);
   Register sum = builder.temporary(value.type);
@@ -131,7 +133,7 @@ Register add_to_memory(Builder& builder, const Address& address, const Register&
 void lower_store(Builder& builder) {
   Register value = builder.operand(0);
   require(!value.type.is_ref(), "it stores a memref");
-  const Address address = Address::of(builder, builder.op(), 1, value.type);
+  const ElementAddress address = ElementAddress::of(builder, builder.op(), 1, value.type);
   require(std::ranges::count(address.steps, 0) == 0, "it stores with a stride of zero");
   builder.buffer_of(address.ref).written = true;
   const size_t after_indices = 2 + address.indices.size();
@@ -152,11 +154,11 @@ void lower_store(Builder& builder) {
 
 void add_memory_rules(Rules& rules) {
   for (const char* name : {"memref.load", "vector.load", "tpu.vector_load", "tpu.strided_load"}) {
-    rules[name] = {Nature::kLoad, lower_load};
+    rules[name] = {OpEffects::kLoad, lower_load};
   }
   for (const char* name :
        {"memref.store", "vector.store", "tpu.vector_store", "tpu.strided_store"}) {
-    rules[name] = {Nature::kStore, lower_store};
+    rules[name] = {OpEffects::kStore, lower_store};
   }
 }
 

@@ -8,7 +8,7 @@
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -75,7 +75,7 @@ Dims collapse(Dims shape, const Dims& dims) {
 }
 
 Action taint_collapsed(const Register& result, const Register& source, const Dims& kept) {
-  return taint_with(result, {source}, [=](Core& core, std::span<uint8_t> mask) {
+  return taint_with(result, {source}, [=](TensorCore& core, std::span<uint8_t> mask) {
     const Dims strides = View::spread(nullptr, kept, 1).strides;
     const uint8_t* row = core.registers().taint(source).mask.data();
     Dims rows = source.type.shape;
@@ -98,7 +98,7 @@ struct Reduction {
   Storage rows;
   Storage storage;
 
-  void operator()(Core& core) const {
+  void operator()(TensorCore& core) const {
     Registers& registers = core.registers();
     Dims shape = source.type.shape;
     View view = registers.view(source);
@@ -162,7 +162,7 @@ void lower_reduce_index(Builder& builder) {
           "its shapes do not agree");
 
   const auto find = [=, dim = static_cast<int>(axis),
-                     storage = builder.storage_for(result)](Core& core) {
+                     storage = builder.storage_for(result)](TensorCore& core) {
     const View view = core.registers().view(source);
     const int bytes = result.type.element_bytes();
     std::byte* next = core.registers().at(storage);
@@ -187,8 +187,8 @@ void lower_reduce_index(Builder& builder) {
 }  // namespace
 
 void add_reduction_rules(Rules& rules) {
-  rules["vector.multi_reduction"] = {Nature::kPure, lower_multi_reduction};
-  rules["tpu.reduce_index"] = {Nature::kPure, lower_reduce_index};
+  rules["vector.multi_reduction"] = {OpEffects::kPure, lower_multi_reduction};
+  rules["tpu.reduce_index"] = {OpEffects::kPure, lower_reduce_index};
 }
 
 }  // namespace drypod::megacore

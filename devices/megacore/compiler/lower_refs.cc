@@ -5,7 +5,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -24,7 +24,7 @@ void allocate(Builder& builder, size_t result) {
   const int32_t buffer =
       builder.allocations().add_buffer(name_of_allocation(builder, "a scoped buffer"), type);
   builder.define_ref(builder.op().results[result], buffer);
-  builder.emit([buffer](Core& core) { core.enter_scope(buffer); });
+  builder.emit([buffer](TensorCore& core) { core.enter_scope(buffer); });
 }
 
 void lower_alloca(Builder& builder) { allocate(builder, 0); }
@@ -48,10 +48,10 @@ void lower_memory_space_is(Builder& builder) {
   const Register ref = builder.operand(0);
   builder.buffer_of(ref);
   require(builder.result_type().is_scalar(), "its result is not a scalar");
-  const Program& program = builder.program();
-  const std::optional<int> binding = program.placements[builder.allocation_of(ref)].binding;
+  const Executable& executable = builder.executable();
+  const std::optional<int> binding = executable.placements[builder.allocation_of(ref)].binding;
   const bool is_on_core =
-      binding ? program.kernel.array(*binding).on_core : builder.buffer_of(ref).per_core;
+      binding ? executable.kernel.array(*binding).on_core : builder.buffer_of(ref).is_on_core();
   const std::string_view asked = builder.attributes().at("memory_space").keyword();
   builder.define_scalar(builder.op().results[0],
                         asked.starts_with(is_on_core ? "vmem" : "hbm") ? 1 : 0);
@@ -70,8 +70,8 @@ void lower_sem_barrier(Builder& builder) {
   require(
       type.space == mosaic::Space::kSemaphores && type.shape == Dims::filled(type.shape.size(), 1),
       "its result is not one semaphore");
-  builder.program().uses_barrier = true;
-  builder.define_ref(builder.op().results[0], Program::kBarrierSemaphore);
+  builder.executable().uses_barrier = true;
+  builder.define_ref(builder.op().results[0], Executable::kBarrierSemaphore);
 }
 
 // `change` turns a copy of the operand into the result.
@@ -83,7 +83,7 @@ void emit_view(Builder& builder, const Change& change, Action track = {}) {
   require(from.element == to.element || builder.op().name == "tpu.memref_bitcast",
           "it changes the type of the elements");
   builder.emit(
-      [source = builder.operand(0), result = builder.define_result(), change](Core& core) {
+      [source = builder.operand(0), result = builder.define_result(), change](TensorCore& core) {
         Registers& registers = core.registers();
         change(core, registers.ref(result) = registers.ref(source));
       },
@@ -100,7 +100,7 @@ void lower_slice(Builder& builder) {
           "its indices do not fit the memref");
   const mosaic::Space space = builder.result_type().space;
   const bool is_tiled = space == mosaic::Space::kHbm || space == mosaic::Space::kVmem;
-  const auto slice = [=](Core& core, Ref& ref) {
+  const auto slice = [=](TensorCore& core, Ref& ref) {
     auto next_size = values.begin() + shape.size();
     for (int d = 0; d < shape.size(); ++d) {
       const int64_t start = core.registers().scalar(values[d]);
@@ -130,13 +130,13 @@ void lower_squeeze(Builder& builder) {
     }
   }
   require(left.empty(), "its shapes do not agree");
-  emit_view(builder, [dropped](Core&, Ref& ref) {
+  emit_view(builder, [dropped](TensorCore&, Ref& ref) {
     for (const int64_t dim : dropped) ref.squeeze(static_cast<int>(dim));
   });
 }
 
-[[noreturn]] void halt_at_view(Core& core, const Ref& ref, std::string_view verb) {
-  core.witness().halt(
+[[noreturn]] void halt_at_view(TensorCore& core, const Ref& ref, std::string_view verb) {
+  core.faults().halt(
       FindingKind::kOutOfBounds, fmt::format("this part of a reference cannot be {}", verb),
       fmt::format("takes a view of a slice of shape [{}]", fmt::join(ref.shape, ", ")),
       "apply the view to the whole reference, and slice afterwards");
@@ -149,9 +149,9 @@ void lower_reshape(Builder& builder) {
   const Dims& to = builder.result_type().shape;
   require(is_static(to) && (!is_static(from) || from.product() == to.product()),
           "it changes the number of elements");
-  emit_view(builder, [shape = builder.result_type().shape](Core& core, Ref& ref) {
+  emit_view(builder, [shape = builder.result_type().shape](TensorCore& core, Ref& ref) {
     if (ref.reshape(shape)) return;
-    // One that is out of bounds is never accessed, so only its shape matters.
+    // A reference that is out of bounds is never accessed, so only its shape matters.
     if (ref.in_bounds()) halt_at_view(core, ref, "reshaped");
     const memory::Violation violation = ref.violation;
     ref = Ref::whole(ref.buffer, ref.type, shape);
@@ -163,7 +163,7 @@ void lower_bitcast(Builder& builder) {
   builder.buffer_of(builder.operand(0));
   require(builder.operand(0).type.shape.size() == builder.result_type().shape.size(),
           "it changes the rank");
-  emit_view(builder, [type = builder.result_type().element](Core& core, Ref& ref) {
+  emit_view(builder, [type = builder.result_type().element](TensorCore& core, Ref& ref) {
     if (!ref.bitcast(type)) halt_at_view(core, ref, "bitcast");
   });
 }
@@ -172,7 +172,7 @@ void lower_bitcast(Builder& builder) {
 void lower_pad(Builder& builder) {
   const Dims& shape = builder.result_type().shape;
   require(builder.operand(0).type.shape.size() == shape.size(), "it changes the rank");
-  emit_view(builder, [shape](Core&, Ref& ref) {
+  emit_view(builder, [shape](TensorCore&, Ref& ref) {
     for (int d = 0; d < shape.size(); ++d) ref.shape[d] = std::max(ref.shape[d], shape[d]);
   });
 }
@@ -181,16 +181,16 @@ void lower_pad(Builder& builder) {
 
 void add_ref_rules(Rules& rules) {
   rules.insert({
-      {"memref.alloca", {Nature::kOther, lower_alloca}},
-      {"tpu.alloca_union", {Nature::kOther, lower_alloca_union}},
-      {"tpu.memref_memory_space_is", {Nature::kPure, lower_memory_space_is}},
-      {"tpu.sem_alloc", {Nature::kOther, lower_sem_alloc}},
-      {"tpu.sem_barrier", {Nature::kOther, lower_sem_barrier}},
-      {"tpu.memref_slice", {Nature::kView, lower_slice}},
-      {"tpu.memref_squeeze", {Nature::kView, lower_squeeze}},
-      {"tpu.memref_reshape", {Nature::kView, lower_reshape}},
-      {"tpu.memref_bitcast", {Nature::kView, lower_bitcast}},
-      {"tpu.memref_pad", {Nature::kView, lower_pad}},
+      {"memref.alloca", {OpEffects::kOther, lower_alloca}},
+      {"tpu.alloca_union", {OpEffects::kOther, lower_alloca_union}},
+      {"tpu.memref_memory_space_is", {OpEffects::kPure, lower_memory_space_is}},
+      {"tpu.sem_alloc", {OpEffects::kOther, lower_sem_alloc}},
+      {"tpu.sem_barrier", {OpEffects::kOther, lower_sem_barrier}},
+      {"tpu.memref_slice", {OpEffects::kView, lower_slice}},
+      {"tpu.memref_squeeze", {OpEffects::kView, lower_squeeze}},
+      {"tpu.memref_reshape", {OpEffects::kView, lower_reshape}},
+      {"tpu.memref_bitcast", {OpEffects::kView, lower_bitcast}},
+      {"tpu.memref_pad", {OpEffects::kView, lower_pad}},
   });
 }
 

@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -19,7 +19,7 @@ void emit_table(Builder& builder, const Register& result, const Dims& shape,
                 std::vector<std::byte> elements) {
   const auto table = std::make_shared<std::vector<std::byte>>(std::move(elements));
   const View view = View::spread(table->data(), shape, result.type.element_bytes());
-  builder.emit([result, view, table](Core& core) { core.registers().set(result, view); });
+  builder.emit([result, view, table](TensorCore& core) { core.registers().set(result, view); });
 }
 
 void lower_constant(Builder& builder) {
@@ -70,13 +70,13 @@ Register define_scalar_result(Builder& builder) {
 }
 
 void lower_device_id(Builder& builder) {
-  builder.emit([slot = define_scalar_result(builder).slot](Core& core) {
+  builder.emit([slot = define_scalar_result(builder).slot](TensorCore& core) {
     core.registers().scalar(slot) = core.position();
   });
 }
 
 void lower_core_id(Builder& builder) {
-  builder.emit([slot = define_scalar_result(builder).slot](Core& core) {
+  builder.emit([slot = define_scalar_result(builder).slot](TensorCore& core) {
     core.registers().scalar(slot) = core.port().id().core;
   });
 }
@@ -84,7 +84,7 @@ void lower_core_id(Builder& builder) {
 void lower_iteration_bound(Builder& builder) {
   const int64_t dim = builder.attributes().integer("dim");
   require(dim >= 0 && dim < builder.program().grid.bounds.size(), "the grid has no such axis");
-  builder.emit([slot = define_scalar_result(builder).slot, dim](Core& core) {
+  builder.emit([slot = define_scalar_result(builder).slot, dim](TensorCore& core) {
     core.registers().scalar(slot) =
         static_cast<int32_t>(core.grid().bounds()[static_cast<int>(dim)]);
   });
@@ -101,7 +101,7 @@ uint64_t next_random(uint64_t& state) {
 void lower_seed(Builder& builder) {
   const std::vector<Register> seeds = builder.values(builder.op().operands);
   for (const Register& seed : seeds) require(seed.type.is_scalar(), "a seed is not a scalar");
-  const auto set_seed = [seeds](Core& core) {
+  const auto set_seed = [seeds](TensorCore& core) {
     uint64_t state = 0;
     for (const Register& seed : seeds) {
       state ^= static_cast<uint32_t>(core.registers().scalar(seed));
@@ -116,7 +116,7 @@ void lower_random_bits(Builder& builder) {
   const Register result = builder.define_result();
   require(!result.type.is_ref() && bit_width(result.type.element) == 32,
           "its elements are not 32 bits wide");
-  const auto generate = [result, storage = builder.storage_for(result)](Core& core) {
+  const auto generate = [result, storage = builder.storage_for(result)](TensorCore& core) {
     std::byte* const data = core.registers().at(storage);
     std::generate_n(reinterpret_cast<uint32_t*>(data), result.type.shape.product(),
                     [&] { return static_cast<uint32_t>(next_random(core.random_state())); });
@@ -130,13 +130,13 @@ void lower_random_bits(Builder& builder) {
 
 void add_source_rules(Rules& rules) {
   rules.insert({
-      {"arith.constant", {Nature::kPure, lower_constant}},
-      {"tpu.iota", {Nature::kPure, lower_iota}},
-      {"tpu.device_id", {Nature::kPure, lower_device_id}},
-      {"tpu.core_id", {Nature::kPure, lower_core_id}},
-      {"tpu.iteration_bound", {Nature::kPure, lower_iteration_bound}},
-      {"tpu.prng_set_seed_32", {Nature::kOther, lower_seed}},
-      {"tpu.prng_random_bits", {Nature::kOther, lower_random_bits}},
+      {"arith.constant", {OpEffects::kPure, lower_constant}},
+      {"tpu.iota", {OpEffects::kPure, lower_iota}},
+      {"tpu.device_id", {OpEffects::kPure, lower_device_id}},
+      {"tpu.core_id", {OpEffects::kPure, lower_core_id}},
+      {"tpu.iteration_bound", {OpEffects::kPure, lower_iteration_bound}},
+      {"tpu.prng_set_seed_32", {OpEffects::kOther, lower_seed}},
+      {"tpu.prng_random_bits", {OpEffects::kOther, lower_random_bits}},
   });
 }
 

@@ -3,7 +3,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -44,7 +44,7 @@ void lower_signal(Builder& builder) {
   const Register amount = scalar(builder.operand(1));
   const Peer peer(builder, 2);
   builder.semaphores_of(semaphore).shared |= peer.is_named();
-  const auto signal = [=](Core& core) {
+  const auto signal = [=](TensorCore& core) {
     Registers& registers = core.registers();
     core.sync().signal(registers.ref(semaphore), registers.scalar(amount), peer.in(registers));
     core.synchronised(true);
@@ -56,7 +56,7 @@ void lower_wait(Builder& builder) {
   const Register semaphore = builder.operand(0);
   const Register amount = scalar(builder.operand(1));
   builder.semaphores_of(semaphore);
-  const auto wait = [=](Core& core) {
+  const auto wait = [=](TensorCore& core) {
     Registers& registers = core.registers();
     core.synchronised(core.sync().wait(registers.ref(semaphore), registers.scalar(amount)));
   };
@@ -66,7 +66,7 @@ void lower_wait(Builder& builder) {
 void lower_read(Builder& builder) {
   const Register semaphore = builder.operand(0);
   builder.semaphores_of(semaphore);
-  builder.emit([=, result = scalar(builder.define_result())](Core& core) {
+  builder.emit([=, result = scalar(builder.define_result())](TensorCore& core) {
     Registers& registers = core.registers();
     const std::optional<int64_t> count =
         core.sync().read(registers.ref(semaphore), core.pc(), registers.scalars());
@@ -94,7 +94,7 @@ void lower_enqueue(Builder& builder) {
     builder.allocations().note_dma(builder.allocation_of(end), builder.allocation_of(landed));
   }
 
-  const auto start = [=](Core& core) {
+  const auto start = [=](TensorCore& core) {
     Registers& registers = core.registers();
     core.sync().start_dma(registers.ref(source), sent ? &registers.ref(sent) : nullptr,
                           registers.ref(target), registers.ref(landed), peer.in(registers));
@@ -109,7 +109,7 @@ void lower_enqueue(Builder& builder) {
 void emit_dma_wait(Builder& builder, const Register& semaphore, const Register& data) {
   builder.semaphores_of(semaphore);
   builder.buffer_of(data);
-  const auto wait = [=](Core& core) {
+  const auto wait = [=](TensorCore& core) {
     Registers& registers = core.registers();
     core.synchronised(core.sync().wait_for_dma(registers.ref(semaphore), registers.ref(data)));
   };
@@ -130,12 +130,12 @@ void lower_wait_dma2(Builder& builder) {
 
 void add_sync_rules(Rules& rules) {
   rules.insert({
-      {"tpu.sem_signal", {Nature::kSync, lower_signal}},
-      {"tpu.sem_wait", {Nature::kSync, lower_wait}},
-      {"tpu.sem_read", {Nature::kSync, lower_read}},
-      {"tpu.enqueue_dma", {Nature::kSync, lower_enqueue}},
-      {"tpu.wait_dma", {Nature::kSync, lower_wait_dma}},
-      {"tpu.wait_dma2", {Nature::kSync, lower_wait_dma2}},
+      {"tpu.sem_signal", {OpEffects::kSync, lower_signal}},
+      {"tpu.sem_wait", {OpEffects::kSync, lower_wait}},
+      {"tpu.sem_read", {OpEffects::kSync, lower_read}},
+      {"tpu.enqueue_dma", {OpEffects::kSync, lower_enqueue}},
+      {"tpu.wait_dma", {OpEffects::kSync, lower_wait_dma}},
+      {"tpu.wait_dma2", {OpEffects::kSync, lower_wait_dma2}},
   });
 }
 

@@ -17,9 +17,9 @@ const Rule* rule_for(std::string_view op) {
   return rule == kRules.end() ? nullptr : &rule->second;
 }
 
-Nature nature_of(std::string_view op) {
+OpEffects effects_of(std::string_view op) {
   const Rule* const rule = rule_for(op);
-  return rule != nullptr ? rule->nature : Nature::kOther;
+  return rule != nullptr ? rule->effects : OpEffects::kOther;
 }
 
 }  // namespace drypod::megacore

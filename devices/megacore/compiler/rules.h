@@ -10,8 +10,9 @@ namespace drypod::megacore {
 
 class Builder;
 
-// What the passes must know about an op. Those up to kLoad are dropped if unused.
-enum class Nature : uint8_t {
+// What the passes must know about an op. Those up to kLoad have no side effect, and are dropped if
+// unused.
+enum class OpEffects : uint8_t {
   kPure,
   kLanewise,  // its result can be computed straight into the memory that it is stored to
   kView,      // its result may share the elements of its first operand
@@ -22,7 +23,7 @@ enum class Nature : uint8_t {
 };
 
 struct Rule {
-  Nature nature;
+  OpEffects effects;
   std::function<void(Builder&)> lower;
 };
 
@@ -31,7 +32,7 @@ using Rules = std::map<std::string, Rule, std::less<>>;
 
 // Null for an op that we do not support.
 const Rule* rule_for(std::string_view op);
-Nature nature_of(std::string_view op);
+OpEffects effects_of(std::string_view op);
 
 void add_control_rules(Rules& rules);
 void add_convolution_rules(Rules& rules);

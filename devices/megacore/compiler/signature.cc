@@ -60,10 +60,11 @@ Dims padding(const std::vector<std::vector<int64_t>>& lists, size_t index, int r
 
 class Binder {
  public:
-  Binder(mosaic::Module& module, Program& program, Allocations& allocations)
+  Binder(mosaic::Module& module, Executable& executable, Program& program, Allocations& allocations)
       : module_(module),
+        executable_(executable),
         program_(program),
-        kernel_(program.kernel),
+        kernel_(executable.kernel),
         allocations_(allocations),
         entry_(find_entry(module)),
         arguments_(entry_.regions[0].arguments) {}
@@ -110,7 +111,7 @@ class Binder {
   }
 
  private:
-  // What a binding's memory already is, for the result that aliases it.
+  // The allocation of a binding, which a result that aliases it shares.
   struct Bound {
     int32_t allocation;
     ValueId direct = mosaic::kNoValue;  // the argument that refers to the whole of it
@@ -159,8 +160,8 @@ class Binder {
     require(owner == binding || has_semaphores == is_semaphores,
             name + " aliases another kind of memory");
     if (is_output && !is_semaphores) {
-      program_.debug.buffers[bound.allocation].name = name;
-      program_.placements[bound.allocation].is_wanted = !spec.is_unused;
+      executable_.debug.buffers[bound.allocation].name = name;
+      executable_.placements[bound.allocation].is_wanted = !spec.is_unused;
     }
 
     if (!is_direct) {
@@ -179,7 +180,7 @@ class Binder {
 
   int32_t add_handles(const std::string& name, const Type& type, int binding, bool is_new) {
     const int32_t array = allocations_.add_semaphores(name, type, devices::Lifetime::kHandle);
-    program_.handles.push_back({binding, program_.debug.semaphores[array].first, is_new});
+    executable_.handles.push_back({binding, executable_.debug.semaphores[array].first, is_new});
     return array;
   }
 
@@ -190,14 +191,14 @@ class Binder {
       return params.has(key) ? params.at(key).keyword() : "";
     };
     const int rank = type.shape.size();
-    const Dims array_shape = program_.debug.buffers[array].shape;
+    const Dims array_shape = executable_.debug.buffers[array].shape;
     require(array_shape.size() == rank, name + " aliases an operand of another rank");
     const bool is_doubled = type.shape != array_shape && keyword("pipeline_mode") != "synchronous";
     const int copies = is_doubled && module_.version >= kFirstVersionWithFirmDoubleBuffers ? 2 : 1;
     const auto paddings = params.has("window_kind") ? params.at("window_kind").lists()
                                                     : std::vector<std::vector<int64_t>>();
     const bool reloads = is_output && keyword("revisit_mode") == "any";
-    const Program::Placement& placement = program_.placements[array];
+    const Executable::Placement& placement = executable_.placements[array];
     const bool is_read = placement.is_wanted || reloads || kernel_.is_operand(*placement.binding);
     program_.windows.push_back({.array = array,
                                 .buffer = allocations_.add_buffer(name, type, copies),
@@ -218,7 +219,7 @@ class Binder {
     return program_.windows.back().buffer;
   }
 
-  // Returns the op that takes its results, placed at the last op that has a place.
+  // Inlines an index map into the step, and returns the op that chooses the block from its results.
   Op inline_index_map(const std::string& symbol) {
     if (const auto done = choices_.find(symbol); done != choices_.end()) return done->second;
     const auto function = std::ranges::find_if(module_.functions, [&](const Op& op) {
@@ -240,6 +241,7 @@ class Binder {
   }
 
   mosaic::Module& module_;
+  Executable& executable_;
   Program& program_;
   const KernelSpec& kernel_;
   Allocations& allocations_;
@@ -253,8 +255,9 @@ class Binder {
 
 }  // namespace
 
-Step bind_signature(mosaic::Module& module, Program& program, Allocations& allocations) {
-  return Binder(module, program, allocations).bind();
+Step bind_signature(mosaic::Module& module, Executable& executable, Program& program,
+                    Allocations& allocations) {
+  return Binder(module, executable, program, allocations).bind();
 }
 
 }  // namespace drypod::megacore

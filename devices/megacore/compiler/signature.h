@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "drypod/devices/megacore/chip/program.h"
 #include "drypod/devices/megacore/compiler/allocations.h"
 #include "drypod/devices/megacore/compiler/simplify.h"
+#include "drypod/devices/megacore/tensorcore/program.h"
 
 namespace drypod::megacore {
 
@@ -24,6 +24,7 @@ struct Step {
 
 // Matches the module's entry function to the call's operands and results, and sets up the
 // program's grid and windows. Throws InputError.
-Step bind_signature(mosaic::Module& module, Program& program, Allocations& allocations);
+Step bind_signature(mosaic::Module& module, Executable& executable, Program& program,
+                    Allocations& allocations);
 
 }  // namespace drypod::megacore

@@ -62,7 +62,7 @@ void substitute(Block& block, const std::vector<Type>& types, Replacements& repl
 void drop_unused(Block& block, std::vector<int>& uses) {
   for (Op& op : block.ops | std::views::reverse) {
     const auto is_used = [&](ValueId result) { return uses[result] > 0; };
-    if (nature_of(op.name) <= Nature::kLoad && std::ranges::none_of(op.results, is_used)) {
+    if (effects_of(op.name) <= OpEffects::kLoad && std::ranges::none_of(op.results, is_used)) {
       op.name.clear();
     }
     if (op.name.empty()) continue;
@@ -74,7 +74,7 @@ void drop_unused(Block& block, std::vector<int>& uses) {
 
 bool is_plain_store(const Op& op, const std::vector<Type>& types) {
   const auto is_vector = [&](ValueId value) { return types[value].kind == Type::Kind::kVector; };
-  return nature_of(op.name) == Nature::kStore && !op.attributes.flag("add") &&
+  return effects_of(op.name) == OpEffects::kStore && !op.attributes.flag("add") &&
          std::ranges::count_if(op.operands, is_vector) == 1 && is_vector(op.operands[0]);
 }
 
@@ -89,13 +89,13 @@ void sink_to_stores(Block& block, const std::vector<Type>& types, const std::vec
     const auto source = std::find_if(first, op, [&](const Op& earlier) {
       return earlier.results.size() == 1 && earlier.results[0] == op->operands[0];
     });
-    if (source == op || nature_of(source->name) != Nature::kLanewise) continue;
+    if (source == op || effects_of(source->name) != OpEffects::kLanewise) continue;
     source->attributes.set(std::string(kFeedsStore), {1});
     std::rotate(source, source + 1, op);
   }
 }
 
-// What a chain's ops need from elsewhere moves ahead of them.
+// Groups lanewise ops into chains, moving the other ops that a chain depends on ahead of it.
 void gather_chains(Block& block, const std::vector<Type>& types) {
   std::vector<Op> ops;
   std::vector<Op> chain;
@@ -112,14 +112,14 @@ void gather_chains(Block& block, const std::vector<Type>& types) {
   for (Op& op : block.ops) {
     for (Block& region : op.regions) gather_chains(region, types);
     op.attributes.entries.erase(kChainPlace);
-    const Nature nature = nature_of(op.name);
+    const OpEffects effects = effects_of(op.name);
     const Type* const type = op.results.size() == 1 ? &types[op.results[0]] : nullptr;
-    if (nature == Nature::kLanewise && type != nullptr && type->kind == Type::Kind::kVector) {
+    if (effects == OpEffects::kLanewise && type != nullptr && type->kind == Type::Kind::kVector) {
       if (!chain.empty() && types[chain[0].results[0]].shape != type->shape) close();
       chain.push_back(std::move(op));
       if (chain.size() == kLongestChain) close();
     } else {
-      if (nature > Nature::kLoad || std::ranges::any_of(op.operands, is_of_chain)) close();
+      if (effects > OpEffects::kLoad || std::ranges::any_of(op.operands, is_of_chain)) close();
       ops.push_back(std::move(op));
     }
   }

@@ -15,7 +15,8 @@ using Replacements = std::unordered_map<mosaic::ValueId, mosaic::ValueId>;
 // Marks a lanewise op whose only use is the plain store that follows it.
 inline constexpr std::string_view kFeedsStore = "drypod.feeds_store";
 
-// A chain is a run of lanewise ops on vectors of one shape. These count an op's fellows in it.
+// A chain is a run of lanewise ops on vectors of one shape. This counts the chain's ops on each
+// side of one.
 struct ChainPlace {
   int32_t before;
   int32_t after;

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "drypod/devices/megacore/tensorcore/core.h"
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -54,7 +54,7 @@ std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const
 }
 
 Action taint_with(const Register& result, std::vector<Register> sources, FillMask fill) {
-  return [result, sources = std::move(sources), fill = std::move(fill)](Core& core) {
+  return [result, sources = std::move(sources), fill = std::move(fill)](TensorCore& core) {
     Registers& registers = core.registers();
     Taint& taint = registers.taint(result);
     taint.mask.clear();
@@ -76,14 +76,14 @@ void add_taint(Registers& registers, const Register& source, std::span<uint8_t> 
 }
 
 Action taint_lanewise(const Register& result, const std::vector<Register>& sources) {
-  return taint_with(result, sources, [sources](Core& core, std::span<uint8_t> mask) {
+  return taint_with(result, sources, [sources](TensorCore& core, std::span<uint8_t> mask) {
     for (const Register& source : sources) add_taint(core.registers(), source, mask);
   });
 }
 
 Action taint_unless_decided(const Register& result, const Register& a, const Register& b,
                             uint32_t decisive) {
-  return taint_with(result, {a, b}, [=](Core& core, std::span<uint8_t> mask) {
+  return taint_with(result, {a, b}, [=](TensorCore& core, std::span<uint8_t> mask) {
     Registers& registers = core.registers();
     for (const auto& [source, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
       if (!registers.taint(*source).any()) continue;
@@ -98,7 +98,7 @@ Action taint_unless_decided(const Register& result, const Register& a, const Reg
 Action taint_selected(const Register& result, const Register& condition, const Register& if_true,
                       const Register& if_false) {
   return taint_with(
-      result, {condition, if_true, if_false}, [=](Core& core, std::span<uint8_t> mask) {
+      result, {condition, if_true, if_false}, [=](TensorCore& core, std::span<uint8_t> mask) {
         Registers& registers = core.registers();
         const std::vector<uint32_t> chosen = bits_of(registers, condition, result.type.shape);
         const std::vector<uint8_t> a = expanded_mask(registers, if_true, mask.size());
@@ -109,7 +109,7 @@ Action taint_selected(const Register& result, const Register& condition, const R
 }
 
 Action require_defined(std::vector<Register> values, std::string_view decision) {
-  return [values = std::move(values), decision](Core& core) {
+  return [values = std::move(values), decision](TensorCore& core) {
     for (const Register& value : values) core.require_defined(value, decision);
   };
 }

@@ -6,10 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/tensorcore/program.h"
 #include "drypod/devices/megacore/tensorcore/registers.h"
 
-// The ways in which ops pass on what is undefined. Each makes an instruction's `track`.
+// The rules by which ops pass on undefined elements; memory/taint.h gives the scheme. Each rule
+// makes an instruction's `track`.
 namespace drypod::megacore {
 
 // A value's mask as an array of bytes. A scalar's, or one with nothing undefined, is a broadcast.
@@ -19,7 +20,7 @@ memory::View mask_of(Registers& registers, const Register& value);
 std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const Dims& shape);
 
 // If some source is undefined anywhere, `fill` is given the result's mask, dense and zeroed.
-using FillMask = std::function<void(Core&, std::span<uint8_t> mask)>;
+using FillMask = std::function<void(TensorCore&, std::span<uint8_t> mask)>;
 Action taint_with(const Register& result, std::vector<Register> sources, FillMask fill);
 
 // Sets in `mask` what is undefined in a value of its size, or all of it for an undefined scalar.

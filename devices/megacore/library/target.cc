@@ -70,9 +70,10 @@ class Target final : public devices::Target {
                                                             : Layout::kTiled8x128;
   }
 
-  KernelSpec specialize(KernelSpec kernel, const std::filesystem::path& /*folder*/) const override {
+  devices::Specialization specialize(KernelSpec kernel,
+                                     const std::filesystem::path& /*folder*/) const override {
     if (!kernel.module.starts_with("ML\xEFR")) kernel.module = fill_in_sizes(kernel);
-    return kernel;
+    return {std::move(kernel)};
   }
 
   std::optional<KernelSpec> builtin(const Builtin& builtin) const override {

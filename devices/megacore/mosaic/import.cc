@@ -8,18 +8,17 @@
 
 #include <algorithm>
 #include <cstring>
-#include <mutex>
 
 #include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/mosaic/bytecode.h"
 #include "drypod/devices/megacore/mosaic/parsed.h"
-#include "drypod/devices/megacore/mosaic/screen.h"
+#include "drypod/devices/megacore/mosaic/text_checks.h"
 
 namespace drypod::megacore::mosaic {
 namespace {
 
 constexpr llvm::StringLiteral kPrefix = "stable_mosaic.";
-// Of the ops and attributes that the compiler adds.
+// Reserved for the ops and attributes that our compiler adds.
 constexpr llvm::StringLiteral kOwnPrefix = "drypod.";
 constexpr double kMostElements = 0x1p48;
 constexpr int kMostLocations = 2048;  // for one op
@@ -85,7 +84,8 @@ Type convert(mlir::Type source) {
   return type;
 }
 
-// `budget` is how many more locations may be visited: they can share their parts, at any depth.
+// Flattens a location into frames. Locations share their parts, so a small module can hold an
+// exponentially large one; `budget` bounds how many are visited.
 void append_frames(mlir::Location location, llvm::StringRef function, Stack& stack, int& budget) {
   if (--budget < 0) return;
   if (const auto named = llvm::dyn_cast<mlir::NameLoc>(location)) {
@@ -235,13 +235,10 @@ class Importer {
 }  // namespace
 
 Module import_module(std::string_view serialized) {
-  // MLIR has locks for the whole process, and a fork must not find one taken.
-  static std::mutex mlir_in_use;
-  const std::scoped_lock lock(mlir_in_use);
   const std::string text =
       is_bytecode(serialized) ? bytecode_as_text(serialized) : std::string(serialized);
-  screen_text(text);
-  Parsed parsed(text);
+  require_parsable_text(text);
+  ParsedModule parsed(text);
   return Importer(parsed.version()).run(parsed.top());
 }
 

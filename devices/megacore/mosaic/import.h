@@ -6,8 +6,8 @@
 
 namespace drypod::megacore::mosaic {
 
-// Reads a serialized module, as MLIR text or bytecode, at whatever version it has. Its ops lose
-// their `stable_mosaic.` prefix. Throws InputError.
+// Reads a serialized module, as MLIR text or bytecode, without upgrading it. Its ops lose their
+// `stable_mosaic.` prefix. Thread-safe. Throws InputError.
 Module import_module(std::string_view serialized);
 
 }  // namespace drypod::megacore::mosaic

@@ -88,7 +88,8 @@ class TpuDialect : public mlir::Dialect {
 
 }  // namespace
 
-Parsed::Parsed(const std::string& serialized, void (*configure)(mlir::BytecodeReaderConfig&)) {
+ParsedModule::ParsedModule(const std::string& serialized,
+                           void (*configure)(mlir::BytecodeReaderConfig&)) {
   context_.allowUnregisteredDialects();
   context_.loadDialect<TpuDialect>();
   std::string complaint;

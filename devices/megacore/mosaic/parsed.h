@@ -8,12 +8,13 @@
 
 namespace drypod::megacore::mosaic {
 
-// A module as MLIR holds it. Only the importer's own files include this.
-class Parsed {
+// A module in MLIR's own form, with a context of its own. For one thread at a time. Only the
+// importer's files include this.
+class ParsedModule {
  public:
   // From text or bytecode. Throws InputError, but MLIR can also crash on what is malformed.
-  explicit Parsed(const std::string& serialized,
-                  void (*configure)(mlir::BytecodeReaderConfig&) = nullptr);
+  explicit ParsedModule(const std::string& serialized,
+                        void (*configure)(mlir::BytecodeReaderConfig&) = nullptr);
 
   mlir::Operation& top() { return block_.front(); }
   int version() const { return version_; }

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "drypod/core/tensor/dims.h"
-#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/tensorcore/program.h"
 
 namespace drypod::megacore {
 
@@ -16,7 +16,7 @@ class GridWalk {
   GridWalk(const Program& program, const Dims& bounds, int core, int cores);
 
   const Dims& bounds() const { return bounds_; }
-  // Moves to the next step, or first to the first. Returns false if there is none.
+  // Moves to the next step; the first call moves to the first. Returns false if there is none.
   bool next();
   int64_t index(int axis) const { return axis == core_axis_ ? core_ : index_[axis]; }
 

@@ -133,7 +133,7 @@ void MatrixUnits::reach(Matrix& results, int64_t rows, int64_t columns) {
 }
 
 void MatrixUnits::halt(std::string message, std::string action) {
-  witness_.halt(FindingKind::kAssertion, std::move(message), std::move(action));
+  faults_.halt(FindingKind::kAssertion, std::move(message), std::move(action));
 }
 
 }  // namespace drypod::megacore

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "drypod/core/tensor/element_type.h"
-#include "drypod/devices/megacore/chip/witness.h"
+#include "drypod/devices/megacore/chip/fault_reporter.h"
 #include "drypod/devices/memory/taint.h"
 
 namespace drypod::megacore {
 
-// A core's matrix units, for a kernel that drives them by hand. A misuse halts the core.
+// A core's matrix units, for a kernel that drives them directly. A misuse throws Halt.
 class MatrixUnits {
  public:
   struct Matrix {
@@ -23,7 +23,7 @@ class MatrixUnits {
     memory::Taint taint;
   };
 
-  explicit MatrixUnits(Witness& witness) : witness_(witness) {}
+  explicit MatrixUnits(FaultReporter& faults) : faults_(faults) {}
 
   void stage(int64_t unit, int64_t staging_register, Matrix rhs);
   // Makes a staged matrix the unit's right operand.
@@ -44,7 +44,7 @@ class MatrixUnits {
   void reach(Matrix& results, int64_t rows, int64_t columns);
   [[noreturn]] void halt(std::string message, std::string action);
 
-  Witness& witness_;
+  FaultReporter& faults_;
   std::map<int64_t, Unit> units_;
 };
 

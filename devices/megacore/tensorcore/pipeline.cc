@@ -7,17 +7,18 @@
 
 namespace drypod::megacore {
 
-using devices::Actor;
+using devices::Probe;
 using memory::Ref;
 
-Pipeline::Pipeline(Port& port, const Fabric& fabric, Witness& witness, DmaEngine& dma)
-    : port_(port), fabric_(fabric), witness_(witness), dma_(dma) {
-  const Program& program = port.program();
+Pipeline::Pipeline(const Program& program, Port& port, const Fabric& fabric, FaultReporter& faults,
+                   const devices::ProbeSet& probes, DmaEngine& dma)
+    : port_(port), fabric_(fabric), faults_(faults), probes_(probes), dma_(dma) {
+  const std::vector<devices::BufferInfo>& buffers = port.executable().debug.buffers;
   states_.reserve(program.windows.size());
   for (const Window& window : program.windows) {
-    const devices::BufferInfo& block = program.debug.buffers[window.buffer];
-    states_.push_back({window, program.debug.buffers[window.array], block,
-                       port.buffer(window.buffer).data(), Dims::filled(block.shape.size(), 0)});
+    const devices::BufferInfo& block = buffers[window.buffer];
+    states_.push_back({window, buffers[window.array], block, port.buffer(window.buffer).data(),
+                       Dims::filled(block.shape.size(), 0)});
   }
 }
 
@@ -35,13 +36,13 @@ void Pipeline::choose_block(size_t index, Registers& registers) {
     const int64_t step = window.indexes_elements ? 1 : state.block.shape[d];
     const int64_t extent = window.low_padding[d] + state.array.shape[d] + window.high_padding[d];
     if (position < 0 || (position > 0 && position * step >= extent)) {
-      witness_.halt(FindingKind::kOutOfBounds,
-                    fmt::format("a block of {} is out of bounds", state.block.name),
-                    fmt::format("gives index {} on axis {}, where {} has {} {}", position, d,
-                                state.block.name, (extent + step - 1) / step,
-                                window.indexes_elements ? "elements" : "block(s)"),
-                    window.indexes_elements ? "clamp the result of the index map"
-                                            : "an index map counts in blocks, not elements");
+      faults_.halt(FindingKind::kOutOfBounds,
+                   fmt::format("a block of {} is out of bounds", state.block.name),
+                   fmt::format("gives index {} on axis {}, where {} has {} {}", position, d,
+                               state.block.name, (extent + step - 1) / step,
+                               window.indexes_elements ? "elements" : "block(s)"),
+                   window.indexes_elements ? "clamp the result of the index map"
+                                           : "an index map counts in blocks, not elements");
     }
     state.wanted[d] = position * step - window.low_padding[d];
   }
@@ -57,11 +58,11 @@ void Pipeline::move_windows() {
   for (State& state : states_) {
     if (!state.window.is_output && state.must_move()) enter(state);
   }
-  if (checks::Recorder* recorder = witness_.recorder()) recorder->finish_pipeline_copies();
+  probes_.report(&Probe::pipeline, Probe::PipelineStage::kInputsFetched);
   for (State& state : states_) {
     if (state.must_move()) enter(state);
   }
-  if (Timekeeper* timekeeper = witness_.timekeeper()) timekeeper->start_step();
+  probes_.report(&Probe::pipeline, Probe::PipelineStage::kStepReady);
 }
 
 void Pipeline::close() {
@@ -69,8 +70,7 @@ void Pipeline::close() {
   for (State& state : states_) {
     if (state.window.is_output && state.is_open) write_back(state);
   }
-  if (Timekeeper* timekeeper = witness_.timekeeper()) timekeeper->drain();
-  if (checks::Recorder* recorder = witness_.recorder()) recorder->finish_pipeline_copies();
+  probes_.report(&Probe::pipeline, Probe::PipelineStage::kDrained);
 }
 
 void Pipeline::enter(State& state) {
@@ -97,23 +97,22 @@ void Pipeline::enter(State& state) {
         fetches && is_whole);
   }
   if (!fetches) return;
-  if (Timekeeper* timekeeper = witness_.timekeeper()) timekeeper->fetch(window, state.in_array);
-  witness_.access(state.in_array, false, Actor::kPipeline, 0);
-  // Later blocks go to the hardware's other buffer, so they race with nothing that we can see.
-  if (is_first) witness_.access(state.in_window, true, Actor::kPipeline, 0);
+  probes_.report(&Probe::copy_block, {.array = state.in_array,
+                                      .window = state.in_window,
+                                      .is_fetch = true,
+                                      .is_doubled = window.is_doubled,
+                                      .is_first = is_first});
   copy(state.in_array, state.in_window, 0);
 }
 
-// The hardware takes the time even if no one reads the result.
 void Pipeline::write_back(State& state) {
-  if (Timekeeper* timekeeper = witness_.timekeeper()) {
-    timekeeper->write_back(state.window, state.in_array);
-  }
-  if (!state.window.is_written_back) return;
-  const uint32_t site = witness_.last_write(state.window.buffer);
-  witness_.access(state.in_window, false, Actor::kPipeline, site);
-  witness_.start_write_back(state.in_array, site);
-  copy(state.in_window, state.in_array, site);
+  const uint32_t site = faults_.last_write(state.window.buffer);
+  probes_.report(&Probe::copy_block, {.array = state.in_array,
+                                      .window = state.in_window,
+                                      .is_doubled = state.window.is_doubled,
+                                      .is_discarded = !state.window.is_written_back,
+                                      .site = site});
+  if (state.window.is_written_back) copy(state.in_window, state.in_array, site);
 }
 
 void Pipeline::copy(const Ref& from, const Ref& to, uint32_t site) {

@@ -5,24 +5,28 @@
 
 #include "drypod/core/tensor/dims.h"
 #include "drypod/devices/megacore/chip/dma_engine.h"
+#include "drypod/devices/megacore/chip/fault_reporter.h"
 #include "drypod/devices/megacore/chip/port.h"
-#include "drypod/devices/megacore/chip/witness.h"
 #include "drypod/devices/megacore/tensorcore/registers.h"
 
 namespace drypod::megacore {
 
 // Keeps one core's windows on the blocks of the current grid step. An input is fetched when its
-// block changes, and an output is written back then. Where no one could tell, a window is simply
-// laid over its array.
+// block changes, and an output is written back then. Where the kernel cannot observe the
+// difference, a window points into its array and nothing is copied. Only the core's thread may call
+// it.
 class Pipeline {
  public:
-  Pipeline(Port& port, const Fabric& fabric, Witness& witness, DmaEngine& dma);
+  Pipeline(const Program& program, Port& port, const Fabric& fabric, FaultReporter& faults,
+           const devices::ProbeSet& probes, DmaEngine& dma);
 
   // Fetches the inputs that are whole arrays, which index maps may read.
   void open();
   // Chooses a window's next block. Halts if that is out of bounds.
   void choose_block(size_t index, Registers& registers);
+  // Writes back and fetches each window whose chosen block is not the one that it holds.
   void move_windows();
+  // Writes back the last blocks.
   void close();
 
  private:
@@ -47,7 +51,8 @@ class Pipeline {
 
   Port& port_;
   const Fabric& fabric_;
-  Witness& witness_;
+  FaultReporter& faults_;
+  const devices::ProbeSet& probes_;
   DmaEngine& dma_;
   std::vector<State> states_;
   memory::Taint taint_;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "drypod/devices/megacore/chip/program.h"
+#include "drypod/devices/megacore/tensorcore/program.h"
 #include "drypod/devices/memory/ref.h"
 #include "drypod/devices/memory/taint.h"
 #include "drypod/devices/memory/view.h"
@@ -47,7 +47,7 @@ class Registers {
     taints_.resize(values_);
     is_tracking_ = true;
   }
-  // For when no value is live.
+  // Clears all masks. Call it only when no value is live.
   void stop_tracking() {
     if (!is_tracking_) return;
     for (memory::Taint& taint : taints_) taint.mask.clear();

@@ -51,7 +51,7 @@ std::string buffers_like_tensors(const Builtin& builtin) {
   return text;
 }
 
-// At least a matrix.
+// Shapes of a lower rank are padded with ones to that of a matrix.
 Dims padded_to_rank(const Dims& shape, int rank) {
   Dims padded = Dims::filled(std::max(rank, 2) - shape.size(), 1);
   for (const int64_t size : shape) padded.push_back(size);

@@ -1,17 +1,18 @@
 #include "drypod/devices/tile/compiler/compiler.h"
 
 #include <fmt/format.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <set>
 #include <thread>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
+#include "drypod/core/base/log.h"
 #include "drypod/devices/tile/compiler/headers.h"
 #include "drypod/devices/tile/compiler/linking.h"
 
@@ -23,13 +24,9 @@ using proto::tile::Binary;
 using proto::tile::CachedBinary;
 
 constexpr int64_t kLargestFile = 1 << 28;
-constexpr size_t kDigestLetters = 2 * SHA256_DIGEST_LENGTH;
-
-std::string digest_of(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
+constexpr size_t kDigestLetters = 64;
+// Raise it when the same tools and source would give another entry, as after a change in Toolchain.
+constexpr std::string_view kCacheFormat = "2";
 
 void add_field(std::string& key, std::string_view field) {
   key += fmt::format("{}:{}", field.size(), field);
@@ -50,10 +47,53 @@ bool tells_processors_apart(std::string_view text) {
       kParts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
 }
 
+// Empty if there is no such file.
+std::string digest_of_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) ? digest_of(read_file(path, kLargestFile)) : "";
+}
+
+// Adds the first name in quotes or angle brackets after each "include" of a line. That covers
+// #include, #include_next and __has_include.
+void add_included_names(std::string_view text, std::set<fs::path>& names) {
+  for (size_t at = 0; (at = text.find("include", at)) != std::string_view::npos; ++at) {
+    const size_t open = text.find_first_of("\"<\n", at);
+    if (open == std::string_view::npos || text[open] == '\n') continue;
+    names.emplace(text.substr(open + 1, text.find_first_of("\">\n", open + 1) - open - 1));
+  }
+}
+
+// The user's headers, and every path at which a new file could hide one or answer an include.
+std::set<fs::path> include_candidates(const KernelSource& source,
+                                      const std::vector<fs::path>& headers) {
+  std::set<fs::path> folders{source.folder};
+  std::set<fs::path> names;
+  for (const std::string& path : source.include_paths) folders.insert(source.folder / path);
+  add_included_names(source.text, names);
+  for (const fs::path& header : headers) {
+    add_included_names(read_file(header, kLargestFile), names);
+    // A macro may have named it.
+    for (const std::string& path : source.include_paths) {
+      const fs::path name = header.lexically_relative(source.folder / path);
+      if (!name.empty() && *name.begin() != "..") names.insert(name);
+    }
+    folders.insert(header.parent_path());
+  }
+  std::set<fs::path> paths(headers.begin(), headers.end());
+  for (const fs::path& folder : folders) {
+    for (const fs::path& name : names) paths.insert(folder / name);
+  }
+  return paths;
+}
+
 }  // namespace
 
-Compiler::Compiler() : cache_(find_cache()), version_(linker_script()) {
-  for (const KernelFile& file : kernel_files()) add_field(version_, file.text);
+Compiler::Compiler() : cache_(find_cache()), version_(kCacheFormat) {
+  add_field(version_, linker_script());
+  for (const KernelFile& file : kernel_files()) {
+    add_field(version_, file.name);
+    add_field(version_, file.text);
+  }
   for (const std::string& option : Toolchain::options()) add_field(version_, option);
   version_ = digest_of(version_);
 }
@@ -86,23 +126,19 @@ std::vector<Binary> Compiler::compile(std::span<const KernelSource> sources) {
 
 Binary Compiler::compile_one(const KernelSource& source) {
   const std::string key = key_of(source);
-  if (std::optional<Binary> known = find(key)) return std::move(*known);
+  std::optional<Binary> cached = find(key, source);
+  log_debug("tile cache {} for {}: {}", cached ? "hit" : "miss", source.name,
+            (cache_ / key).native());
+  if (cached) return std::move(*cached);
 
-  Toolchain::Product product = toolchain().build(source);
-  CachedBinary entry;
+  Toolchain::Output built = toolchain().build(source);
   bool differs = tells_processors_apart(source.text) ||
                  std::ranges::any_of(source.defines, tells_processors_apart);
-  for (const fs::path& file : product.files) {
-    const std::string text = read_file(file, kLargestFile);
-    CachedBinary::File& included = *entry.add_files();
-    included.set_path(file.string());
-    included.set_digest(digest_of(text));
-    differs |= tells_processors_apart(text);
-  }
-  product.binary.set_tells_processors_apart(differs);
-  *entry.mutable_binary() = product.binary;
-  keep(key, entry);
-  return std::move(product.binary);
+  for (const fs::path& file : built.files)
+    differs |= tells_processors_apart(read_file(file, kLargestFile));
+  built.binary.set_tells_processors_apart(differs);
+  if (!cache_.empty() && !built.fingerprint.empty()) store(key, source, built);
+  return std::move(built.binary);
 }
 
 std::string Compiler::key_of(const KernelSource& source) const {
@@ -117,31 +153,48 @@ std::string Compiler::key_of(const KernelSource& source) const {
 }
 
 // An entry's file starts with the digest of the rest.
-std::optional<Binary> Compiler::find(const std::string& key) const {
+std::optional<Binary> Compiler::find(const std::string& key, const KernelSource& source) {
   if (cache_.empty()) return std::nullopt;
+  CachedBinary entry;
   try {
     const std::string bytes = read_file(cache_ / key, kLargestFile);
     const std::string body = bytes.substr(std::min(kDigestLetters, bytes.size()));
-    CachedBinary entry;
     if (!bytes.starts_with(digest_of(body)) || !entry.ParseFromString(body)) return std::nullopt;
     for (const CachedBinary::File& file : entry.files()) {
-      if (digest_of(read_file(file.path(), kLargestFile)) != file.digest()) return std::nullopt;
+      if (digest_of_file(file.path()) == file.digest()) continue;
+      log_debug("{} has changed since {} was compiled", file.path(), source.name);
+      return std::nullopt;
     }
-    return std::move(*entry.mutable_binary());
   } catch (const InputError&) {
     return std::nullopt;
   }
+  try {
+    if (toolchain().fingerprint(source, entry.needs_standard_headers()) != entry.fingerprint())
+      return std::nullopt;
+  } catch (const InputError& error) {
+    log_debug("only the files of {} were checked: {}", source.name, error.what());
+  }
+  return std::move(*entry.mutable_binary());
 }
 
-void Compiler::keep(const std::string& key, const CachedBinary& entry) const {
-  if (cache_.empty()) return;
-  std::error_code ignored;
-  fs::create_directories(cache_, ignored);
-  const std::string body = entry.SerializeAsString();
+void Compiler::store(const std::string& key, const KernelSource& source,
+                     const Toolchain::Output& built) const {
+  CachedBinary entry;
+  *entry.mutable_binary() = built.binary;
+  entry.set_fingerprint(built.fingerprint);
+  entry.set_needs_standard_headers(built.needs_standard_headers);
   try {
+    for (const fs::path& path : include_candidates(source, built.files)) {
+      CachedBinary::File& file = *entry.add_files();
+      file.set_path(path.string());
+      file.set_digest(digest_of_file(path));
+    }
+    std::error_code ignored;
+    fs::create_directories(cache_, ignored);
+    const std::string body = entry.SerializeAsString();
     write_file(cache_ / key, digest_of(body) + body);
-  } catch (const InputError&) {
-    return;  // it will be compiled again
+  } catch (const InputError& error) {
+    log_debug("{} is not cached: {}", source.name, error.what());
   }
 }
 

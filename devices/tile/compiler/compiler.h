@@ -14,20 +14,27 @@
 
 namespace drypod::tile {
 
-// Compiles kernels, and keeps them on disk by content. It needs the toolchain only for one that it
-// does not find there. Thread-safe.
+// Compiles kernels, and caches the binaries on disk. Thread-safe.
+//
+// A cache entry is named by a digest of the source, the options and drypod's own headers. It is
+// used only if it passes two checks. First, each of the user's files that an include found or could
+// find must be unchanged, or still absent. Second, the preprocessed text and the tools' versions
+// must be unchanged. Neither check is enough alone: preprocessing drops the columns that findings
+// show, and a list of files misses system headers and names built by macros. On a machine with no
+// toolchain only the first is made, so a cache can be copied there.
 class Compiler {
  public:
   Compiler();
 
-  // Several at a time. Throws InputError, for the first that fails.
+  // Compiles in parallel, and blocks. Throws InputError, for the first source that fails.
   std::vector<proto::tile::Binary> compile(std::span<const KernelSource> sources);
 
  private:
   proto::tile::Binary compile_one(const KernelSource& source);
   std::string key_of(const KernelSource& source) const;
-  std::optional<proto::tile::Binary> find(const std::string& key) const;
-  void keep(const std::string& key, const proto::tile::CachedBinary& entry) const;
+  std::optional<proto::tile::Binary> find(const std::string& key, const KernelSource& source);
+  void store(const std::string& key, const KernelSource& source,
+             const Toolchain::Output& built) const;
   const Toolchain& toolchain();
 
   std::filesystem::path cache_;  // empty if there is none

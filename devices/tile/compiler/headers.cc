@@ -33,7 +33,7 @@ std::string forwarder(const std::string& header, const std::string& folder) {
   return header == "-" ? text : fmt::format("{}#include \"drypod/{}\"\n", text, header);
 }
 
-// api/paths.txt explains itself.
+// `table` is api/paths.txt, which describes its own format.
 void write_forwarders(std::string_view table, const fs::path& root) {
   std::vector<std::string> compute_folders;
   std::istringstream lines{std::string(table)};

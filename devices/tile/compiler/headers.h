@@ -13,7 +13,8 @@ struct KernelFile {
 };
 std::span<const KernelFile> kernel_files();
 
-// Writes them out. `folder`/api then holds every path by which kernels know the API.
+// Writes those files under `folder`, with a forwarding header in `folder`/api for each path by
+// which kernels include the API. Throws InputError.
 void write_kernel_files(const std::filesystem::path& folder);
 
 }  // namespace drypod::tile

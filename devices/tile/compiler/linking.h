@@ -6,7 +6,7 @@
 // How a kernel is laid out in a processor's memory.
 namespace drypod::tile {
 
-// It also supplies the C library, as calls to the emulator.
+// The script also defines the C library's functions, as stubs that trap to the emulator.
 std::string linker_script();
 
 // The bytes of a section of a 32-bit ELF file; none if it is missing, or only zeros.

@@ -6,7 +6,7 @@
 
 namespace drypod::tile {
 
-// All that decides what a kernel compiles to, but for the files that it includes.
+// Everything that decides what a kernel compiles to, except the files that it includes.
 struct KernelSource {
   std::string name;              // its file's, for messages and findings
   std::filesystem::path folder;  // where its quoted includes are looked for first

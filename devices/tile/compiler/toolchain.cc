@@ -1,9 +1,11 @@
 #include "drypod/devices/tile/compiler/toolchain.h"
 
 #include <fmt/format.h>
+#include <openssl/sha.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <set>
 #include <sstream>
@@ -11,7 +13,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
-#include "drypod/core/findings/finding.h"
+#include "drypod/core/findings/messages.h"
 #include "drypod/devices/tile/api/drypod/abi.h"
 #include "drypod/devices/tile/compiler/headers.h"
 #include "drypod/devices/tile/compiler/linking.h"
@@ -30,9 +32,10 @@ fs::path temporary_root() {
   return error ? "/tmp" : root;
 }
 
-// The host's C and C++ headers serve, since kernels use only their portable parts.
-std::vector<std::string> find_system_includes(const fs::path& clang) {
-  std::istringstream lines(run_tool({{clang, "-E", "-v", "-x", "c++", "-"}, "", "/"}).output);
+// Reads the search path from the output of `clang -v`. The host's C and C++ headers serve, since
+// kernels use only their portable parts.
+std::vector<std::string> system_includes_in(const std::string& output) {
+  std::istringstream lines(output);
   std::vector<std::string> folders;
   std::string line;
   while (std::getline(lines, line) && !line.starts_with("#include <...>")) continue;
@@ -51,7 +54,7 @@ std::string line_marker(std::string_view file) {
   return fmt::format("\n#line 1 \"{}\"\n", escaped);
 }
 
-// As clang lists a header: with a backslash before each quote and backslash.
+// Undoes the escaping of clang's list of headers: a backslash before each quote and backslash.
 std::string unescaped(std::string_view text) {
   std::string plain;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -90,12 +93,25 @@ Frame parse_place(std::string_view text) {
 
 }  // namespace
 
+std::string digest_of(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
 Toolchain::Toolchain()
     : clang_(find_tool("clang++")),
       linker_(find_tool("ld.lld")),
       symbolizer_(find_tool("llvm-symbolizer")),
       folder_(temporary_root()),
-      system_includes_(find_system_includes(clang_)) {
+      versions_(run_tool({clang_, "-E", "-v", "-x", "c++", "-"}, "", "/").output),
+      system_includes_(system_includes_in(versions_)) {
+  // This is quicker than asking each tool, and also notices a rebuild of the same release.
+  for (const fs::path& tool : {clang_, linker_, symbolizer_}) {
+    std::error_code ignored;
+    versions_ += fmt::format("{} {} {}\n", tool.string(), fs::file_size(tool, ignored),
+                             fs::last_write_time(tool, ignored).time_since_epoch().count());
+  }
   write_kernel_files(folder_.path());
   write_file(folder_.path() / "kernel.ld", linker_script());
 }
@@ -115,29 +131,53 @@ std::vector<std::string> Toolchain::options() {
           "-fno-optimize-sibling-calls"};
 }
 
-Toolchain::Product Toolchain::build(const KernelSource& source) const {
+Toolchain::Output Toolchain::build(const KernelSource& source) const {
   const TemporaryFolder job(folder_.path());
-  compile(source, job.path());
-  link(source, job.path());
+  Output built;
+  ToolResult result{};
+  for (const bool with_standard_headers : {false, true}) {
+    built.needs_standard_headers = with_standard_headers;
+    built.fingerprint = fingerprint(source, with_standard_headers);
+    result = run_clang(source, with_standard_headers,
+                       {"-Xclang", "-sys-header-deps", "-Xclang", "-header-include-file", "-Xclang",
+                        job.path() / "headers", "-c", "-o", job.path() / "kernel.o"});
+    if (result.succeeded) break;
+  }
+  if (!result.succeeded) refuse(source, "compile", result.output);
+  result = run_tool({linker_, "--threads=1", "--gc-sections", "-T", folder_.path() / "kernel.ld",
+                     "kernel.o", "-o", "kernel.elf"},
+                    "", job.path());
+  if (!result.succeeded) refuse(source, "link", result.output);
 
-  Product product;
   const std::string elf = read_file(job.path() / "kernel.elf", kLargestFile);
-  product.binary.set_code(std::string(elf_section(elf, ".text")));
-  product.binary.set_globals(std::string(elf_section(elf, ".globals")));
-  find_places(source, job.path(), product.binary);
+  built.binary.set_code(std::string(elf_section(elf, ".text")));
+  built.binary.set_globals(std::string(elf_section(elf, ".globals")));
+  find_places(source, job.path(), built.binary);
 
   std::set<fs::path> files;
   std::istringstream lines(read_file(job.path() / "headers", kLargestFile));
   for (std::string line; std::getline(lines, line);) {
     const std::string file = unescaped(line);
     if (is_users(file)) files.insert(source.folder / file);
-    if (file.ends_with("/drypod/fabric.h")) product.binary.set_uses_fabric(true);
+    if (file.ends_with("/drypod/fabric.h")) built.binary.set_uses_fabric(true);
   }
-  product.files = {files.begin(), files.end()};
-  return product;
+  built.files = {files.begin(), files.end()};
+  return built;
 }
 
-void Toolchain::compile(const KernelSource& source, const fs::path& job) const {
+std::string Toolchain::fingerprint(const KernelSource& source, bool with_standard_headers) const {
+  const auto [succeeded, text] = run_clang(source, with_standard_headers, {"-E"});
+  const bool reads_files =
+      text.find(".incbin") != std::string::npos || text.find(".include") != std::string::npos;
+  if (!succeeded || reads_files) return "";
+  // Our temporary folder differs in each run. The real working folder is in the debug information.
+  std::error_code ignored;
+  return digest_of(versions_ + fs::canonical(source.folder, ignored).string() +
+                   boost::replace_all_copy(text, folder_.path().filename().string(), kOwnLines));
+}
+
+ToolResult Toolchain::run_clang(const KernelSource& source, bool with_standard_headers,
+                                const std::vector<std::string>& action) const {
   std::vector<std::string> command = options();
   command.insert(command.begin(), clang_);
   const auto search = [&](const char* option, const std::vector<std::string>& paths) {
@@ -150,25 +190,13 @@ void Toolchain::compile(const KernelSource& source, const fs::path& job) const {
   search("-isystem", system_includes_);
   search("-idirafter", source.include_paths);
   for (const std::string& define : source.defines) command.push_back("-D" + define);
-  command.insert(command.end(),
-                 {"-Xclang", "-sys-header-deps", "-Xclang", "-header-include-file", "-Xclang",
-                  job / "headers", "-c", "-o", job / "kernel.o", "-x", "c++", "-"});
+  command.insert(command.end(), action.begin(), action.end());
+  command.insert(command.end(), {"-x", "c++", "-"});
 
-  const std::string text = line_marker(kOwnLines) + source.prelude + line_marker(source.name) +
+  const std::string text = (with_standard_headers ? "#include \"drypod/standard.h\"\n" : "") +
+                           line_marker(kOwnLines) + source.prelude + line_marker(source.name) +
                            source.text + "\n" + line_marker(kOwnLines) + source.epilogue;
-  if (run_tool({command, text, source.folder}).succeeded) return;
-  const ToolResult result =
-      run_tool({command, "#include \"drypod/standard.h\"\n" + text, source.folder});
-  if (!result.succeeded) refuse(source, "compile", result.output);
-}
-
-void Toolchain::link(const KernelSource& source, const fs::path& job) const {
-  const ToolResult result =
-      run_tool({{linker_, "--threads=1", "--gc-sections", "-T", folder_.path() / "kernel.ld",
-                 "kernel.o", "-o", "kernel.elf"},
-                "",
-                job});
-  if (!result.succeeded) refuse(source, "link", result.output);
+  return run_tool(command, text, source.folder);
 }
 
 void Toolchain::find_places(const KernelSource& source, const fs::path& job,
@@ -178,10 +206,11 @@ void Toolchain::find_places(const KernelSource& source, const fs::path& job,
     addresses += fmt::format("{:#x}\n", abi::kCode + offset);
   }
   const ToolResult result =
-      run_tool({{symbolizer_, "--obj=kernel.elf", "--functions=short"}, addresses, job});
+      run_tool({symbolizer_, "--obj=kernel.elf", "--functions=short"}, addresses, job);
   if (!result.succeeded) refuse(source, "show its lines", result.output);
 
-  // Each address gets a function and a place for each frame, and then an empty line.
+  // For each address, the symbolizer prints two lines a frame (function, then place), and then an
+  // empty line.
   const std::string inline_name = source.folder / source.name;
   std::map<Stack, uint32_t> numbers;
   Stack stack;
@@ -198,15 +227,7 @@ void Toolchain::find_places(const KernelSource& source, const fs::path& job,
     }
     const auto [entry, is_new] = numbers.try_emplace(std::exchange(stack, {}), numbers.size());
     binary.add_place_of(entry->second);
-    if (!is_new) continue;
-    proto::tile::Binary::Place& added = *binary.add_places();
-    for (const Frame& frame : entry->first) {
-      proto::Frame& out = *added.add_frames();
-      out.set_file(valid_utf8(frame.file));
-      out.set_line(frame.line);
-      out.set_column(frame.column);
-      out.set_function(valid_utf8(frame.function));
-    }
+    if (is_new) stack_to_proto(entry->first, *binary.add_places()->mutable_frames());
   }
 }
 
@@ -218,10 +239,7 @@ bool Toolchain::is_users(const std::string& file) const {
 
 void Toolchain::refuse(const KernelSource& source, std::string_view verb,
                        std::string output) const {
-  const std::string own = folder_.path() / "api";
-  for (size_t at = 0; (at = output.find(own, at)) != std::string::npos;) {
-    output.replace(at, own.size(), kOwnLines);
-  }
+  boost::replace_all(output, (folder_.path() / "api").string(), kOwnLines);
   std::set<std::string> names = names_between(output, "use of undeclared identifier '", "'");
   names.merge(names_between(output, "no member named '", "'"));
   names.merge(names_between(output, "undefined symbol: ", "\n"));

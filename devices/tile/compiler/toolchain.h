@@ -16,19 +16,27 @@ class Toolchain {
   // Throws InputError, saying what to install, if one of them is missing.
   Toolchain();
 
-  struct Product {
+  struct Output {
     proto::tile::Binary binary;
-    std::vector<std::filesystem::path> files;  // the user's, that it included
+    std::vector<std::filesystem::path> files;  // the user's headers that were included
+    // Some kernels use standard headers without including them, and compile only once these are
+    // added.
+    bool needs_standard_headers = false;
+    std::string fingerprint;  // from before the build, so that an edit during it is noticed later
   };
-  // Throws InputError with the tool's own message.
-  Product build(const KernelSource& source) const;
+  // Blocks. Throws InputError with the tool's own message.
+  Output build(const KernelSource& source) const;
 
-  // Besides the source, these decide what is built.
+  // Runs the preprocessor, and returns a digest of its output and of the tools' versions. Returns
+  // "" if that fails, or if the kernel's assembly reads files, which the preprocessor cannot see.
+  std::string fingerprint(const KernelSource& source, bool with_standard_headers) const;
+
+  // The options of clang that are the same for every kernel.
   static std::vector<std::string> options();
 
  private:
-  void compile(const KernelSource& source, const std::filesystem::path& job) const;
-  void link(const KernelSource& source, const std::filesystem::path& job) const;
+  ToolResult run_clang(const KernelSource& source, bool with_standard_headers,
+                       const std::vector<std::string>& action) const;
   void find_places(const KernelSource& source, const std::filesystem::path& job,
                    proto::tile::Binary& binary) const;
   bool is_users(const std::string& file) const;
@@ -39,7 +47,11 @@ class Toolchain {
   std::filesystem::path linker_;
   std::filesystem::path symbolizer_;
   TemporaryFolder folder_;
+  std::string versions_;  // of all three tools
   std::vector<std::string> system_includes_;
 };
+
+// SHA-256, in hexadecimal.
+std::string digest_of(std::string_view bytes);
 
 }  // namespace drypod::tile

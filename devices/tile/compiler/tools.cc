@@ -1,17 +1,14 @@
 #include "drypod/devices/tile/compiler/tools.h"
 
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/process.h"
 #include "drypod/core/base/text.h"
 
 namespace drypod::tile {
@@ -21,39 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr int kNewestRelease = 30;
 constexpr int kOldestRelease = 14;
-
-[[noreturn]] void fail(std::string_view action, int error) {
-  throw InputError(fmt::format("cannot {}: {}", action, std::generic_category().message(error)));
-}
-
-// Unlike a pipe, it never makes either side wait.
-class MemoryFile {
- public:
-  explicit MemoryFile(std::string_view text) : descriptor_(memfd_create("drypod", MFD_CLOEXEC)) {
-    if (descriptor_ < 0 || pwrite(descriptor_, text.data(), text.size(), 0) != std::ssize(text)) {
-      const int error = errno;
-      close(descriptor_);
-      fail("make a file in memory", error);
-    }
-  }
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile() { close(descriptor_); }
-
-  int descriptor() const { return descriptor_; }
-  std::string text() const {
-    std::string text;
-    std::array<char, 1 << 16> piece{};
-    for (ssize_t got = 0;
-         (got = pread(descriptor_, piece.data(), piece.size(), std::ssize(text))) > 0;) {
-      text.append(piece.data(), got);
-    }
-    return text;
-  }
-
- private:
-  int descriptor_;
-};
 
 }  // namespace
 
@@ -76,7 +40,10 @@ fs::path find_tool(std::string_view name) {
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {
   std::string name = fs::absolute(parent).lexically_normal() / "drypod-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) fail("make a folder in " + parent.string(), errno);
+  if (mkdtemp(name.data()) == nullptr) {
+    throw InputError(fmt::format("cannot make a folder in {}: {}", parent.string(),
+                                 std::generic_category().message(errno)));
+  }
   path_ = name;
 }
 
@@ -85,30 +52,14 @@ TemporaryFolder::~TemporaryFolder() {
   fs::remove_all(path_, ignored);
 }
 
-ToolResult run_tool(const ToolRun& run) {
-  const MemoryFile input(run.input);
-  const MemoryFile output("");
-  std::vector<char*> arguments;
-  arguments.reserve(run.command.size() + 1);
-  for (const std::string& word : run.command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, input.descriptor(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDERR_FILENO);
-  posix_spawn_file_actions_addchdir_np(&actions, run.working_folder.c_str());
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) fail("run " + run.command[0], error);
-
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) fail("wait for " + run.command[0], errno);
+ToolResult run_tool(const std::vector<std::string>& command, std::string_view input,
+                    const fs::path& working_folder) {
+  try {
+    Process tool(command, {input, working_folder, /*captures_output=*/true});
+    return {tool.wait() == 0, tool.output()};
+  } catch (const ClusterError& error) {
+    throw InputError(error.what());
   }
-  return {WIFEXITED(status) && WEXITSTATUS(status) == 0, output.text()};
 }
 
 }  // namespace drypod::tile

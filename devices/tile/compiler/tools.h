@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-// Running LLVM's programs. Everything here throws InputError.
+// Finds and runs LLVM's programs. Everything here is thread-safe, and throws InputError.
 namespace drypod::tile {
 
 // The newest release of a program on the PATH, such as "clang++-22" for "clang++".
@@ -25,15 +25,12 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-struct ToolRun {
-  std::vector<std::string> command;  // no shell sees it
-  std::string input;
-  std::filesystem::path working_folder;
-};
 struct ToolResult {
   bool succeeded;
   std::string output;  // both streams
 };
-ToolResult run_tool(const ToolRun& run);
+// Blocks until the tool ends.
+ToolResult run_tool(const std::vector<std::string>& command, std::string_view input,
+                    const std::filesystem::path& working_folder);
 
 }  // namespace drypod::tile

@@ -18,7 +18,7 @@ class Names {
   virtual int64_t call(std::string_view name, std::span<const int64_t> arguments) const = 0;
 };
 
-// Evaluates expressions that are parted by commas. They have C's operators on 64-bit integers,
+// Evaluates expressions that are separated by commas. They have C's operators on 64-bit integers,
 // "A..B" for the numbers from A to B, and the functions min, max, ceil_div, log2, f32, bf16 and
 // bf16x2. Throws InputError.
 Numbers evaluate(std::string_view text, const Names& names);

@@ -112,7 +112,8 @@ void add_binding(std::string_view binding, const Scope& scope, KernelFacts& fact
   }
 }
 
-// The named ones follow the longest list of the others.
+// Evaluates each core's runtime arguments. Named ones come after the longest list of unnamed ones,
+// so that they have the same offset on every core.
 void give_runtime_arguments(const schema::Kernel& kernel, const Cores& cores, const Scope& scope,
                             const Geometry& geometry, KernelFacts& facts, Image::Kernel& image) {
   std::vector<const Texts*> lists(geometry.cores(), &kernel.runtime_args());

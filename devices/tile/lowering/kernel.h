@@ -17,7 +17,7 @@ std::string name_of(const proto::tile::Kernel& kernel);
 KernelSource read_source(const proto::tile::Kernel& kernel, const proto::tile::Program& program,
                          const std::filesystem::path& folder);
 
-// A kernel on one chip, but for its binaries.
+// A kernel on one chip, before it is compiled.
 struct LoweredKernel {
   proto::tile::Image::Kernel image;
   std::vector<KernelSource> sources;  // one for each of its processors

@@ -130,12 +130,26 @@ class Lowering {
   std::vector<const std::vector<KernelSource>*> builds_;
 };
 
+// Moves a chip's runtime arguments out of its image, and returns them as a launch takes them.
+std::string extract_arguments(Image::Chip& chip) {
+  schema::RuntimeArguments arguments;
+  for (Image::Kernel& kernel : *chip.mutable_kernels()) {
+    schema::RuntimeArguments::Kernel& added = *arguments.add_kernels();
+    added.mutable_common_arguments()->Swap(kernel.mutable_common_arguments());
+    for (Image::Kernel::Instance& instance : *kernel.mutable_instances()) {
+      added.add_instances()->mutable_arguments()->Swap(instance.mutable_arguments());
+    }
+  }
+  return arguments.SerializeAsString();
+}
+
 }  // namespace
 
-KernelSpec lower(const schema::Program& program, KernelSpec kernel,
-                 const std::filesystem::path& folder, const Geometry& geometry,
-                 Compiler& compiler) {
+devices::Specialization lower(const schema::Program& program, KernelSpec kernel,
+                              const std::filesystem::path& folder, const Geometry& geometry,
+                              Compiler& compiler, RuntimeArguments where) {
   Image image;
+  // The guards are given up if the program does not fit with them.
   for (const uint32_t guard_bytes : {kGuardBytes, 0U}) {
     try {
       image = Lowering(program, kernel, folder, geometry).run(guard_bytes, compiler);
@@ -149,8 +163,12 @@ KernelSpec lower(const schema::Program& program, KernelSpec kernel,
   for (const schema::Binary& binary : image.binaries()) {
     kernel.has_communication |= binary.uses_fabric();
   }
+  std::vector<std::string> arguments;
+  for (Image::Chip& chip : *image.mutable_chips()) {
+    if (where == RuntimeArguments::kWithDispatch) arguments.push_back(extract_arguments(chip));
+  }
   kernel.module = image.SerializeAsString();
-  return kernel;
+  return {std::move(kernel), std::move(arguments)};
 }
 
 }  // namespace drypod::tile

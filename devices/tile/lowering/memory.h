@@ -66,7 +66,7 @@ class MemoryPlan {
   std::vector<int64_t> l1_ceilings_;  // by core
 };
 
-// Those that `ranges` name, or else the program's.
+// The cores that `ranges` name, or the program's if there are no ranges.
 Cores cores_of(const Texts& ranges, const proto::tile::Program& program, const Scope& scope);
 
 }  // namespace drypod::tile

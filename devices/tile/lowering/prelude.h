@@ -11,7 +11,7 @@
 #include "drypod/devices/tile/api/drypod/abi.h"
 #include "drypod/devices/tile/hardware/geometry.h"
 
-// The C++ that is written round a kernel's own.
+// The C++ that is generated before and after a kernel's own.
 namespace drypod::tile {
 
 // What a kernel knows when it is compiled.

@@ -23,22 +23,35 @@ bool spans(uint32_t first, uint32_t last, uint32_t value) {
 
 }  // namespace
 
-void Endpoint::record(const Access& access, const Clock& clock) const {
+void Endpoint::record(const Access& access, const VectorClock& clock) const {
   if (l1 == nullptr) return tensor->record(span, access, clock);
   l1->record(address, span.bytes, access, clock);
 }
 
-Chip::Chip(Setup setup) : setup_(std::move(setup)), memory_(setup_.pool.take()) {
+Chip::Chip(Setup setup) : setup_(std::move(setup)) {
+  const ChipMemory& memory = *setup_.memory;
   for (uint32_t core = 0; core < geometry().cores(); ++core) {
     const CorePlan& plan = setup_.cores[core];
     const L1& l1 = l1_.emplace_back(
-        Who{setup_.position, static_cast<uint16_t>(core)}, geometry().core_name(core),
-        std::span(memory_.get() + core * bytes_per_core(geometry()), geometry().l1_bytes), plan,
-        setup_.witness);
+        ProcessorIndex{setup_.position, static_cast<uint16_t>(core)}, geometry().core_name(core),
+        std::span(memory.cores.get() + core * bytes_per_core(geometry()), geometry().l1_bytes),
+        plan, setup_.findings);
     for (uint32_t id = 0; id < abi::kSemaphoreCount; ++id) {
-      if (plan.semaphores[id] == 0) continue;
-      l1.add(abi::kSemaphores + id * abi::kL1Alignment, plan.semaphores[id]);
+      // Fresh memory is zero already, and a page that is not written costs nothing.
+      const std::optional<uint32_t>& value = plan.semaphores[id];
+      if (!value || (*value == 0 && !memory.is_kept())) continue;
+      l1.put(abi::kSemaphores + id * abi::kL1Alignment, std::as_bytes(std::span(&*value, 1)));
     }
+    if (memory.is_kept() && !plan.is_idle) {
+      std::memset(local_memory(core, 0), 0, abi::kProcessors * abi::kLocalBytes);
+    }
+  }
+  if (memory.is_kept()) {
+    const uint32_t banks = geometry().banks.size();
+    const uint32_t bytes = geometry().bank_bytes;
+    banks_plan_ = {"DRAM", true, 0, bytes, bytes, banks};
+    banks_.emplace(banks_plan_, std::span(memory.dram.get(), size_t{banks} * bytes), banks, true,
+                   setup_.findings);
   }
   for (int binding = 0; binding < setup_.program.spec().bindings(); ++binding) bind(binding);
 }
@@ -48,7 +61,7 @@ size_t Chip::bytes_per_core(const Geometry& geometry) {
 }
 
 std::byte* Chip::local_memory(uint32_t core, uint32_t processor) const {
-  return memory_.get() + core * bytes_per_core(geometry()) + geometry().l1_bytes +
+  return setup_.memory->cores.get() + core * bytes_per_core(geometry()) + geometry().l1_bytes +
          processor * abi::kLocalBytes;
 }
 
@@ -64,7 +77,7 @@ void Chip::bind(int binding) {
   }
   if (!is_operand) std::ranges::fill(bytes, std::byte{});
   dram_.emplace_back(tensor, bytes, geometry().banks.size(),
-                     !is_operand || kernel.aliases.contains(binding), setup_.witness);
+                     !is_operand || kernel.aliases.contains(binding), setup_.findings);
 }
 
 void Chip::move_pages(int binding, bool into_l1) {
@@ -86,12 +99,12 @@ void Chip::save_results() {
   }
 }
 
-Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, Mark mark) {
+Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorSite where) {
   const uint32_t x = coordinate(address, 0);
   const uint32_t y = coordinate(address, 1);
   const uint64_t local = address & kLocalMask;
   if (const std::optional<uint32_t> core = geometry().core_at(x, y)) {
-    return in_l1(*core, local, bytes, writes, mark);
+    return in_l1(*core, local, bytes, writes, where);
   }
   for (uint32_t bank = 0; bank < geometry().banks.size(); ++bank) {
     const Geometry::Bank& place = geometry().banks[bank];
@@ -103,9 +116,10 @@ Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, Mark mark)
                           geometry().noc_x(0), geometry().noc_y(0))};
 }
 
-Endpoint Chip::in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool writes, Mark mark) {
+Endpoint Chip::in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool writes,
+                     ProcessorSite where) {
   address &= kLocalMask;
-  l1_[core].check(address, bytes, writes, mark);
+  l1_[core].check(address, bytes, writes, where);
   return {.l1 = &l1_[core], .address = static_cast<uint32_t>(address), .span = {.bytes = bytes}};
 }
 
@@ -114,6 +128,7 @@ Endpoint Chip::in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool wri
   for (DramTensor& tensor : dram_) {
     if (tensor.plan().address <= address) nearest = &tensor;
   }
+  if (banks_ && (nearest == nullptr || address >= nearest->end())) nearest = &*banks_;
   if (nearest == nullptr || address >= geometry().bank_bytes) {
     throw Fault{FindingKind::kOutOfBounds, "a DRAM address lies in no tensor",
                 fmt::format("addresses {:#x} in bank {}", address, bank),
@@ -140,7 +155,7 @@ std::vector<uint32_t> Chip::cores_in(uint64_t address, uint32_t noc) const {
 }
 
 void Chip::land(const Endpoint& target, const std::byte* data, const Access& access,
-                const Clock* clock) const {
+                const VectorClock* clock) const {
   if (target.l1 == nullptr) return target.tensor->write(target.span, data);
   const std::span bytes(data, static_cast<size_t>(target.span.bytes));
   if (clock != nullptr && target.is_flag()) {
@@ -152,7 +167,7 @@ void Chip::land(const Endpoint& target, const std::byte* data, const Access& acc
 }
 
 void Chip::land_increment(const Endpoint& target, uint32_t amount, const Access& access,
-                          const Clock* clock) const {
+                          const VectorClock* clock) const {
   if (clock != nullptr) {
     target.l1->land_increment(target.address, amount, *clock, access);
   } else {

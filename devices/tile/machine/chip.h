@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,26 +25,38 @@ struct Endpoint {
 
   // Whether a write to it lands in one piece, so that it can serve as a signal.
   bool is_flag() const { return l1 != nullptr && span.bytes <= abi::kL1Alignment; }
-  void record(const Access& access, const Clock& clock) const;
+  void record(const Access& access, const VectorClock& clock) const;
 };
 
-// The memories of one chip during one run, as the NoC reaches them. Thread-safe.
+// The bytes of one chip. The Device owns them, and shares them with one run at a time.
+struct ChipMemory {
+  MemoryPool::Block cores;  // each core's L1, then its processors' local memories
+  // Bank after bank. Only memory that outlives its runs has it: otherwise all of DRAM that a kernel
+  // may use is in its bindings.
+  MemoryPool::Block dram;
+
+  bool is_kept() const { return dram != nullptr; }
+};
+
+// A chip's memory as the NoC reaches it during one run: with that run's tensors bound, and its
+// accesses recorded. Any thread may call it.
 class Chip {
  public:
   struct Setup {
     const Geometry& geometry;
-    MemoryPool& pool;  // of blocks for all the cores
+    std::shared_ptr<ChipMemory> memory;
     const Program& program;
     const std::vector<CorePlan>& cores;
     const std::vector<Payload>& bindings;
     uint32_t position;
-    Witness& witness;
+    FindingCollector& findings;
     std::function<void(uint32_t core)> wake;
   };
 
   static size_t bytes_per_core(const Geometry& geometry);
 
-  // Fills L1, and zeroes the results. What `setup` refers to outlives the chip.
+  // Copies operands into L1, sets the semaphores, and zeroes the results in DRAM. What `setup`
+  // refers to outlives the chip.
   explicit Chip(Setup setup);
 
   const Geometry& geometry() const { return setup_.geometry; }
@@ -50,16 +64,16 @@ class Chip {
   std::byte* local_memory(uint32_t core, uint32_t processor) const;
 
   // These throw Fault if the bytes are not there, or may not be used so.
-  Endpoint resolve(uint64_t address, uint32_t bytes, bool writes, Mark mark);
+  Endpoint resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorSite where);
   // The cores in a multicast's rectangle, the sender among them.
   std::vector<uint32_t> cores_in(uint64_t address, uint32_t noc) const;
-  Endpoint in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool writes, Mark mark);
+  Endpoint in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool writes, ProcessorSite where);
 
   // These make a write take effect. `clock` is the sender's, or null if order is not followed.
   void land(const Endpoint& target, const std::byte* data, const Access& access,
-            const Clock* clock) const;
+            const VectorClock* clock) const;
   void land_increment(const Endpoint& target, uint32_t amount, const Access& access,
-                      const Clock* clock) const;
+                      const VectorClock* clock) const;
 
   // Copies the results that lie in L1 to their bindings.
   void save_results();
@@ -70,9 +84,12 @@ class Chip {
   Endpoint in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool writes);
 
   Setup setup_;
-  MemoryPool::Block memory_;  // each core's L1, then its local memories
+
   std::deque<L1> l1_;
   std::deque<DramTensor> dram_;
+  // Kept DRAM, as a tensor with one page in each bank. It serves the addresses of no binding.
+  Tensor banks_plan_;
+  std::optional<DramTensor> banks_;
 };
 
 }  // namespace drypod::tile

@@ -44,89 +44,89 @@ void CircularBuffers::check_size(const Ring& ring, uint32_t pages, std::string_v
               "it would never return; make the buffer larger"};
 }
 
-bool CircularBuffers::reserve(Actor& actor, uint32_t index, uint32_t pages, bool is_query) {
+bool CircularBuffers::reserve(Issuer& issuer, uint32_t index, uint32_t pages, bool is_query) {
   if (pages == 0) return true;
   Ring& buffer = ring(index);
   if (!is_query) check_size(buffer, pages, "reserves");
-  return buffer.pages.reserve(actor, pages);
+  return buffer.pages.reserve(issuer, pages);
 }
 
-bool CircularBuffers::wait(Actor& actor, uint32_t index, uint32_t pages, bool is_query) {
+bool CircularBuffers::wait(Issuer& issuer, uint32_t index, uint32_t pages, bool is_query) {
   if (pages == 0) return true;
   Ring& buffer = ring(index);
   if (!is_query) check_size(buffer, pages, "waits for");
-  if (buffer.pages.popped() > buffer.pages.pushed()) report_overdraft(buffer, actor.witness);
-  return buffer.pages.wait(actor, pages);
+  if (buffer.pages.popped() > buffer.pages.pushed()) report_unawaited_pop(buffer, issuer.findings);
+  return buffer.pages.wait(issuer, pages);
 }
 
-void CircularBuffers::push(Actor& actor, abi::Context& context, uint32_t index, uint32_t pages) {
+void CircularBuffers::push(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages) {
   if (pages == 0) return;
   Ring& buffer = ring(index);
-  claim(actor, buffer, buffer.producer, true);
+  claim(issuer, buffer, buffer.producer, true);
   abi::CircularBufferView& view = context.circular_buffers[index];
-  advance(actor, buffer, view, view.fifo_wr_ptr, pages);
+  advance(issuer, buffer, view, view.fifo_wr_ptr, pages);
   view.fifo_wr_tile_ptr = 0;
-  buffer.pages.push(actor, pages);
+  buffer.pages.push(issuer, pages);
   ++version_;
 }
 
-void CircularBuffers::pop(Actor& actor, abi::Context& context, uint32_t index, uint32_t pages) {
+void CircularBuffers::pop(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages) {
   if (pages == 0) return;
   Ring& buffer = ring(index);
-  claim(actor, buffer, buffer.consumer, false);
+  claim(issuer, buffer, buffer.consumer, false);
   abi::CircularBufferView& view = context.circular_buffers[index];
-  advance(actor, buffer, view, view.fifo_rd_ptr, pages);
-  buffer.pages.pop(actor, pages);
-  if (!buffer.overdraft && buffer.pages.popped() > buffer.pages.awaited()) {
-    buffer.overdraft = actor.mark();
+  advance(issuer, buffer, view, view.fifo_rd_ptr, pages);
+  buffer.pages.pop(issuer, pages);
+  if (!buffer.unawaited_pop && buffer.pages.popped() > buffer.pages.awaited()) {
+    buffer.unawaited_pop = issuer.where();
   }
   ++version_;
 }
 
-void CircularBuffers::claim(const Actor& actor, const Ring& ring, std::optional<Mark>& owner,
-                            bool pushes) {
-  if (!owner) owner = actor.mark();
-  if (owner->who == actor.who) return;
+void CircularBuffers::claim(const Issuer& issuer, const Ring& ring,
+                            std::optional<ProcessorSite>& owner, bool pushes) {
+  if (!owner) owner = issuer.where();
+  if (owner->who == issuer.who) return;
   const std::string action = pushes ? "pushes to it" : "pops from it";
-  actor.witness.report(
-      actor.mark(),
+  issuer.findings.report(
+      issuer.where(),
       {FindingKind::kCircularBuffer,
        fmt::format("{} has two {}", ring.pages.name(), pushes ? "producers" : "consumers"), action,
        "each processor has a pointer of its own; give each a buffer of its own"},
-      {actor.witness.site_of(*owner, action)});
+      {issuer.findings.site_of(*owner, action)});
 }
 
-void CircularBuffers::advance(const Actor& actor, const Ring& ring, abi::CircularBufferView& view,
+void CircularBuffers::advance(const Issuer& issuer, const Ring& ring, abi::CircularBufferView& view,
                               uint32_t& pointer, uint32_t pages) {
   const uint64_t next = pointer + uint64_t{pages} * view.fifo_page_size;
   if (next > view.fifo_limit) {
-    actor.report({FindingKind::kCircularBuffer,
-                  fmt::format("a push or pop steps across the end of {}", ring.pages.name()),
-                  fmt::format("moves on by {} pages, of {}", pages, ring.plan.pages),
-                  "the counts of each lap must add up to exactly the buffer's size"});
+    issuer.report({FindingKind::kCircularBuffer,
+                   fmt::format("a push or pop steps across the end of {}", ring.pages.name()),
+                   fmt::format("moves on by {} pages, of {}", pages, ring.plan.pages),
+                   "the counts of each lap must add up to exactly the buffer's size"});
   }
   pointer = next >= view.fifo_limit ? next - view.fifo_size : next;
 }
 
-void CircularBuffers::report_overdraft(const Ring& ring, Witness& witness) {
-  witness.report(ring.overdraft.value_or(*ring.consumer),
-                 {FindingKind::kCircularBuffer,
-                  fmt::format("more is popped from {} than was pushed", ring.pages.name()),
-                  "pops pages that it has not waited for",
-                  "the count underflows, and later waits pass at once"});
+void CircularBuffers::report_unawaited_pop(const Ring& ring, FindingCollector& findings) {
+  findings.report(ring.unawaited_pop.value_or(*ring.consumer),
+                  {FindingKind::kCircularBuffer,
+                   fmt::format("more is popped from {} than was pushed", ring.pages.name()),
+                   "pops pages that it has not waited for",
+                   "the count underflows, and later waits pass at once"});
 }
 
-void CircularBuffers::report_imbalance(Witness& witness) const {
+void CircularBuffers::report_imbalance(FindingCollector& findings) const {
   for (const std::unique_ptr<Ring>& ring : rings_) {
     // One that lies over a tensor needs no producer, and no consumer.
     if (!ring || (!ring->plan.tensor.empty() && !(ring->producer && ring->consumer))) continue;
     const int64_t filled = ring->pages.pushed() - ring->pages.popped();
-    if (filled < 0) report_overdraft(*ring, witness);
+    if (filled < 0) report_unawaited_pop(*ring, findings);
     if (filled <= ring->plan.pages) continue;
-    witness.report(*ring->producer,
-                   {FindingKind::kCircularBuffer,
-                    fmt::format("more is pushed to {} than it holds", ring->pages.name()),
-                    "pushes pages that it has not reserved"});
+    findings.report(*ring->producer,
+                    {FindingKind::kCircularBuffer,
+                     fmt::format("more is pushed to {} than it holds", ring->pages.name()),
+                     "pushes pages that it has not reserved"});
   }
 }
 

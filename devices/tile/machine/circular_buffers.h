@@ -12,7 +12,8 @@
 namespace drypod::tile {
 
 // The circular buffers of one core. The counts are shared, and the pointers are in each processor's
-// own context. Calls throw Fault for a buffer that the core lacks, or a wait that cannot end.
+// own context. Only the core's thread may call it. Calls throw Fault for a buffer that the core
+// lacks, or a wait that cannot end.
 class CircularBuffers {
  public:
   // `plan` outlives it.
@@ -25,31 +26,32 @@ class CircularBuffers {
   // "2 pages of circular buffer 0, which has 1 of 4 filled"
   std::string describe(uint32_t index, uint32_t pages) const;
 
-  // These return false if the caller must wait. One that `is_query` may ask for too much.
-  bool reserve(Actor& actor, uint32_t index, uint32_t pages, bool is_query);
-  bool wait(Actor& actor, uint32_t index, uint32_t pages, bool is_query);
+  // These return false if the caller must wait. A query may ask for more pages than the buffer has.
+  bool reserve(Issuer& issuer, uint32_t index, uint32_t pages, bool is_query);
+  bool wait(Issuer& issuer, uint32_t index, uint32_t pages, bool is_query);
 
-  void push(Actor& actor, abi::Context& context, uint32_t index, uint32_t pages);
-  void pop(Actor& actor, abi::Context& context, uint32_t index, uint32_t pages);
+  void push(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages);
+  void pop(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages);
 
-  // Once nothing can run.
-  void report_imbalance(Witness& witness) const;
+  // Call once no core can run. Reports the buffers whose pushes and pops do not match.
+  void report_imbalance(FindingCollector& findings) const;
 
  private:
   struct Ring {
     const BufferPlan& plan;
     Handoff pages;
-    std::optional<Mark> producer;
-    std::optional<Mark> consumer;
-    std::optional<Mark> overdraft;  // the first pop of what no wait had seen
+    std::optional<ProcessorSite> producer;
+    std::optional<ProcessorSite> consumer;
+    std::optional<ProcessorSite> unawaited_pop;  // the first pop of what no wait had seen
   };
 
   Ring& ring(uint32_t index) const;
   static void check_size(const Ring& ring, uint32_t pages, std::string_view verb);
-  static void claim(const Actor& actor, const Ring& ring, std::optional<Mark>& owner, bool pushes);
-  static void advance(const Actor& actor, const Ring& ring, abi::CircularBufferView& view,
+  static void claim(const Issuer& issuer, const Ring& ring, std::optional<ProcessorSite>& owner,
+                    bool pushes);
+  static void advance(const Issuer& issuer, const Ring& ring, abi::CircularBufferView& view,
                       uint32_t& pointer, uint32_t pages);
-  static void report_overdraft(const Ring& ring, Witness& witness);
+  static void report_unawaited_pop(const Ring& ring, FindingCollector& findings);
 
   std::array<std::unique_ptr<Ring>, abi::kMostCircularBuffers> rings_;
   int64_t version_ = 0;

@@ -19,13 +19,14 @@ Core::Core(const Setup& setup)
       engine_(setup.plan.compute ? std::make_unique<TileEngine>(*setup.plan.compute, buffers_,
                                                                 setup.chip.l1(setup.who.core))
                                  : nullptr),
-      parts_{setup.chip,  setup.fabric,  setup.witness, setup.environment,
-             buffers_,    engine_.get(), setup.costs,   setup.options.checks != CheckMode::kOff,
+      parts_{setup.chip,        setup.fabric, setup.findings,
+             setup.environment, buffers_,     setup.arguments,
+             engine_.get(),     setup.costs,  setup.options.checks != CheckMode::kOff,
              setup.number} {
   // The reader first, since the others wait for it.
   for (const abi::Processor index :
        {abi::kNcrisc, abi::kUnpack, abi::kMath, abi::kPack, abi::kBrisc}) {
-    Who who = setup.who;
+    ProcessorIndex who = setup.who;
     who.processor = index;
     const ProcessorPlan& plan = setup.plan.processors[index];
     if (plan.binary != nullptr) processors_.emplace_back(who, plan, parts_);
@@ -65,12 +66,13 @@ devices::Run::Status Core::resume() {
 }
 
 bool Core::finish(devices::Outcome& outcome, std::string& trace) {
-  // A compute processor that waits for another only echoes that one's wait.
+  // A compute processor that waits for another is left out of the report, since the other's wait is
+  // the cause.
   const bool is_compute_held = std::ranges::any_of(processors_, [](const Processor& processor) {
     return processor.is_compute() && !processor.is_over() && !processor.waits_for_engine();
   });
   for (Processor& processor : processors_) {
-    processor.finish(trace);
+    processor.finish(outcome, trace);
     if (processor.is_over() || (is_compute_held && processor.waits_for_engine())) continue;
     outcome.blocked.push_back(processor.describe_wait());
   }

@@ -9,15 +9,17 @@
 
 namespace drypod::tile {
 
-// A Tensix core. Its processors take turns on whichever thread resumes it.
+// A Tensix core. Its processors take turns on whichever thread resumes it; one thread at a time may
+// call it.
 class Core {
  public:
   struct Setup {
-    Who who;
+    ProcessorIndex who;
     const CorePlan& plan;
+    const std::vector<KernelArguments>& arguments;
     Chip& chip;
     Fabric& fabric;
-    Witness& witness;
+    FindingCollector& findings;
     devices::Environment& environment;
     const timing::TensixCosts* costs;
     devices::RunOptions options;
@@ -27,9 +29,9 @@ class Core {
   explicit Core(const Setup& setup);
 
   devices::Run::Status resume();
-  // Once nothing can run. Returns whether its kernels all ended.
+  // Called once, when no core can run. Returns whether all of its kernels ended.
   bool finish(devices::Outcome& outcome, std::string& trace);
-  void report_imbalance() const { buffers_.report_imbalance(parts_.witness); }
+  void report_imbalance() const { buffers_.report_imbalance(parts_.findings); }
 
  private:
   bool drain();

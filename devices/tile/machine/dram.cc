@@ -39,17 +39,17 @@ void DramTensor::check(Span span, bool writes) const {
   }
 }
 
-void DramTensor::record(Span span, const Access& access, const Clock& clock) {
+void DramTensor::record(Span span, const Access& access, const VectorClock& clock) {
   if (!is_writable_) return;
-  std::vector<Shadow::Conflict> conflicts;
+  std::vector<ShadowMemory::Conflict> conflicts;
   {
     const std::scoped_lock lock(mutex_);
     for_each_piece(span, [&](int64_t offset, int64_t /*done*/, int64_t bytes) {
       shadow_.record(offset, offset + bytes, access, clock, conflicts);
     });
   }
-  for (const Shadow::Conflict& conflict : conflicts) {
-    witness_.report_race(conflict.earlier, access, [&] {
+  for (const ShadowMemory::Conflict& conflict : conflicts) {
+    findings_.report_race(conflict.earlier, access, [&] {
       return fmt::format("page {} of '{}'", conflict.offset / plan_.page_bytes, plan_.name);
     });
   }

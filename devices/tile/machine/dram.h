@@ -5,14 +5,14 @@
 #include <mutex>
 #include <span>
 
+#include "drypod/devices/tile/machine/finding_collector.h"
 #include "drypod/devices/tile/machine/program.h"
-#include "drypod/devices/tile/machine/witness.h"
-#include "drypod/devices/tile/order/shadow.h"
+#include "drypod/devices/tile/order/shadow_memory.h"
 
 namespace drypod::tile {
 
-// A tensor in DRAM. It stays in the host's memory, page after page, and only seems to be spread
-// over the banks. Thread-safe, but for the bytes.
+// A tensor in DRAM. Its pages stay in order in the host's memory, and addresses in the banks are
+// translated to them. Any thread may call it; no lock guards the bytes themselves.
 class DramTensor {
  public:
   // Some bytes of one bank, from the tensor's address on. They may take in padding and later pages.
@@ -22,15 +22,19 @@ class DramTensor {
     int64_t bytes = 0;
   };
 
-  // `plan`, `bytes` and `witness` outlive it.
+  // `plan`, `bytes` and `findings` outlive it.
   DramTensor(const Tensor& plan, std::span<std::byte> bytes, uint32_t banks, bool is_writable,
-             Witness& witness)
-      : plan_(plan), bytes_(bytes), banks_(banks), is_writable_(is_writable), witness_(witness) {}
+             FindingCollector& findings)
+      : plan_(plan), bytes_(bytes), banks_(banks), is_writable_(is_writable), findings_(findings) {}
 
   const Tensor& plan() const { return plan_; }
+  // The first address after it, in every bank.
+  uint64_t end() const {
+    return plan_.address + divide_up(plan_.pages, banks_) * plan_.page_stride;
+  }
   // Throws Fault unless the span is part of the tensor, and may be used so.
   void check(Span span, bool writes) const;
-  void record(Span span, const Access& access, const Clock& clock);
+  void record(Span span, const Access& access, const VectorClock& clock);
 
   // Padding reads as zeros, and keeps nothing.
   void read(Span span, std::byte* to) const;
@@ -45,10 +49,10 @@ class DramTensor {
   std::span<std::byte> bytes_;
   uint32_t banks_;
   bool is_writable_;
-  Witness& witness_;
+  FindingCollector& findings_;
 
   std::mutex mutex_;
-  Shadow shadow_;
+  ShadowMemory shadow_;
 };
 
 }  // namespace drypod::tile

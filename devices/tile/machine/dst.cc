@@ -20,7 +20,7 @@ Dst::Dst(const ComputeConfig& config)
       tiles_per_section_(kTiles / (config.wide_dst ? 2 : 1) / (config.full_sync ? 1 : 2)),
       sections_("Dst", kDstIndex, config.full_sync ? 1 : 2) {}
 
-void Dst::release(Actor& pack) {
+void Dst::release(Issuer& pack) {
   const int64_t first = sections_.popped() % sections_.capacity() * tiles_per_section_;
   std::fill_n(is_written_.begin() + first, tiles_per_section_, false);
   sections_.pop(pack, 1);
@@ -38,7 +38,7 @@ Dst::Slot Dst::take(int64_t section, uint32_t index) {
   return {*tiles_[slot], !std::exchange(is_written_[slot], true)};
 }
 
-Dst::Slot Dst::write(const Actor& math, uint32_t index) {
+Dst::Slot Dst::write(const Issuer& math, uint32_t index) {
   if (!sections_.is_back_reserved()) {
     math.report({FindingKind::kRace, "math writes Dst while pack may still be reading it",
                  "writes Dst without having acquired it", "call tile_regs_acquire first"});
@@ -46,9 +46,9 @@ Dst::Slot Dst::write(const Actor& math, uint32_t index) {
   return take(sections_.pushed(), index);
 }
 
-Tile& Dst::update(const Actor& math, uint32_t index) { return settled(write(math, index)); }
+Tile& Dst::update(const Issuer& math, uint32_t index) { return settled(write(math, index)); }
 
-const Tile& Dst::read(const Actor& pack, uint32_t index) {
+const Tile& Dst::read(const Issuer& pack, uint32_t index) {
   if (!sections_.is_front_awaited()) {
     pack.report({FindingKind::kRace, "pack reads Dst while math may still be writing it",
                  "reads Dst without having waited for it", "call tile_regs_wait first"});

@@ -23,16 +23,16 @@ class Dst {
 
   explicit Dst(const ComputeConfig& config);
 
-  bool acquire(Actor& math) { return sections_.reserve(math, 1); }
-  void commit(Actor& math) { sections_.push(math, 1); }
-  bool wait(Actor& pack) { return sections_.wait(pack, 1); }
-  void release(Actor& pack);
+  bool acquire(Issuer& math) { return sections_.reserve(math, 1); }
+  void commit(Issuer& math) { sections_.push(math, 1); }
+  bool wait(Issuer& pack) { return sections_.wait(pack, 1); }
+  void release(Issuer& pack);
 
-  // For math, which must fill the tile.
-  Slot write(const Actor& math, uint32_t index);
-  // For math.
-  Tile& update(const Actor& math, uint32_t index);
-  const Tile& read(const Actor& pack, uint32_t index);
+  // These two are for math. The caller of `write` must fill the tile.
+  Slot write(const Issuer& math, uint32_t index);
+
+  Tile& update(const Issuer& math, uint32_t index);
+  const Tile& read(const Issuer& pack, uint32_t index);
 
   bool is_wide() const { return is_wide_; }
 
@@ -48,7 +48,7 @@ class Dst {
   std::array<bool, kTiles> is_written_{};
 };
 
-// Indices of handoffs in a trace, after those of the circular buffers.
+// The indices of the other handoffs, after those of the circular buffers.
 enum HandoffIndex : uint32_t { kDstIndex = abi::kMostCircularBuffers, kSourceIndex, kMailboxIndex };
 
 }  // namespace drypod::tile

@@ -49,7 +49,7 @@ FabricMessage decode(const devices::Packet& packet) {
                                    .semaphore = words[kSemaphore],
                                    .value = static_cast<uint32_t>(words[kValue]),
                                    .command = static_cast<Header::Command>(words[kCommand])},
-                        .access = {.who = std::bit_cast<Who>(words[kSender]),
+                        .access = {.who = std::bit_cast<ProcessorIndex>(words[kSender]),
                                    .site = static_cast<uint32_t>(words[kSite]),
                                    .end = {words[kRoute], static_cast<uint32_t>(words[kTime])},
                                    .route = words[kRoute]},
@@ -102,7 +102,7 @@ bool Fabric::must_hold_back(uint32_t position, int core) const {
 
 void Fabric::send(uint32_t position, const FabricMessage& message) {
   if (local_[position] != nullptr) return land(*local_[position], position, message);
-  const Who& sender = message.access.who;
+  const ProcessorIndex& sender = message.access.who;
   environment_.send({.from = {chip_at(sender.position), sender.core},
                      .semaphore = {.owner = {chip_at(position), 0}},
                      .data = message.data,
@@ -114,7 +114,7 @@ void Fabric::deliver(const devices::Packet& packet) {
   const size_t position =
       std::ranges::find(launch_.mesh, packet.semaphore.owner.chip, &devices::Launch::Member::chip) -
       launch_.mesh.begin();
-  const Who& sender = message.access.who;
+  const ProcessorIndex& sender = message.access.who;
   if (position >= local_.size() || local_[position] == nullptr ||
       sender.position >= local_.size() || sender.processor > abi::kNcrisc) {
     throw ClusterError("a fabric packet is not between the chips of its dispatch");
@@ -125,29 +125,29 @@ void Fabric::deliver(const devices::Packet& packet) {
 void Fabric::land(Chip& chip, uint32_t position, const FabricMessage& message) {
   const Header& header = message.header;
   Access access = message.access;
-  const Mark mark{access.who, access.site};
-  Clock known({.position = position});
-  known.learn(message.epochs);
-  const Clock* const clock = message.epochs.empty() ? nullptr : &known;
+  const ProcessorSite where{access.who, access.site};
+  VectorClock known({.position = position});
+  known.join(message.epochs);
+  const VectorClock* const clock = message.epochs.empty() ? nullptr : &known;
   try {
     if (header.command != Header::kIncrement) {
       const std::span<const std::byte> data = header.command == Header::kWriteWord
                                                   ? std::as_bytes(std::span(&header.value, 1))
                                                   : message.data.bytes();
-      const Endpoint target = chip.resolve(header.address, data.size(), true, mark);
+      const Endpoint target = chip.resolve(header.address, data.size(), true, where);
       access.kind = target.is_flag() ? Access::Kind::kFlag : Access::Kind::kWriteTarget;
       if (clock != nullptr) target.record(access, known);
       chip.land(target, data.data(), access, clock);
     }
     if (header.command >= Header::kIncrement) {
-      const Endpoint target = chip.resolve(header.semaphore, sizeof(uint32_t), true, mark);
+      const Endpoint target = chip.resolve(header.semaphore, sizeof(uint32_t), true, where);
       check_increment(target);
       access.kind = Access::Kind::kIncrement;
       if (clock != nullptr) target.record(access, known);
       chip.land_increment(target, header.value, access, clock);
     }
   } catch (const Fault& fault) {
-    witness_.halt(mark, fault);
+    findings_.halt(where, fault);
   }
 }
 

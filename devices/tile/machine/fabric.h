@@ -21,16 +21,21 @@ struct FabricMessage {
 class Fabric {
  public:
   // All three outlive it.
-  Fabric(const devices::Launch& launch, devices::Environment& environment, Witness& witness)
-      : launch_(launch), environment_(environment), witness_(witness), local_(launch.mesh.size()) {}
+  Fabric(const devices::Launch& launch, devices::Environment& environment,
+         FindingCollector& findings)
+      : launch_(launch),
+        environment_(environment),
+        findings_(findings),
+        local_(launch.mesh.size()) {}
 
   // Before any core runs.
   void attach(uint32_t position, Chip& chip) { local_[position] = &chip; }
 
+  const devices::Launch& launch() const { return launch_; }
   ChipId chip_at(uint32_t position) const { return launch_.mesh[position].chip; }
   // The positions that a header names. Throws Fault.
   std::vector<uint32_t> route(uint32_t from, const abi::PacketHeader& header, int32_t step) const;
-  // If so, `core` is woken when it need not.
+  // Whether the link to that chip is congested. If so, `core` is woken when it has drained.
   bool must_hold_back(uint32_t position, int core) const;
 
   void send(uint32_t position, const FabricMessage& message);
@@ -42,7 +47,7 @@ class Fabric {
 
   const devices::Launch& launch_;
   devices::Environment& environment_;
-  Witness& witness_;
+  FindingCollector& findings_;
   std::vector<Chip*> local_;  // by position
 };
 

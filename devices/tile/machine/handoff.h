@@ -4,16 +4,20 @@
 #include <deque>
 #include <string>
 
-#include "drypod/devices/tile/machine/actor.h"
+#include "drypod/devices/tile/machine/issuer.h"
 
 namespace drypod::tile {
 
-// Slots that one processor of a core fills and another frees: a circular buffer's pages, the source
-// registers, the halves of Dst. A wait is ordered after just the steps that it needs, whatever else
-// happens to have been done. Counts are compared modulo 2^16, as on the hardware.
+// A bounded queue of slots that one processor of a core fills and another frees: a circular
+// buffer's pages, the source registers, the halves of Dst. Counts are compared modulo 2^16, as on
+// the hardware. Only the core's thread may call it.
+//
+// Each push and pop saves its issuer's clock. A wait joins the clock of the earliest push that
+// satisfies it, and a reserve that of the earliest such pop, so neither is ordered after steps that
+// merely happened to be done.
 class Handoff {
  public:
-  // `index` tells it from the core's others in a trace.
+  // `index` is unique within the core, and numbers its counters for the probes.
   Handoff(std::string name, uint32_t index, uint32_t capacity)
       : name_(std::move(name)), index_(index), capacity_(capacity), reserved_(capacity) {}
 
@@ -27,21 +31,21 @@ class Handoff {
   bool is_front_awaited() const { return awaited_ > popped_; }
 
   // These return false, and do nothing, if the caller must wait.
-  bool reserve(Actor& actor, uint32_t slots);
-  bool wait(Actor& actor, uint32_t slots);
+  bool reserve(Issuer& issuer, uint32_t slots);
+  bool wait(Issuer& issuer, uint32_t slots);
 
-  void push(Actor& actor, uint32_t slots);
-  void pop(Actor& actor, uint32_t slots);
+  void push(Issuer& issuer, uint32_t slots);
+  void pop(Issuer& issuer, uint32_t slots);
 
  private:
   struct Step {
     int64_t total;
-    Clock clock;
+    VectorClock clock;
   };
 
-  void follow(Actor& actor, const std::deque<Step>& steps, int64_t total, CounterKind counter,
+  void follow(Issuer& issuer, const std::deque<Step>& steps, int64_t total, CounterKind counter,
               int64_t amount) const;
-  void publish(Actor& actor, bool pushes, uint32_t slots);
+  void publish(Issuer& issuer, bool pushes, uint32_t slots);
 
   std::string name_;
   uint32_t index_;

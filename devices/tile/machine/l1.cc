@@ -13,8 +13,8 @@ std::atomic_ref<uint32_t> word_at(std::span<std::byte> bytes, uint32_t address) 
   return std::atomic_ref(*reinterpret_cast<uint32_t*>(bytes.data() + (address & ~3U)));
 }
 
-Clock once_seen(Clock clock, const Access& signal) {
-  clock.learn(signal.arrival());
+VectorClock once_seen(VectorClock clock, const Access& signal) {
+  clock.join(signal.arrival());
   return clock;
 }
 
@@ -37,7 +37,7 @@ std::string L1::describe(uint32_t address, bool names_core) const {
   return names_core ? fmt::format("{} on core {}", place, name_) : place;
 }
 
-void L1::check(uint64_t address, uint64_t bytes, bool writes, Mark mark) const {
+void L1::check(uint64_t address, uint64_t bytes, bool writes, ProcessorSite where) const {
   const std::string_view verb = writes ? "writes" : "reads";
   if (address < abi::kZeros || address + bytes > bytes_.size()) {
     throw Fault{FindingKind::kOutOfBounds, "an access lies outside L1",
@@ -50,8 +50,8 @@ void L1::check(uint64_t address, uint64_t bytes, bool writes, Mark mark) const {
     return;
   }
   // Kernels do round a read up, and then ignore the excess.
-  witness_.insist(
-      mark,
+  findings_.report_always(
+      where,
       {near->is_circular ? FindingKind::kCircularBuffer : FindingKind::kOutOfBounds,
        fmt::format("a {} runs past the end of {}", writes ? "write" : "read", near->name),
        fmt::format("{} {} bytes at {}, which holds {}", verb, bytes, describe(address),
@@ -60,20 +60,22 @@ void L1::check(uint64_t address, uint64_t bytes, bool writes, Mark mark) const {
        writes ? Severity::kError : Severity::kWarning});
 }
 
-void L1::record(uint32_t address, uint32_t bytes, const Access& access, const Clock& clock) {
-  std::vector<Shadow::Conflict> conflicts;
+void L1::record(uint32_t address, uint32_t bytes, const Access& access, const VectorClock& clock) {
+  std::vector<ShadowMemory::Conflict> conflicts;
   {
     const std::scoped_lock lock(mutex_);
     shadow_.record(address, address + bytes, access, clock, conflicts);
   }
-  for (const Shadow::Conflict& conflict : conflicts) {
-    witness_.report_race(conflict.earlier, access, [&] { return describe(conflict.offset); });
+  for (const ShadowMemory::Conflict& conflict : conflicts) {
+    findings_.report_race(conflict.earlier, access, [&] { return describe(conflict.offset); });
   }
 }
 
-std::byte* L1::touch(uint64_t address, uint64_t bytes, Access::Kind kind, const Actor& actor) {
-  check(address, bytes, Access{.kind = kind}.writes(), actor.mark());
-  if (actor.is_watched) record(address, bytes, actor.access(kind), actor.clock);
+std::byte* L1::touch(uint64_t address, uint64_t bytes, Access::Kind kind, const Issuer& issuer) {
+  const bool writes = Access{.kind = kind}.writes();
+  check(address, bytes, writes, issuer.where());
+  if (issuer.tracks_order) record(address, bytes, issuer.access(kind), issuer.clock);
+  issuer.report_access(address, bytes, writes);
   return bytes_.data() + address;
 }
 
@@ -96,9 +98,9 @@ uint32_t L1::word(uint32_t address) const {
   return word_at(bytes_, address).load(std::memory_order_acquire);
 }
 
-void L1::land_flag(uint32_t address, std::span<const std::byte> data, const Clock& clock,
+void L1::land_flag(uint32_t address, std::span<const std::byte> data, const VectorClock& clock,
                    const Access& access) {
-  const Clock seen = once_seen(clock, access);
+  const VectorClock seen = once_seen(clock, access);
   const std::scoped_lock lock(mutex_);
   put(address, data);
   for (uint32_t offset = 0; offset < data.size(); offset += sizeof(uint32_t)) {
@@ -107,9 +109,9 @@ void L1::land_flag(uint32_t address, std::span<const std::byte> data, const Cloc
   }
 }
 
-void L1::land_increment(uint32_t address, uint32_t amount, const Clock& clock,
+void L1::land_increment(uint32_t address, uint32_t amount, const VectorClock& clock,
                         const Access& access) {
-  const Clock seen = once_seen(clock, access);
+  const VectorClock seen = once_seen(clock, access);
   const std::scoped_lock lock(mutex_);
   add(address, amount);
   Signal& signal = signal_at(address);
@@ -119,18 +121,18 @@ void L1::land_increment(uint32_t address, uint32_t amount, const Clock& clock,
   signal.is_remote = true;
 }
 
-void L1::announce_store(uint32_t address, const Clock& clock, const Access& access,
+void L1::announce_store(uint32_t address, const VectorClock& clock, const Access& access,
                         bool is_traced) {
-  const Clock seen = once_seen(clock, access);
+  const VectorClock seen = once_seen(clock, access);
   const std::scoped_lock lock(mutex_);
   add_store(address, seen, is_traced);
 }
 
 L1::Signal& L1::signal_at(uint32_t address) {
-  return signals_.try_emplace(address & ~3U, Signal{Signals(home_)}).first->second;
+  return signals_.try_emplace(address & ~3U, Signal{SignalHistory(home_)}).first->second;
 }
 
-void L1::add_store(uint32_t address, const Clock& seen, bool is_traced) {
+void L1::add_store(uint32_t address, const VectorClock& seen, bool is_traced) {
   Signal& signal = signal_at(address);
   signal.signals.add_store(seen);
   const uint32_t value = word(address);
@@ -147,36 +149,35 @@ bool L1::is_signalled(uint32_t address) {
   return signal != signals_.end() && signal->second.is_remote;
 }
 
-void L1::poll(uint32_t address, Actor& actor) {
+void L1::poll(uint32_t address, Issuer& issuer) {
   const std::scoped_lock lock(mutex_);
-  observe(address, actor, word(address));
+  observe(address, issuer, word(address));
 }
 
-bool L1::try_wait(uint32_t address, uint32_t value, bool is_minimum, Actor& actor) {
+bool L1::try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& issuer) {
   std::unique_lock lock(mutex_, std::defer_lock);
-  if (actor.is_watched) lock.lock();
+  if (issuer.tracks_order) lock.lock();
   if (const uint32_t now = word(address); is_minimum ? now < value : now != value) return false;
-  if (actor.is_watched) observe(address, actor, value);
+  if (issuer.tracks_order) observe(address, issuer, value);
   return true;
 }
 
-void L1::observe(uint32_t address, Actor& actor, uint32_t awaited) {
+void L1::observe(uint32_t address, Issuer& issuer, uint32_t awaited) {
   if (const auto entry = signals_.find(address & ~3U); entry != signals_.end()) {
     Signal& signal = entry->second;
     const uint32_t surplus = word(address) - awaited;
-    signal.signals.teach(actor.clock, surplus);
-    if (!actor.tracer) return;
+    signal.signals.acquire(issuer.clock, surplus);
+    if (issuer.probes.empty()) return;
     // What came after the signal that was enough depends on the schedule, so it is left out.
     const auto enough = std::ranges::lower_bound(signal.rising, awaited);
     const int64_t spare =
         enough != signal.rising.end() ? signal.rising.end() - enough - 1 : surplus;
-    actor.tracer->wait({.amount = signal.count - spare,
-                        .counter = entry->first,
-                        .site = actor.site,
-                        .name = actor.tracer->name("semaphore")});
+    issuer.probes.report(&devices::Probe::wait,
+                         {static_cast<int32_t>(entry->first), signal.count - spare, std::nullopt,
+                          issuer.site, "semaphore"});
   } else if (const Access* write = shadow_.last_write(address)) {
     // It polls a word of the data itself.
-    actor.clock.learn(write->arrival());
+    issuer.clock.join(write->arrival());
   }
 }
 

@@ -8,19 +8,21 @@
 #include <unordered_map>
 #include <vector>
 
-#include "drypod/devices/tile/machine/actor.h"
+#include "drypod/devices/tile/machine/issuer.h"
 #include "drypod/devices/tile/machine/program.h"
-#include "drypod/devices/tile/order/shadow.h"
-#include "drypod/devices/tile/order/signals.h"
+#include "drypod/devices/tile/order/shadow_memory.h"
+#include "drypod/devices/tile/order/signal_history.h"
 
 namespace drypod::tile {
 
-// One core's L1. Thread-safe, but for the bytes, which only the program's own order protects.
+// One core's L1 during one run, with its shadow memory. Any thread may call it. No lock guards the
+// bytes themselves: only the kernels' own synchronisation does.
 class L1 {
  public:
-  // `name` is the core's. `bytes`, `plan` and `witness` outlive it.
-  L1(Who home, std::string name, std::span<std::byte> bytes, const CorePlan& plan, Witness& witness)
-      : home_(home), name_(std::move(name)), bytes_(bytes), plan_(plan), witness_(witness) {}
+  // `name` is the core's. `bytes`, `plan` and `findings` outlive it.
+  L1(ProcessorIndex home, std::string name, std::span<std::byte> bytes, const CorePlan& plan,
+     FindingCollector& findings)
+      : home_(home), name_(std::move(name)), bytes_(bytes), plan_(plan), findings_(findings) {}
 
   uint32_t core() const { return home_.core; }
   std::span<std::byte> bytes() const { return bytes_; }
@@ -28,35 +30,41 @@ class L1 {
   std::string describe(uint32_t address, bool names_core = true) const;
 
   // Throws Fault if any of the bytes is outside L1, and reports running off an allocation's end.
-  void check(uint64_t address, uint64_t bytes, bool writes, Mark mark) const;
-  void record(uint32_t address, uint32_t bytes, const Access& access, const Clock& clock);
-  // Both of those, for an access that is over at once.
-  std::byte* touch(uint64_t address, uint64_t bytes, Access::Kind kind, const Actor& actor);
+  void check(uint64_t address, uint64_t bytes, bool writes, ProcessorSite where) const;
+  // Adds an access to the shadow memory, and reports the races that it is part of.
+  void record(uint32_t address, uint32_t bytes, const Access& access, const VectorClock& clock);
+  // Checks and records an access that is over at once, and returns its bytes.
+  std::byte* touch(uint64_t address, uint64_t bytes, Access::Kind kind, const Issuer& issuer);
 
-  // These write so that a processor may be polling.
+  // These write whole words atomically, since a processor may be polling them. `put` does so only
+  // for data as short as a flag.
   void put(uint32_t address, std::span<const std::byte> data) const;
   void add(uint32_t address, uint32_t amount) const;
   uint32_t word(uint32_t address) const;
 
-  // These signal: whoever waits for it learns `clock`, and that `access` is over. No waiter can see
-  // a remote signal's value without the signal, or the signal without its value.
-  void land_flag(uint32_t address, std::span<const std::byte> data, const Clock& clock,
+  // These write a word and record it as a signal, under one lock. A wait that it satisfies joins
+  // `clock`, and is ordered after `access`.
+  void land_flag(uint32_t address, std::span<const std::byte> data, const VectorClock& clock,
                  const Access& access);
-  void land_increment(uint32_t address, uint32_t amount, const Clock& clock, const Access& access);
-  // For a word that the core itself has stored. `is_traced` is whether a trace has the signal.
-  void announce_store(uint32_t address, const Clock& clock, const Access& access, bool is_traced);
+  void land_increment(uint32_t address, uint32_t amount, const VectorClock& clock,
+                      const Access& access);
+  // Records a word that the core itself has stored as a signal. `is_traced` is whether the probes
+  // were told of it.
+  void announce_store(uint32_t address, const VectorClock& clock, const Access& access,
+                      bool is_traced);
 
   // Whether any load of the word is a poll: it is a semaphore, or has been signalled remotely.
   bool is_signalled(uint32_t address);
-  // A poll is not an access, and synchronises with what it sees.
-  void poll(uint32_t address, Actor& actor);
-  // Whether the word is `value`, or with `is_minimum`, more. If so, `actor` synchronises with the
-  // signals that this took.
-  bool try_wait(uint32_t address, uint32_t value, bool is_minimum, Actor& actor);
+  // A poll is not recorded as an access. It joins the clocks of the signals that made the word's
+  // value.
+  void poll(uint32_t address, Issuer& issuer);
+  // Returns whether the word equals `value`, or with `is_minimum` is at least that. If so, `issuer`
+  // joins the clocks of the signals that were needed. Never blocks.
+  bool try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& issuer);
 
  private:
   struct Signal {
-    Signals signals;
+    SignalHistory signals;
     int64_t count = 0;  // the word's counter in a trace: a store adds one, an increment its amount
     std::vector<uint32_t> rising;  // the values of the last stores, back to where the word fell
     bool is_remote = false;
@@ -64,20 +72,20 @@ class L1 {
 
   // These need `mutex_`.
   Signal& signal_at(uint32_t address);
-  void add_store(uint32_t address, const Clock& seen, bool is_traced);
-  void observe(uint32_t address, Actor& actor, uint32_t awaited);
+  void add_store(uint32_t address, const VectorClock& seen, bool is_traced);
+  void observe(uint32_t address, Issuer& issuer, uint32_t awaited);
 
   // The last that starts at or before `address`.
   const Allocation* allocation_near(uint64_t address) const;
 
-  Who home_;
+  ProcessorIndex home_;
   std::string name_;
   std::span<std::byte> bytes_;
   const CorePlan& plan_;
-  Witness& witness_;
+  FindingCollector& findings_;
 
   std::mutex mutex_;
-  Shadow shadow_;
+  ShadowMemory shadow_;
   std::unordered_map<uint32_t, Signal> signals_;  // by the word's address
 };
 

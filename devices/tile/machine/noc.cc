@@ -27,9 +27,10 @@ uint32_t route_to(const Endpoint& target, abi::NocOptions options) {
          (target.l1 != nullptr ? kToCore | target.l1->core() : kToBank | target.span.bank);
 }
 
-timing::Place place_of(ChipId chip, const Endpoint& endpoint) {
-  return {chip,
-          endpoint.l1 != nullptr ? static_cast<int32_t>(endpoint.l1->core()) : timing::kMainMemory};
+devices::Dma::End end_of(ChipId chip, const Endpoint& endpoint) {
+  const bool in_l1 = endpoint.l1 != nullptr;
+  return {{chip, static_cast<int32_t>(in_l1 ? endpoint.l1->core() : endpoint.span.bank)},
+          bytes_at(in_l1 ? kL1Buffer : kDramBuffer, endpoint.address, endpoint.span.bytes)};
 }
 
 }  // namespace
@@ -37,16 +38,17 @@ timing::Place place_of(ChipId chip, const Endpoint& endpoint) {
 Access Noc::start(Kind kind, abi::Channel channel, abi::NocOptions options, bool is_signal) {
   Port& port = ports_[options.noc];
   Channel& state = port.channels[static_cast<int>(channel)];
-  state.last = {port.time, actor_.site, is_signal};
+  state.last = {port.time, issuer_.site, is_signal};
   state.last_by_transaction[options.transaction] = port.time;
-  return {kind, actor_.who, actor_.site, {thread_of(actor_.who, options.noc, channel), port.time}};
+  return {
+      kind, issuer_.who, issuer_.site, {thread_of(issuer_.who, options.noc, channel), port.time}};
 }
 
 void Noc::check_alignment(uint32_t local, const Endpoint& remote, bool reads) const {
   const bool is_dram_read = reads && remote.l1 == nullptr;
   const uint32_t alignment = is_dram_read ? chip_.geometry().dram_alignment : abi::kL1Alignment;
   if ((local - remote.address) % alignment == 0) return;
-  actor_.report(
+  issuer_.report(
       {FindingKind::kMisaligned,
        fmt::format("the two ends of a {} are not congruent modulo {}",
                    is_dram_read ? "DRAM read" : (reads ? "NoC read" : "NoC write"), alignment),
@@ -57,36 +59,37 @@ void Noc::check_alignment(uint32_t local, const Endpoint& remote, bool reads) co
 
 void Noc::read(const Request& request) {
   if (request.bytes == 0) return;
-  const Endpoint source = chip_.resolve(request.remote, request.bytes, false, actor_.mark());
-  l1_.check(request.local, request.bytes, true, actor_.mark());
+  const Endpoint source = chip_.resolve(request.remote, request.bytes, false, issuer_.where());
+  l1_.check(request.local, request.bytes, true, issuer_.where());
   check_alignment(request.local, source, true);
 
   Port& port = ports_[request.options.noc];
   ++port.time;
   Access access = start(Kind::kReadSource, kReads, request.options, false);
-  if (actor_.is_watched) {
-    source.record(access, actor_.clock);
+  if (issuer_.tracks_order) {
+    source.record(access, issuer_.clock);
     access.kind = Kind::kReadTarget;
-    l1_.record(request.local, request.bytes, access, actor_.clock);
+    l1_.record(request.local, request.bytes, access, issuer_.clock);
   }
   if (port.reads.size() >= kMostInFlight) complete(port.reads, kAll);
-  port.reads.push_back({Transfer::Kind::kRead, source, request.local, access});
-  if (actor_.tracer) {
-    trace({place_of(actor_.chip, source), {actor_.chip, actor_.who.core}, request.bytes},
-          request.options.noc, kReads, "read");
-  }
+  port.reads.push_back({Pending::Kind::kRead, source, request.local, access});
+  if (issuer_.probes.empty()) return;
+  report({.source = end_of(issuer_.chip, source),
+          .destination = own_end(request.local, request.bytes),
+          .label = "read"},
+         request.options.noc, kReads);
 }
 
 void Noc::write(const Request& request) {
-  if (request.bytes != 0) send(Transfer::Kind::kWrite, request);
+  if (request.bytes != 0) send(Pending::Kind::kWrite, request);
 }
 
 void Noc::write_word(const Request& request, uint32_t byte_enables) {
   for (uint32_t rest = byte_enables & 0xF; rest != 0;) {
     const uint32_t first = std::countr_zero(rest);
     const uint32_t bytes = std::countr_one(rest >> first);
-    send(Transfer::Kind::kWord, {request.remote + first, request.options,
-                                 request.local >> 8 * first, bytes, request.receivers});
+    send(Pending::Kind::kWord, {request.remote + first, request.options, request.local >> 8 * first,
+                                bytes, request.receivers});
     rest &= ~0U << (first + bytes);
   }
 }
@@ -94,18 +97,18 @@ void Noc::write_word(const Request& request, uint32_t byte_enables) {
 void Noc::increment(const Request& request) {
   Request word = request;
   word.bytes = sizeof(uint32_t);
-  send(Transfer::Kind::kIncrement, word);
+  send(Pending::Kind::kIncrement, word);
 }
 
 std::vector<Endpoint> Noc::targets_of(const Request& request) {
   if (!request.options.multicast) {
-    return {chip_.resolve(request.remote, request.bytes, true, actor_.mark())};
+    return {chip_.resolve(request.remote, request.bytes, true, issuer_.where())};
   }
   std::vector<uint32_t> cores = chip_.cores_in(request.remote, request.options.noc);
-  if (!request.options.loopback) std::erase(cores, actor_.who.core);
+  if (!request.options.loopback) std::erase(cores, issuer_.who.core);
   if (cores.size() != request.receivers) {
-    actor_.witness.insist(
-        actor_.mark(),
+    issuer_.findings.report_always(
+        issuer_.where(),
         {FindingKind::kDeadlock,
          "a multicast's count of receivers is wrong, so a barrier would never return",
          fmt::format("multicasts to {} cores, and expects {} to answer", cores.size(),
@@ -115,26 +118,26 @@ std::vector<Endpoint> Noc::targets_of(const Request& request) {
   std::vector<Endpoint> targets;
   targets.reserve(cores.size());
   for (const uint32_t core : cores) {
-    targets.push_back(chip_.in_l1(core, request.remote, request.bytes, true, actor_.mark()));
+    targets.push_back(chip_.in_l1(core, request.remote, request.bytes, true, issuer_.where()));
   }
   return targets;
 }
 
 Access Noc::take_source(abi::NocOptions options, uint32_t address, uint32_t bytes, bool is_signal) {
   Port& port = ports_[options.noc];
-  if (bytes != 0) l1_.check(address, bytes, false, actor_.mark());
+  if (bytes != 0) l1_.check(address, bytes, false, issuer_.where());
   if (port.writes.size() >= kMostInFlight) complete(port.writes, kAll);
   ++port.time;
   if (!is_signal) port.last_data = port.time;
   const Access source = start(Kind::kWriteSource, kDepartures, options, is_signal);
-  if (actor_.is_watched && bytes != 0) l1_.record(address, bytes, source, actor_.clock);
+  if (issuer_.tracks_order && bytes != 0) l1_.record(address, bytes, source, issuer_.clock);
   return source;
 }
 
-void Noc::send(Transfer::Kind kind, const Request& request) {
+void Noc::send(Pending::Kind kind, const Request& request) {
   const abi::NocOptions options = request.options;
-  const bool has_source = kind == Transfer::Kind::kWrite;
-  const bool increments = kind == Transfer::Kind::kIncrement;
+  const bool has_source = kind == Pending::Kind::kWrite;
+  const bool increments = kind == Pending::Kind::kIncrement;
   const std::vector<Endpoint> targets = targets_of(request);
   if (targets.empty()) return;
   if (increments) check_increment(targets[0]);
@@ -147,31 +150,32 @@ void Noc::send(Transfer::Kind kind, const Request& request) {
   Access access =
       start(increments ? Kind::kIncrement : (is_signal ? Kind::kFlag : Kind::kWriteTarget), landing,
             options, is_signal);
-  access.route = route_of(actor_.who, options.noc, route_to(targets[0], options));
+  access.route = route_of(issuer_.who, options.noc, route_to(targets[0], options));
   // No barrier waits for a posted write.
   if (options.posted) access.end.thread = access.route;
 
-  std::shared_ptr<Clock> clock;
-  if (actor_.is_watched && is_signal) {
-    // Whoever sees the signal knows that it has left, and so has all before it.
-    clock = std::make_shared<Clock>(actor_.clock);
-    clock->learn(source.end);
+  std::shared_ptr<VectorClock> clock;
+  if (issuer_.tracks_order && is_signal) {
+    // Whoever sees the signal covers that it has left, and so has all before it.
+    clock = std::make_shared<VectorClock>(issuer_.clock);
+    clock->join(source.end);
   }
   for (const Endpoint& target : targets) {
     const bool is_onto_itself = has_source && target.l1 == &l1_ && target.address == request.local;
-    if (actor_.is_watched && !is_onto_itself) target.record(access, actor_.clock);
+    if (issuer_.tracks_order && !is_onto_itself) target.record(access, issuer_.clock);
     ports_[options.noc].writes.push_back({kind, target, request.local, access, clock});
-    if (!actor_.tracer) continue;
-    timing::Transfer traced{
-        {actor_.chip, actor_.who.core}, place_of(actor_.chip, target), request.bytes};
-    traced.is_copy = &target == targets.data() ? 0 : 1;
+    if (issuer_.probes.empty()) continue;
+    devices::Dma dma{.source = own_end(has_source ? request.local : 0, request.bytes),
+                     .destination = end_of(issuer_.chip, target),
+                     .label = is_signal ? "signal" : "write",
+                     .repeats_source = &target != targets.data()};
     if (is_signal) {
-      traced.landed = {actor_.chip, traced.to.core, target.address & ~3U};
-      traced.landed_amount = increments ? request.local : 1;
+      dma.arrival = {{dma.destination.core, static_cast<int32_t>(target.address & ~3U)},
+                     increments ? request.local : 1};
     }
-    trace(traced, options.noc, landing, is_signal ? "signal" : "write");
+    report(dma, options.noc, landing);
   }
-  if (clock) actor_.tick();
+  if (clock) issuer_.tick();
 }
 
 void Noc::barrier(abi::Channel channel, abi::NocOptions options) {
@@ -180,19 +184,19 @@ void Noc::barrier(abi::Channel channel, abi::NocOptions options) {
   const uint32_t time =
       options.by_transaction ? state.last_by_transaction[options.transaction] : state.last.time;
   complete(channel == kReads ? port.reads : port.writes, time);
-  actor_.clock.learn({thread_of(actor_.who, options.noc, channel), time});
+  issuer_.clock.join({thread_of(issuer_.who, options.noc, channel), time});
   if (channel != kReads)
-    actor_.clock.learn({thread_of(actor_.who, options.noc, kDepartures), time});
+    issuer_.clock.join({thread_of(issuer_.who, options.noc, kDepartures), time});
 
-  if (!actor_.tracer) return;
+  if (issuer_.probes.empty()) return;
   const auto await = [&](abi::Channel which, int64_t still_allowed) {
     int64_t& traced = port.channels[static_cast<int>(which)].traced;
     const int64_t count = traced - still_allowed;
     if (count <= 0) return;
     traced -= count;
-    actor_.tracer->wait(
-        {count, count, counter(options.noc, which).id, actor_.site,
-         actor_.tracer->name(channel == kReads ? "read barrier" : "write barrier")});
+    issuer_.probes.report(&devices::Probe::wait,
+                          {counter(options.noc, which).index, count, count, issuer_.site,
+                           channel == kReads ? "read barrier" : "write barrier"});
   };
   await(channel, state.last.time - time);
   if (channel == kArrivals || channel == kAtomics) await(kDepartures, state.last.time - time);
@@ -202,17 +206,17 @@ void Noc::send_payload(uint32_t noc, uint32_t address, uint32_t bytes) {
   const abi::NocOptions options{.noc = noc};
   take_source(options, address, bytes, false);
   message_ = std::make_shared<FabricMessage>(FabricMessage{.data = Payload::allocate(bytes)});
-  ports_[noc].writes.push_back({.kind = Transfer::Kind::kPayload,
+  ports_[noc].writes.push_back({.kind = Pending::Kind::kPayload,
                                 .local = address,
                                 .access = start(Kind::kWriteTarget, kArrivals, options, false),
                                 .message = message_});
 }
 
 bool Noc::send_header(uint32_t noc, uint32_t address, int32_t step) {
-  l1_.check(address, sizeof(Header), false, actor_.mark());
+  l1_.check(address, sizeof(Header), false, issuer_.where());
   Header header{};
   std::memcpy(&header, l1_.bytes().data() + address, sizeof header);
-  const std::vector<uint32_t> positions = fabric_.route(actor_.who.position, header, step);
+  const std::vector<uint32_t> positions = fabric_.route(issuer_.who.position, header, step);
   const auto is_congested = [&](uint32_t to) { return fabric_.must_hold_back(to, number_); };
   if (std::ranges::any_of(positions, is_congested)) return false;
 
@@ -229,19 +233,19 @@ bool Noc::send_header(uint32_t noc, uint32_t address, int32_t step) {
   const abi::NocOptions options{.noc = noc};
   const Access source = take_source(options, address, sizeof header, false);
   Access access = start(Kind::kWriteTarget, kArrivals, options, false);
-  Clock clock = actor_.clock;
-  clock.learn(source.end);
+  VectorClock clock = issuer_.clock;
+  clock.join(source.end);
   for (const uint32_t position : positions) {
-    access.route = access.end.thread = route_of(actor_.who, noc, kToChip | position);
+    access.route = access.end.thread = route_of(issuer_.who, noc, kToChip | position);
     auto message = std::make_shared<FabricMessage>(FabricMessage{header, access, {}, data});
-    if (actor_.is_watched) message->epochs = clock.epochs();
-    ports_[noc].writes.push_back({.kind = Transfer::Kind::kHeader,
+    if (issuer_.tracks_order) message->epochs = clock.epochs();
+    ports_[noc].writes.push_back({.kind = Pending::Kind::kHeader,
                                   .access = access,
                                   .message = std::move(message),
                                   .position = position});
-    if (actor_.tracer) trace_message(header, noc, position);
+    if (!issuer_.probes.empty()) report_message(header, noc, position);
   }
-  actor_.tick();
+  issuer_.tick();
   return true;
 }
 
@@ -255,30 +259,30 @@ bool Noc::drain() {
   return has_moved;
 }
 
-void Noc::complete(std::deque<Transfer>& queue, uint32_t up_to) {
+void Noc::complete(std::deque<Pending>& queue, uint32_t up_to) {
   for (; !queue.empty() && queue.front().access.end.time <= up_to; queue.pop_front()) {
     land(queue.front());
   }
 }
 
-void Noc::land(const Transfer& transfer) {
+void Noc::land(const Pending& transfer) {
   const Endpoint& remote = transfer.remote;
   const auto local = [&] { return l1_.bytes().data() + transfer.local; };
   switch (transfer.kind) {
-    case Transfer::Kind::kRead:
+    case Pending::Kind::kRead:
       if (remote.l1 == nullptr) return remote.tensor->read(remote.span, local());
       return l1_.put(transfer.local, remote.l1->bytes().subspan(remote.address, remote.span.bytes));
-    case Transfer::Kind::kWrite:
+    case Pending::Kind::kWrite:
       return chip_.land(remote, local(), transfer.access, transfer.clock.get());
-    case Transfer::Kind::kWord:
+    case Pending::Kind::kWord:
       return chip_.land(remote, reinterpret_cast<const std::byte*>(&transfer.local),
                         transfer.access, transfer.clock.get());
-    case Transfer::Kind::kIncrement:
+    case Pending::Kind::kIncrement:
       return chip_.land_increment(remote, transfer.local, transfer.access, transfer.clock.get());
-    case Transfer::Kind::kPayload:
+    case Pending::Kind::kPayload:
       std::copy_n(local(), transfer.message->data.size(), transfer.message->data.data());
       return;
-    case Transfer::Kind::kHeader:
+    case Pending::Kind::kHeader:
       return fabric_.send(transfer.position, *transfer.message);
   }
 }
@@ -288,14 +292,14 @@ void Noc::report_unfinished() const {
     const auto& channels = ports_[noc].channels;
     for (const abi::Channel channel : {kReads, kDepartures}) {
       const Started& last = channels[static_cast<int>(channel)].last;
-      if (actor_.clock.knows({thread_of(actor_.who, noc, channel), last.time})) continue;
+      if (issuer_.clock.covers({thread_of(issuer_.who, noc, channel), last.time})) continue;
       // A signal is so short that it has nearly always left, and many kernels end with one.
       const bool is_data =
           !last.is_signal ||
-          !actor_.clock.knows({thread_of(actor_.who, noc, channel), ports_[noc].last_data});
+          !issuer_.clock.covers({thread_of(issuer_.who, noc, channel), ports_[noc].last_data});
       const bool reads = channel == kReads;
-      actor_.witness.report(
-          {actor_.who, last.site},
+      issuer_.findings.report(
+          {issuer_.who, last.site},
           {FindingKind::kSemaphoreLeak,
            fmt::format("a kernel ends with a NoC {} in flight",
                        reads ? "read" : (is_data ? "write" : "signal")),
@@ -308,49 +312,47 @@ void Noc::report_unfinished() const {
   }
 }
 
-timing::Counter Noc::counter(uint32_t noc, abi::Channel channel) const {
-  return actor_.counter(
+devices::Address Noc::counter(uint32_t noc, abi::Channel channel) const {
+  return issuer_.counter(
       counter_id(CounterKind::kChannel,
-                 (actor_.who.processor * 2 + noc) * kChannels + static_cast<uint32_t>(channel)));
+                 (issuer_.who.processor * 2 + noc) * kChannels + static_cast<uint32_t>(channel)));
+}
+
+devices::Dma::End Noc::own_end(uint32_t address, int64_t bytes) const {
+  return {{issuer_.chip, issuer_.who.core}, bytes_at(kL1Buffer, address, bytes)};
 }
 
 // A transfer raises one counter as it lands: a semaphore if it has one, and else the barrier's.
-void Noc::trace(timing::Transfer transfer, uint32_t noc, abi::Channel landing,
-                std::string_view name) {
-  auto& channels = ports_[noc].channels;
-  if (transfer.landed_amount == 0 && transfer.to.chip == actor_.chip) {
-    transfer.landed = counter(noc, landing);
-    transfer.landed_amount = 1;
-    ++channels[static_cast<int>(landing)].traced;
-  }
-  if (transfer.is_copy == 0) {
-    actor_.tracer->work(actor_.costs->noc_issue());
-    if (landing != kReads) {
-      transfer.sent = counter(noc, kDepartures);
-      transfer.sent_amount = 1;
-      ++channels[static_cast<int>(kDepartures)].traced;
-    }
-  }
-  transfer.name = actor_.tracer->name(name);
-  actor_.tracer->transfer(transfer);
+void Noc::report(devices::Dma dma, uint32_t noc, abi::Channel landing) {
+  const auto count_on = [&](abi::Channel channel) {
+    ++ports_[noc].channels[static_cast<int>(channel)].traced;
+    return devices::Completion{counter(noc, channel), 1};
+  };
+  if (dma.arrival.amount == 0 && dma.destination.core.chip == issuer_.chip)
+    dma.arrival = count_on(landing);
+  if (!dma.repeats_source && landing != kReads) dma.departure = count_on(kDepartures);
+  dma.site = issuer_.site;
+  issuer_.probes.report(&devices::Probe::transfer, dma);
 }
 
-// The whole packet is taken to go to one place: its semaphore's core, if it has one.
-void Noc::trace_message(const Header& header, uint32_t noc, uint32_t position) {
+// The whole packet, with its header, is taken to go to one place: its semaphore, if it has one.
+void Noc::report_message(const Header& header, uint32_t noc, uint32_t position) {
   const bool increments = header.command >= Header::kIncrement;
   const uint64_t address = increments ? header.semaphore : header.address;
   const uint32_t xy = address >> abi::kLocalAddressBits;
   const uint32_t side = 1U << abi::kCoordinateBits;
   const std::optional<uint32_t> core = chip_.geometry().core_at(xy % side, xy / side % side);
-  timing::Transfer traced{
-      {actor_.chip, actor_.who.core},
-      {fabric_.chip_at(position), core ? static_cast<int32_t>(*core) : timing::kMainMemory},
-      static_cast<int64_t>(header.payload_size_bytes + sizeof header)};
+  const auto bytes = static_cast<int64_t>(header.payload_size_bytes + sizeof header);
+  devices::Dma dma{
+      .source = own_end(0, bytes),
+      .destination = {{fabric_.chip_at(position), static_cast<int32_t>(core.value_or(0))},
+                      bytes_at(core ? kL1Buffer : kDramBuffer, address, bytes)},
+      .label = "fabric"};
   if (core && (increments || header.payload_size_bytes <= abi::kL1Alignment)) {
-    traced.landed = {traced.to.chip, traced.to.core, static_cast<uint32_t>(address) & ~3U};
-    traced.landed_amount = increments ? header.value : 1;
+    dma.arrival = {{dma.destination.core, static_cast<int32_t>(address & ~3U)},
+                   increments ? header.value : 1};
   }
-  trace(traced, noc, kArrivals, "fabric");
+  report(dma, noc, kArrivals);
 }
 
 }  // namespace drypod::tile

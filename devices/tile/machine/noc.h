@@ -6,15 +6,16 @@
 #include <memory>
 #include <vector>
 
-#include "drypod/devices/tile/machine/actor.h"
 #include "drypod/devices/tile/machine/chip.h"
 #include "drypod/devices/tile/machine/fabric.h"
+#include "drypod/devices/tile/machine/issuer.h"
 
 namespace drypod::tile {
 
 // A data mover's interface to the two NoCs and the fabric. A transfer is checked when it starts,
 // and takes effect as late as it can: at its barrier, or when the core calls `drain`. So a missing
-// barrier gives wrong data as well as a finding. The calls that start one throw Fault.
+// barrier gives wrong data as well as a finding. Only the core's thread may call it, and the calls
+// that start a transfer throw Fault.
 class Noc {
  public:
   struct Request {
@@ -26,10 +27,10 @@ class Noc {
   };
 
   // The references outlive it. `number` is the core's in the run.
-  Noc(Actor& actor, Chip& chip, Fabric& fabric, int number)
-      : actor_(actor),
+  Noc(Issuer& issuer, Chip& chip, Fabric& fabric, int number)
+      : issuer_(issuer),
         chip_(chip),
-        l1_(chip.l1(actor.who.core)),
+        l1_(chip.l1(issuer.who.core)),
         fabric_(fabric),
         number_(number) {}
 
@@ -40,26 +41,27 @@ class Noc {
   void barrier(abi::Channel channel, abi::NocOptions options);
 
   void send_payload(uint32_t noc, uint32_t address, uint32_t bytes);
-  // Returns false, and does nothing, if the way is congested.
+  // Sends a fabric packet. Returns false, and does nothing, if a link is congested.
   bool send_header(uint32_t noc, uint32_t address, int32_t step);
 
   // Lets all transfers take effect, which orders nothing. Returns whether there were any.
   bool drain();
-  // At the kernel's end.
+  // Call when the kernel ends. Reports the transfers that no barrier has waited for.
   void report_unfinished() const;
 
  private:
   static constexpr int kChannels = 4;
   static constexpr int kTransactions = 16;
 
-  struct Transfer {
+  // A transfer that has started, and has not yet taken effect.
+  struct Pending {
     enum class Kind : uint8_t { kRead, kWrite, kWord, kIncrement, kPayload, kHeader };
 
     Kind kind;
     Endpoint remote;
     uint32_t local = 0;  // or the value
     Access access;
-    std::shared_ptr<const Clock> clock;  // of a signal
+    std::shared_ptr<const VectorClock> clock;  // of a signal
     std::shared_ptr<FabricMessage> message;
     uint32_t position = 0;  // the message's target
   };
@@ -78,24 +80,25 @@ class Noc {
     uint32_t time = 0;
     uint32_t last_data = 0;  // the time of the last write that was not a signal
     std::array<Channel, kChannels> channels;
-    std::deque<Transfer> reads;
-    std::deque<Transfer> writes;
+    std::deque<Pending> reads;
+    std::deque<Pending> writes;
   };
 
   // Numbers a transfer, and returns its access that ends with `channel`.
   Access start(Access::Kind kind, abi::Channel channel, abi::NocOptions options, bool is_signal);
-  void send(Transfer::Kind kind, const Request& request);
+  void send(Pending::Kind kind, const Request& request);
   std::vector<Endpoint> targets_of(const Request& request);
   void check_alignment(uint32_t local, const Endpoint& remote, bool reads) const;
   Access take_source(abi::NocOptions options, uint32_t address, uint32_t bytes, bool is_signal);
-  void complete(std::deque<Transfer>& queue, uint32_t up_to);
-  void land(const Transfer& transfer);
+  void complete(std::deque<Pending>& queue, uint32_t up_to);
+  void land(const Pending& transfer);
 
-  timing::Counter counter(uint32_t noc, abi::Channel channel) const;
-  void trace(timing::Transfer transfer, uint32_t noc, abi::Channel landing, std::string_view name);
-  void trace_message(const abi::PacketHeader& header, uint32_t noc, uint32_t position);
+  devices::Address counter(uint32_t noc, abi::Channel channel) const;
+  devices::Dma::End own_end(uint32_t address, int64_t bytes) const;
+  void report(devices::Dma dma, uint32_t noc, abi::Channel landing);
+  void report_message(const abi::PacketHeader& header, uint32_t noc, uint32_t position);
 
-  Actor& actor_;
+  Issuer& issuer_;
   Chip& chip_;
   L1& l1_;
   Fabric& fabric_;

@@ -35,14 +35,14 @@ const Tile* prepare(const Tile& tile, Options options, Tile& spare) {
 
 }  // namespace
 
-void pack_tile(const TileMemory& memory, Actor& actor, abi::Context& context, const Tile& tile,
+void pack_tile(const TileMemory& memory, Issuer& issuer, abi::Context& context, const Tile& tile,
                Options options, uint32_t buffer, uint32_t page) {
   const Format format = memory.buffers.plan(buffer).format;
   abi::CircularBufferView& view = context.circular_buffers[buffer];
   const uint32_t offset = page == abi::kAppend ? view.fifo_wr_tile_ptr : page * view.fifo_page_size;
   if (page == abi::kAppend) view.fifo_wr_tile_ptr += view.fifo_page_size;
   std::byte* const to =
-      memory.touch(actor, context, buffer, uint64_t{offset} << abi::kComputeAddressShift,
+      memory.touch(issuer, context, buffer, uint64_t{offset} << abi::kComputeAddressShift,
                    tile_bytes(format), Access::Kind::kPack);
 
   Tile spare;
@@ -54,10 +54,10 @@ void pack_tile(const TileMemory& memory, Actor& actor, abi::Context& context, co
     result = &sum;
   }
   pack_faces(format, *result, to, memory.config.precise_block_floats);
-  if (actor.tracer) actor.tracer->work(actor.costs->pack(tile_bytes(format)));
+  issuer.work({Issuer::Work::Kind::kPack, tile_bytes(format)});
 }
 
-void pack_into_rows(const TileMemory& memory, Actor& actor, const abi::Context& context,
+void pack_into_rows(const TileMemory& memory, Issuer& issuer, const abi::Context& context,
                     const Tile& tile, Options options, uint32_t buffer, RowPlace place) {
   const Format format = memory.buffers.plan(buffer).format;
   const simd::Extent extent{std::min(place.extent.rows, kTileSide),
@@ -70,12 +70,12 @@ void pack_into_rows(const TileMemory& memory, Actor& actor, const abi::Context& 
                               << abi::kComputeAddressShift;
   // The gaps between its rows count as written, since only this packer fills them.
   std::byte* const to =
-      memory.touch(actor, context, buffer,
+      memory.touch(issuer, context, buffer,
                    static_cast<uint32_t>(place.page * page_bytes) + place.column * element,
                    ((extent.rows - 1) * place.pitch + extent.cols) * element, Access::Kind::kPack);
   Tile spare;
   pack_rows(format, *prepare(tile, options, spare), extent, to, place.pitch * element);
-  if (actor.tracer) actor.tracer->work(actor.costs->pack(extent.rows * extent.cols * element));
+  issuer.work({Issuer::Work::Kind::kPack, extent.rows * extent.cols * element});
 }
 
 }  // namespace drypod::tile

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "drypod/devices/tile/hardware/c_library.h"
+#include "drypod/devices/tile/machine/timing_probe.h"
 
 namespace drypod::tile {
 namespace {
@@ -16,8 +17,8 @@ using riscv::Hart;
 using Stop = Hart::Stop;
 
 // In instructions.
-constexpr int64_t kFirstProbe = 2048;
-constexpr int64_t kLongestBetweenProbes = 1 << 20;
+constexpr int64_t kFirstSpinCheck = 2048;
+constexpr int64_t kMostBetweenSpinChecks = 1 << 20;
 constexpr int64_t kCallCost = 64;
 
 constexpr std::array kPrintNames{"BR", "NC", "TR0", "TR1", "TR2"};
@@ -31,25 +32,27 @@ Fault wild_pointer(std::string action) {
 
 }  // namespace
 
-Processor::Processor(Who who, const ProcessorPlan& plan, const CoreParts& parts)
+Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, const CoreParts& parts)
     : parts_(parts),
       binary_(*plan.binary),
       l1_(parts.chip.l1(who.core)),
-      actor_{.who = who,
-             .chip = parts.fabric.chip_at(who.position),
-             .witness = parts.witness,
-             .is_watched = parts.has_checks || parts.costs != nullptr,
-             .clock = Clock(who),
-             .costs = parts.costs},
+      issuer_{.who = who,
+              .chip = parts.fabric.chip_at(who.position),
+              .findings = parts.findings,
+              .tracks_order =
+                  parts.has_checks || parts.costs != nullptr || parts.fabric.launch().make_probe,
+              .clock = VectorClock(who)},
       hart_(binary_.code, {l1_.bytes(), parts.chip.local_memory(who.core, who.processor)}, *this,
-            actor_.is_watched),
-      watch_(actor_, l1_),
-      next_probe_(kFirstProbe) {
-  actor_.tick();
-  if (parts.costs != nullptr) {
-    actor_.tracer.emplace(timing::ProcessorId{actor_.chip, who.core, who.processor});
-  }
-  if (!is_compute()) noc_ = std::make_unique<Noc>(actor_, parts.chip, parts.fabric, parts.number);
+            issuer_.tracks_order),
+      scalar_accesses_(issuer_, l1_),
+      next_spin_check_(kFirstSpinCheck) {
+  issuer_.tick();
+  const CoreId id{issuer_.chip, who.core, CoreKind::kMain, static_cast<uint8_t>(who.processor)};
+  if (parts.costs != nullptr)
+    issuer_.probes.attach(std::make_unique<TimingProbe>(*parts.costs, id));
+  if (const auto& make_probe = parts.fabric.launch().make_probe)
+    issuer_.probes.attach(make_probe(id));
+  if (!is_compute()) noc_ = std::make_unique<Noc>(issuer_, parts.chip, parts.fabric, parts.number);
   set_up(plan);
 }
 
@@ -60,12 +63,14 @@ abi::Context& Processor::context() const {
 
 void Processor::set_up(const ProcessorPlan& plan) {
   const Geometry& geometry = parts_.chip.geometry();
-  const uint32_t core = actor_.who.core;
-  const uint32_t kernel = std::min<uint32_t>(actor_.who.processor, abi::kUnpack);
+  const uint32_t core = issuer_.who.core;
+  const uint32_t kernel = std::min<uint32_t>(issuer_.who.processor, abi::kUnpack);
+  const KernelArguments& given = parts_.arguments[plan.kernel];
+  const std::vector<uint32_t>& own = given.by_instance[plan.instance];
   abi::Context& out = context();
-  out.processor = static_cast<abi::Processor>(actor_.who.processor);
+  out.processor = static_cast<abi::Processor>(issuer_.who.processor);
   out.arguments = abi::kArguments + kernel * abi::kArgumentWords * sizeof(uint32_t);
-  out.common_arguments = out.arguments + plan.arguments.size() * sizeof(uint32_t);
+  out.common_arguments = out.arguments + own.size() * sizeof(uint32_t);
   out.noc[0] = geometry.noc_x(core);
   out.noc[1] = geometry.noc_y(core);
   out.logical[0] = core % geometry.width();
@@ -73,8 +78,8 @@ void Processor::set_up(const ProcessorPlan& plan) {
   std::ranges::copy(plan.relative, out.relative);
   parts_.buffers.set_up(out);
 
-  l1_.put(out.arguments, std::as_bytes(std::span(plan.arguments)));
-  l1_.put(out.common_arguments, std::as_bytes(std::span(plan.common_arguments)));
+  l1_.put(out.arguments, std::as_bytes(std::span(own)));
+  l1_.put(out.common_arguments, std::as_bytes(std::span(given.common)));
   std::ranges::copy(std::as_bytes(std::span(binary_.globals)),
                     hart_.memory().find(abi::kGlobals, 0));
   hart_.x[Hart::kStackPointer] = abi::kContext;
@@ -96,15 +101,16 @@ Arguments Processor::arguments() const {
 }
 
 void Processor::on_access(uint32_t address, uint32_t bytes, bool is_store) {
-  actor_.site = site_at(hart_.pc);
-  watch_.add(hart_.pc, address, bytes, is_store, binary_.polls[hart_.pc]);
+  issuer_.site = site_at(hart_.pc);
+  issuer_.report_access(address, bytes, is_store);
+  scalar_accesses_.add(hart_.pc, address, bytes, is_store, binary_.polls[hart_.pc]);
 }
 
 void Processor::on_misaligned(uint32_t address, uint32_t bytes) {
-  actor_.site = site_at(hart_.pc);
-  actor_.report({FindingKind::kMisaligned, "a load or store is not aligned to its size",
-                 fmt::format("accesses {} bytes at {:#x}", bytes, address),
-                 "the processor rounds the address down"});
+  issuer_.site = site_at(hart_.pc);
+  issuer_.report({FindingKind::kMisaligned, "a load or store is not aligned to its size",
+                  fmt::format("accesses {} bytes at {:#x}", bytes, address),
+                  "the processor rounds the address down"});
 }
 
 int64_t Processor::run(int64_t budget) {
@@ -117,17 +123,25 @@ int64_t Processor::run(int64_t budget) {
     if (state_ == State::kWaiting && !make_call()) return 0;
     return 1 + interpret(budget);
   } catch (const Fault& fault) {
-    actor_.witness.halt(actor_.mark(), fault);
+    issuer_.findings.halt(issuer_.where(), fault);
     state_ = State::kOver;
     return 1;
   }
+}
+
+// Runs at most this many instructions: only one, if a probe follows the code.
+Stop Processor::execute(int64_t instructions) {
+  if (issuer_.probes.granularity() == devices::Probe::Granularity::kNone)
+    return hart_.run(instructions);
+  issuer_.probes.report(&devices::Probe::reach, hart_.pc, site_at(hart_.pc));
+  return hart_.run(1);
 }
 
 int64_t Processor::interpret(int64_t budget) {
   int64_t used = 0;
   while (state_ == State::kRunning && used < budget) {
     const int64_t before = hart_.retired;
-    const Stop stop = hart_.run(std::clamp<int64_t>(next_probe_ - quiet_, 1, budget - used));
+    const Stop stop = execute(std::clamp<int64_t>(next_spin_check_ - quiet_, 1, budget - used));
     used += hart_.retired - before;
     quiet_ += hart_.retired - before;
     if (stop == Stop::kCall) {
@@ -136,15 +150,15 @@ int64_t Processor::interpret(int64_t budget) {
     } else if (stop != Stop::kTimeUp) {
       fail(stop);
     }
-    if (state_ == State::kRunning && quiet_ >= next_probe_) look_for_spin();
+    if (state_ == State::kRunning && quiet_ >= next_spin_check_) look_for_spin();
   }
-  watch_.flush();
+  scalar_accesses_.flush();
   return used;
 }
 
 void Processor::fail(Stop reason) {
-  watch_.flush();
-  actor_.site = site_at(hart_.pc);
+  scalar_accesses_.flush();
+  issuer_.site = site_at(hart_.pc);
   if (reason == Stop::kIllegal) {
     throw Fault{FindingKind::kIllegalInstruction, "a processor meets an illegal instruction",
                 "runs it",
@@ -157,30 +171,27 @@ void Processor::fail(Stop reason) {
 }
 
 void Processor::look_for_spin() {
-  next_probe_ = quiet_ + std::min(quiet_, kLongestBetweenProbes);
+  next_spin_check_ = quiet_ + std::min(quiet_, kMostBetweenSpinChecks);
   std::optional<riscv::Spin> spin = riscv::find_spin(hart_, [&] {
-    if (hart_.next().op != riscv::Op::kCall) return hart_.run(1) == Stop::kTimeUp;
-    return is_query(pending_call()) && make_call();
+    if (hart_.next().op != riscv::Op::kCall) return execute(1) == Stop::kTimeUp;
+    return is_query(pending_call()) && execute(1) == Stop::kCall && make_call();
   });
   if (!spin) return;
   spin_ = std::move(*spin);
   spin_version_ = parts_.buffers.version();
   state_ = State::kSpinning;
   quiet_ = 0;
-  next_probe_ = kFirstProbe;
-  traced_ = hart_.retired;
+  next_spin_check_ = kFirstSpinCheck;
+  reported_ = hart_.retired;
 }
 
 bool Processor::make_call() {
   const Call call = pending_call();
   if (state_ == State::kRunning) {
-    if (actor_.is_watched) watch_.flush();
-    actor_.site = site_at(hart_.pc);
-    // Math's instructions only feed a queue, while its unit works.
-    if (actor_.tracer && actor_.who.processor != abi::kMath) {
-      actor_.tracer->work(actor_.costs->instructions(hart_.retired - traced_));
-      traced_ = hart_.retired;
-    }
+    if (issuer_.tracks_order) scalar_accesses_.flush();
+    issuer_.site = site_at(hart_.pc);
+    issuer_.work({Issuer::Work::Kind::kInstructions, hart_.retired - reported_});
+    reported_ = hart_.retired;
   }
   state_ = State::kRunning;
   const std::optional<uint32_t> result = dispatch(call, arguments());
@@ -192,7 +203,7 @@ bool Processor::make_call() {
   ++hart_.pc;
   if (!is_query(call)) {
     quiet_ = 0;
-    next_probe_ = kFirstProbe;
+    next_spin_check_ = kFirstSpinCheck;
   }
   return true;
 }
@@ -203,12 +214,12 @@ std::optional<uint32_t> Processor::dispatch(Call call, const Arguments& a) {
   }
   const bool uses_mailbox = call == Call::kPost || call == Call::kReceive;
   if (uses_mailbox && parts_.engine != nullptr)
-    return parts_.engine->call(actor_, context(), call, a);
+    return parts_.engine->call(issuer_, context(), call, a);
   if (call >= Call::kRead && (call >= Call::kAcquireDst) != is_compute()) {
     throw Fault{FindingKind::kIllegalInstruction, "a call is for another kind of processor",
                 "makes it"};
   }
-  if (call >= Call::kAcquireDst) return parts_.engine->call(actor_, context(), call, a);
+  if (call >= Call::kAcquireDst) return parts_.engine->call(issuer_, context(), call, a);
   if (call >= Call::kRead) return done_if(use_noc(call, a));
   if (call >= Call::kReserve) return use_buffer(call, a[0], a[1]);
   if (call == Call::kWaitWord) return wait_for_word(a[0], a[1], a[2] != 0);
@@ -218,8 +229,8 @@ std::optional<uint32_t> Processor::dispatch(Call call, const Arguments& a) {
   if (call == Call::kPrint) {
     const Geometry& geometry = parts_.chip.geometry();
     if (!printer_) {
-      printer_.emplace(fmt::format("{}:{}:{}: ", actor_.chip, geometry.core_name(actor_.who.core),
-                                   kPrintNames[actor_.who.processor]),
+      printer_.emplace(fmt::format("{}:{}:{}: ", issuer_.chip, geometry.core_name(issuer_.who.core),
+                                   kPrintNames[issuer_.who.processor]),
                        parts_.environment);
     }
     return printer_->print(hart_.memory(), static_cast<abi::Printed>(a[0]), a[1], a[2]);
@@ -235,20 +246,20 @@ std::optional<uint32_t> Processor::wait_for_word(uint32_t address, uint32_t valu
   if (address < abi::kZeros || !hart_.memory().is_l1(address)) {
     throw wild_pointer(fmt::format("waits on {:#x}", address));
   }
-  return done_if(l1_.try_wait(address, value, is_minimum, actor_));
+  return done_if(l1_.try_wait(address, value, is_minimum, issuer_));
 }
 
 std::optional<uint32_t> Processor::use_buffer(Call call, uint32_t index, uint32_t pages) {
   const bool is_at_back =
       call == Call::kReserve || call == Call::kPush || call == Call::kCanReserve;
-  if (is_compute() && actor_.who.processor != (is_at_back ? abi::kPack : abi::kUnpack)) return 1;
+  if (is_compute() && issuer_.who.processor != (is_at_back ? abi::kPack : abi::kUnpack)) return 1;
   CircularBuffers& buffers = parts_.buffers;
   if (call == Call::kPush) {
-    buffers.push(actor_, context(), index, pages);
+    buffers.push(issuer_, context(), index, pages);
   } else if (call == Call::kPop) {
-    buffers.pop(actor_, context(), index, pages);
-  } else if (!(is_at_back ? buffers.reserve(actor_, index, pages, is_query(call))
-                          : buffers.wait(actor_, index, pages, is_query(call)))) {
+    buffers.pop(issuer_, context(), index, pages);
+  } else if (!(is_at_back ? buffers.reserve(issuer_, index, pages, is_query(call))
+                          : buffers.wait(issuer_, index, pages, is_query(call)))) {
     return done_if(is_query(call));
   }
   return 1;
@@ -272,7 +283,7 @@ bool Processor::use_noc(Call call, const Arguments& a) {
 std::byte* Processor::reach(uint32_t address, uint32_t bytes, Access::Kind kind) {
   std::byte* const place = hart_.memory().find(address, bytes);
   if (place == nullptr) throw wild_pointer(fmt::format("passes {} bytes at {:#x}", bytes, address));
-  return hart_.memory().is_l1(address) ? l1_.touch(address, bytes, kind, actor_) : place;
+  return hart_.memory().is_l1(address) ? l1_.touch(address, bytes, kind, issuer_) : place;
 }
 
 uint32_t Processor::call_library(uint32_t function, const Arguments& a) {
@@ -310,12 +321,12 @@ bool Processor::waits_for_engine() const {
 devices::BlockedCore Processor::describe_wait() const {
   const Arguments a = arguments();
   const Call call = pending_call();
-  Mark mark = actor_.mark();
+  ProcessorSite where = issuer_.where();
   std::string action = call == Call::kAcquireDst || call == Call::kWaitDst
                            ? "waits for Dst"
                            : "waits for another of the compute processors";
   if (state_ == State::kSpinning) {
-    mark.site = site_at(spin_.pc);
+    where.site = site_at(spin_.pc);
     action = spin_.words.empty() ? "spins in a loop that nothing can end"
                                  : "spins on " + l1_.describe(spin_.words.begin()->first, false);
   } else if (call == Call::kWaitWord) {
@@ -327,14 +338,14 @@ devices::BlockedCore Processor::describe_wait() const {
   } else if (call == Call::kFabricHeader) {
     action = "waits for room in the fabric";
   }
-  return {.wait = actor_.witness.site_of(mark, action),
-          .semaphore = {{actor_.chip, actor_.who.core}, actor_.who.processor},
+  return {.wait = issuer_.findings.site_of(where, action),
+          .semaphore = {{issuer_.chip, issuer_.who.core}, issuer_.who.processor},
           .hint = "a push, pop or signal is missing, goes elsewhere, or is smaller than the wait"};
 }
 
-void Processor::finish(std::string& trace) {
+void Processor::finish(devices::Outcome& outcome, std::string& trace) {
   if (printer_) printer_->flush();
-  if (actor_.tracer) actor_.tracer->finish(trace);
+  issuer_.probes.finish(outcome, trace);
 }
 
 }  // namespace drypod::tile

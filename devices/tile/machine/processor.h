@@ -7,10 +7,11 @@
 #include "drypod/devices/tile/machine/circular_buffers.h"
 #include "drypod/devices/tile/machine/noc.h"
 #include "drypod/devices/tile/machine/printer.h"
-#include "drypod/devices/tile/machine/scalar_watch.h"
+#include "drypod/devices/tile/machine/scalar_accesses.h"
 #include "drypod/devices/tile/machine/tile_engine.h"
 #include "drypod/devices/tile/riscv/hart.h"
 #include "drypod/devices/tile/riscv/spin.h"
+#include "drypod/devices/timing/tensix_costs.h"
 
 namespace drypod::tile {
 
@@ -18,20 +19,21 @@ namespace drypod::tile {
 struct CoreParts {
   Chip& chip;
   Fabric& fabric;
-  Witness& witness;
+  FindingCollector& findings;
   devices::Environment& environment;
   CircularBuffers& buffers;
+  const std::vector<KernelArguments>& arguments;
   TileEngine* engine;                // null without a compute kernel
   const timing::TensixCosts* costs;  // null unless the run is traced
   bool has_checks;
   int number;  // the core's, in the run
 };
 
-// One of a core's five processors, running its kernel.
+// One of a core's five processors, running its kernel. Only the core's thread may call it.
 class Processor final : private riscv::Hart::Observer {
  public:
   // `plan` and `parts` outlive it.
-  Processor(Who who, const ProcessorPlan& plan, const CoreParts& parts);
+  Processor(ProcessorIndex who, const ProcessorPlan& plan, const CoreParts& parts);
 
   // Runs until it must wait, or has used up `budget`, which is in instructions. Returns how much it
   // used, which is 0 only if it can do nothing.
@@ -42,11 +44,11 @@ class Processor final : private riscv::Hart::Observer {
   bool is_over() const { return state_ == State::kOver; }
   // Whether it waits only for another of the compute processors.
   bool waits_for_engine() const;
-  bool is_compute() const { return actor_.who.processor >= abi::kUnpack; }
-  // Unless it is over.
+  bool is_compute() const { return issuer_.who.processor >= abi::kUnpack; }
+  // Only for a processor that is not over.
   devices::BlockedCore describe_wait() const;
-  // Once nothing can run.
-  void finish(std::string& trace);
+  // Called once, when no core can run. Appends what its probes have gathered.
+  void finish(devices::Outcome& outcome, std::string& trace);
 
  private:
   enum class State : uint8_t { kRunning, kWaiting, kSpinning, kOver };
@@ -60,6 +62,7 @@ class Processor final : private riscv::Hart::Observer {
   abi::Call pending_call() const;
   Arguments arguments() const;
 
+  riscv::Hart::Stop execute(int64_t instructions);
   int64_t interpret(int64_t budget);
   [[noreturn]] void fail(riscv::Hart::Stop reason);
   void look_for_spin();
@@ -77,9 +80,9 @@ class Processor final : private riscv::Hart::Observer {
   const CoreParts& parts_;
   const Binary& binary_;
   L1& l1_;
-  Actor actor_;
+  Issuer issuer_;
   riscv::Hart hart_;
-  ScalarWatch watch_;
+  ScalarAccesses scalar_accesses_;
   std::unique_ptr<Noc> noc_;  // of a data mover
   std::optional<Printer> printer_;
 
@@ -87,8 +90,8 @@ class Processor final : private riscv::Hart::Observer {
   riscv::Spin spin_;
   int64_t spin_version_ = 0;  // of the circular buffers
   int64_t quiet_ = 0;         // instructions since a call that had an effect
-  int64_t next_probe_ = 0;
-  int64_t traced_ = 0;  // instructions
+  int64_t next_spin_check_ = 0;
+  int64_t reported_ = 0;  // the instructions that the probes have been told of
 };
 
 }  // namespace drypod::tile

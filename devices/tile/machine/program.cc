@@ -8,6 +8,7 @@
 #include <set>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/kernel/messages.h"
 #include "drypod/core/proto/tile_image.pb.h"
 #include "drypod/devices/tile/riscv/spin.h"
 
@@ -30,10 +31,7 @@ Binary load_binary(const proto::tile::Binary& in, std::vector<Stack>& sites,
 
   std::vector<uint32_t> site_of_place;
   for (const auto& place : in.places()) {
-    Stack stack;
-    for (const auto& frame : place.frames()) {
-      stack.push_back({frame.file(), frame.line(), frame.column(), frame.function()});
-    }
+    Stack stack = stack_from_proto(place.frames());
     const auto [entry, is_new] = numbers.try_emplace(stack, sites.size());
     if (is_new) sites.push_back(std::move(stack));
     site_of_place.push_back(entry->second);
@@ -86,8 +84,20 @@ CorePlan& core_in(std::vector<CorePlan>& cores, uint32_t core) {
   return cores[core];
 }
 
+// From a kernel of an Image or of RuntimeArguments. Returns nothing if L1 has no room for them.
+template <typename Kernel>
+std::optional<KernelArguments> load_arguments(const Kernel& in) {
+  KernelArguments arguments{{in.common_arguments().begin(), in.common_arguments().end()}};
+  for (const auto& instance : in.instances()) {
+    if (instance.arguments_size() + arguments.common.size() > abi::kArgumentWords)
+      return std::nullopt;
+    arguments.by_instance.emplace_back(instance.arguments().begin(), instance.arguments().end());
+  }
+  return arguments;
+}
+
 void load_kernel(const Image::Kernel& in, const std::vector<Binary>& binaries,
-                 const Geometry& geometry, std::vector<CorePlan>& cores) {
+                 const Geometry& geometry, ChipPlan& chip) {
   require(in.first_processor() < abi::kProcessors &&
           in.binaries_size() == (in.first_processor() == abi::kUnpack ? 3 : 1) &&
           in.first_processor() <= abi::kUnpack && in.fidelity_phases() <= 4);
@@ -97,17 +107,19 @@ void load_kernel(const Image::Kernel& in, const std::vector<Binary>& binaries,
     left = std::min(left, instance.core() % geometry.width());
     top = std::min(top, instance.core() / geometry.width());
   }
-  for (const auto& instance : in.instances()) {
-    require(instance.arguments_size() + in.common_arguments_size() <= int{abi::kArgumentWords});
-    CorePlan& core = core_in(cores, instance.core());
+  std::optional<KernelArguments> arguments = load_arguments(in);
+  require(arguments.has_value());
+  chip.arguments.push_back(std::move(*arguments));
+  for (int number = 0; number < in.instances_size(); ++number) {
+    const Image::Kernel::Instance& instance = in.instances(number);
+    CorePlan& core = core_in(chip.cores, instance.core());
     core.is_idle = false;
     for (int i = 0; i < in.binaries_size(); ++i) {
       require(in.binaries(i) < binaries.size());
       core.processors[in.first_processor() + i] = {
-          .kernel = in.name(),
           .binary = &binaries[in.binaries(i)],
-          .arguments = {instance.arguments().begin(), instance.arguments().end()},
-          .common_arguments = {in.common_arguments().begin(), in.common_arguments().end()},
+          .kernel = static_cast<int>(chip.arguments.size()) - 1,
+          .instance = number,
           .relative = {static_cast<uint8_t>(instance.core() % geometry.width() - left),
                        static_cast<uint8_t>(instance.core() / geometry.width() - top)}};
     }
@@ -117,8 +129,8 @@ void load_kernel(const Image::Kernel& in, const std::vector<Binary>& binaries,
   }
 }
 
-std::vector<CorePlan> load_chip(const Image::Chip& in, const std::vector<Binary>& binaries,
-                                const Geometry& geometry) {
+ChipPlan load_chip(const Image::Chip& in, const std::vector<Binary>& binaries,
+                   const Geometry& geometry) {
   std::vector<CorePlan> cores(geometry.cores());
   for (const auto& range : in.allocations()) {
     for (const uint32_t core : range.cores()) {
@@ -144,11 +156,28 @@ std::vector<CorePlan> load_chip(const Image::Chip& in, const std::vector<Binary>
       core_in(cores, core).semaphores[semaphore.id()] = semaphore.initial_value();
     }
   }
-  for (const auto& kernel : in.kernels()) load_kernel(kernel, binaries, geometry, cores);
-  return cores;
+  ChipPlan chip{std::move(cores)};
+  for (const auto& kernel : in.kernels()) load_kernel(kernel, binaries, geometry, chip);
+  return chip;
 }
 
 }  // namespace
+
+std::optional<std::vector<KernelArguments>> ChipPlan::decode_arguments(
+    const std::string& encoded) const {
+  if (encoded.empty()) return arguments;
+  proto::tile::RuntimeArguments message;
+  if (!message.ParseFromString(encoded) || message.kernels_size() != std::ssize(arguments))
+    return std::nullopt;
+  std::vector<KernelArguments> decoded;
+  for (const auto& kernel : message.kernels()) {
+    std::optional<KernelArguments> given = load_arguments(kernel);
+    if (!given || given->by_instance.size() != arguments[decoded.size()].by_instance.size())
+      return std::nullopt;
+    decoded.push_back(std::move(*given));
+  }
+  return decoded;
+}
 
 Program::Program(KernelSpec kernel, const Geometry& geometry) : kernel_(std::move(kernel)) {
   Image image;
@@ -169,7 +198,7 @@ Program::Program(KernelSpec kernel, const Geometry& geometry) : kernel_(std::mov
   is_by_position_ = image.is_by_position();
 }
 
-const std::vector<CorePlan>* Program::plan_for(int position) const {
+const ChipPlan* Program::plan_for(int position) const {
   if (!is_by_position_) return chips_.data();
   return position < std::ssize(chips_) ? &chips_[position] : nullptr;
 }

@@ -62,11 +62,17 @@ struct ComputeConfig {
   uint64_t lossless_buffers = 0;
 };
 
+// The runtime arguments of one kernel of a chip.
+struct KernelArguments {
+  std::vector<uint32_t> common;
+  std::vector<std::vector<uint32_t>> by_instance;
+};
+
 struct ProcessorPlan {
-  std::string kernel;
   const Binary* binary = nullptr;  // null if the processor is idle
-  std::vector<uint32_t> arguments;
-  std::vector<uint32_t> common_arguments;
+  // These index the chip's KernelArguments.
+  int kernel = 0;
+  int instance = 0;
   std::array<uint8_t, 2> relative{};
 };
 
@@ -75,8 +81,17 @@ struct CorePlan {
   std::optional<ComputeConfig> compute;
   std::vector<Allocation> allocations;  // in rising order
   std::vector<BufferPlan> buffers;
-  std::array<uint32_t, abi::kSemaphoreCount> semaphores{};
+  std::array<std::optional<uint32_t>, abi::kSemaphoreCount> semaphores;  // their initial values
   bool is_idle = true;
+};
+
+struct ChipPlan {
+  // Decodes a launch's runtime arguments; for the empty string, gives those of the image. Returns
+  // nothing if they are malformed, or do not have an entry for each kernel and instance.
+  std::optional<std::vector<KernelArguments>> decode_arguments(const std::string& encoded) const;
+
+  std::vector<CorePlan> cores;
+  std::vector<KernelArguments> arguments;  // those of the image
 };
 
 class Program final : public devices::Executable {
@@ -92,8 +107,8 @@ class Program final : public devices::Executable {
   const std::string& shortage() const { return shortage_; }
   // By binding.
   const std::vector<Tensor>& tensors() const { return tensors_; }
-  // By core. Null if the program is written for a smaller mesh.
-  const std::vector<CorePlan>* plan_for(int position) const;
+  // Null if the program is written for a smaller mesh.
+  const ChipPlan* plan_for(int position) const;
   // The size of mesh that it is written for, if any.
   std::optional<int> chips() const;
 
@@ -103,7 +118,7 @@ class Program final : public devices::Executable {
   std::string shortage_;
   std::vector<Binary> binaries_;
   std::vector<Tensor> tensors_;
-  std::vector<std::vector<CorePlan>> chips_;
+  std::vector<ChipPlan> chips_;
   bool is_by_position_ = false;
 };
 

@@ -6,17 +6,18 @@
 
 namespace drypod::tile {
 
-Run::Run(const Geometry& geometry, MemoryPool& pool, devices::RunOptions options,
-         devices::Launch launch, std::optional<timing::TensixCosts> costs,
-         devices::Environment& environment)
+Run::Run(const Geometry& geometry, std::vector<std::shared_ptr<ChipMemory>> memories,
+         devices::RunOptions options, devices::Launch launch,
+         std::optional<timing::TensixCosts> costs, devices::Environment& environment)
     : launch_(std::move(launch)),
       costs_(costs),
       environment_(environment),
-      witness_(launch_, options.checks),
-      fabric_(launch_, environment, witness_) {
+      findings_(launch_, options.checks),
+      fabric_(launch_, environment, findings_) {
   if (!fits_mesh()) return;
-  for (const devices::Launch::Local& local : launch_.chips)
-    add_chip(geometry, pool, local, options);
+  for (size_t i = 0; i < memories.size(); ++i) {
+    add_chip(geometry, std::move(memories[i]), launch_.chips[i], options);
+  }
 }
 
 const Program& Run::program_at(size_t position) const {
@@ -28,8 +29,8 @@ bool Run::fits_mesh() {
   for (uint32_t position = 0; position < launch_.mesh.size(); ++position) {
     const Program& program = program_at(position);
     if (!program.shortage().empty()) {
-      witness_.halt({{position}},
-                    {FindingKind::kMemoryExhausted, program.shortage(), "cannot start"});
+      findings_.halt({{position}},
+                     {FindingKind::kMemoryExhausted, program.shortage(), "cannot start"});
       return false;
     }
     const std::optional<int> chips = program.chips();
@@ -37,38 +38,48 @@ bool Run::fits_mesh() {
         (!chips || !program.spec().has_communication || chips == std::ssize(launch_.mesh))) {
       continue;
     }
-    witness_.halt({{position}}, {FindingKind::kBadDevice,
-                                 fmt::format("the program is written for {} chips", *chips),
-                                 "is part of a dispatch on another number",
-                                 "make the program's `chips` and the dispatch agree"});
+    findings_.halt({{position}}, {FindingKind::kBadDevice,
+                                  fmt::format("the program is written for {} chips", *chips),
+                                  "is part of a dispatch on another number",
+                                  "make the program's `chips` and the dispatch agree"});
     return false;
   }
   return true;
 }
 
-void Run::add_chip(const Geometry& geometry, MemoryPool& pool, const devices::Launch::Local& local,
-                   devices::RunOptions options) {
+void Run::add_chip(const Geometry& geometry, std::shared_ptr<ChipMemory> memory,
+                   const devices::Launch::Local& local, devices::RunOptions options) {
   const Program& program = program_at(local.position);
-  const std::vector<CorePlan>& plans = *program.plan_for(launch_.first_position + local.position);
-  std::vector<int> numbers;
-  numbers.reserve(plans.size());
-  int next = cores();
-  for (const CorePlan& plan : plans) numbers.push_back(plan.is_idle ? -1 : next++);
-
+  const ChipPlan& plan = *program.plan_for(launch_.first_position + local.position);
   const auto position = static_cast<uint32_t>(local.position);
-  Chip& chip = chips_.emplace_back(Chip::Setup{geometry, pool, program, plans, local.bindings,
-                                               position, witness_, [this, numbers](uint32_t core) {
-                                                 if (numbers[core] >= 0)
-                                                   environment_.wake(numbers[core]);
-                                               }});
+  // Other hosts cannot know that the arguments are bad, so the chip still takes their packets.
+  std::optional<std::vector<KernelArguments>> arguments =
+      plan.decode_arguments(local.runtime_arguments);
+  if (arguments) {
+    arguments_.push_back(std::move(*arguments));
+  } else {
+    findings_.halt({{position}}, {FindingKind::kOutOfBounds,
+                                  "the runtime arguments do not fit the program", "cannot start"});
+  }
+  std::vector<int> numbers;  // in the run, by core; negative if it does not run
+  numbers.reserve(plan.cores.size());
+  int next = cores();
+  for (const CorePlan& core : plan.cores)
+    numbers.push_back(core.is_idle || !arguments ? -1 : next++);
+  const auto wake = [this, numbers](uint32_t core) {
+    if (numbers[core] >= 0) environment_.wake(numbers[core]);
+  };
+  Chip& chip = chips_.emplace_back(Chip::Setup{geometry, std::move(memory), program, plan.cores,
+                                               local.bindings, position, findings_, wake});
   fabric_.attach(position, chip);
-  for (size_t core = 0; core < plans.size(); ++core) {
-    if (plans[core].is_idle) continue;
+  for (size_t core = 0; core < numbers.size(); ++core) {
+    if (numbers[core] < 0) continue;
     cores_.emplace_back(Core::Setup{{position, static_cast<uint16_t>(core)},
-                                    plans[core],
+                                    plan.cores[core],
+                                    arguments_.back(),
                                     chip,
                                     fabric_,
-                                    witness_,
+                                    findings_,
                                     environment_,
                                     costs_ ? &*costs_ : nullptr,
                                     options,
@@ -80,10 +91,10 @@ void Run::add_chip(const Geometry& geometry, MemoryPool& pool, const devices::La
 devices::Outcome Run::finish() {
   devices::Outcome outcome;
   for (Core& core : cores_) {
-    if (core.finish(outcome, trace_) && !witness_.is_halted()) core.report_imbalance();
+    if (core.finish(outcome, trace_) && !findings_.is_halted()) core.report_imbalance();
   }
   for (Chip& chip : chips_) chip.save_results();
-  witness_.testify(outcome);
+  findings_.collect(outcome);
   return outcome;
 }
 

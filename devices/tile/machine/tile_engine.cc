@@ -33,24 +33,25 @@ TileEngine::TileEngine(const ComputeConfig& config, CircularBuffers& buffers, L1
       dst_(config),
       vector_unit_(dst_) {}
 
-std::optional<uint32_t> TileEngine::call(Actor& actor, abi::Context& context, Call call,
+std::optional<uint32_t> TileEngine::call(Issuer& issuer, abi::Context& context, Call call,
                                          const Arguments& arguments) {
   if (call == Call::kPost || call == Call::kReceive) {
-    return use_mailbox(actor, call == Call::kPost, arguments[0], arguments[1]);
+    return use_mailbox(issuer, call == Call::kPost, arguments[0], arguments[1]);
   }
-  if (actor.who.processor == abi::kMath) return math(actor, call, arguments);
-  return done_if(actor.who.processor == abi::kUnpack ? unpack(actor, context, call, arguments)
-                                                     : pack(actor, context, call, arguments));
+  if (issuer.who.processor == abi::kMath) return math(issuer, call, arguments);
+  return done_if(issuer.who.processor == abi::kUnpack ? unpack(issuer, context, call, arguments)
+                                                      : pack(issuer, context, call, arguments));
 }
 
-bool TileEngine::unpack(Actor& actor, const abi::Context& context, Call call, const Arguments& a) {
+bool TileEngine::unpack(Issuer& issuer, const abi::Context& context, Call call,
+                        const Arguments& a) {
   if (call == Call::kCheckPitch) {
-    check_pitch(memory_.buffers, actor, {a[0], a[1], a[2], a[3], a[4] != 0});
+    check_pitch(memory_.buffers, issuer, {a[0], a[1], a[2], a[3], a[4] != 0});
   }
   if (!has_operands(call)) return true;
-  if (!sources_.reserve(actor, 1)) return false;
+  if (!sources_.reserve(issuer, 1)) return false;
 
-  Unpacker unpacker(memory_, actor, context, banks_[sources_.pushed() % kSourceBanks]);
+  Unpacker unpacker(memory_, issuer, context, banks_[sources_.pushed() % kSourceBanks]);
   if (call == Call::kCopy) {
     unpacker.tile(a[0], a[1], true);
   } else if (call == Call::kTilize) {
@@ -68,72 +69,72 @@ bool TileEngine::unpack(Actor& actor, const abi::Context& context, Call call, co
     unpacker.tile(a[1], a[3]);
     unpacker.tile(a[2], a[4]);
   }
-  sources_.push(actor, 1);
+  sources_.push(issuer, 1);
   return true;
 }
 
-std::optional<uint32_t> TileEngine::math(Actor& actor, Call call, const Arguments& a) {
+std::optional<uint32_t> TileEngine::math(Issuer& issuer, Call call, const Arguments& a) {
   if (has_operands(call)) {
-    if (!sources_.wait(actor, 1)) return std::nullopt;
-    compute(actor, call, a, banks_[sources_.popped() % kSourceBanks]);
-    sources_.pop(actor, 1);
+    if (!sources_.wait(issuer, 1)) return std::nullopt;
+    compute(issuer, call, a, banks_[sources_.popped() % kSourceBanks]);
+    sources_.pop(issuer, 1);
     return 0;
   }
   switch (call) {
     case Call::kAcquireDst:
-      return done_if(dst_.acquire(actor));
+      return done_if(dst_.acquire(issuer));
     case Call::kSplat:
       return vector_unit_.splat(a[0]);
     case Call::kLanes:
-      return vector_unit_.apply(actor, a[0], a[1], a[2], a[3]);
+      return vector_unit_.apply(issuer, a[0], a[1], a[2], a[3]);
     case Call::kScan:
-      return vector_unit_.scan(actor, a[0], a[1], static_cast<abi::Scan>(a[2]));
+      return vector_unit_.scan(issuer, a[0], a[1], static_cast<abi::Scan>(a[2]));
     case Call::kCommitDst:
-      dst_.commit(actor);
+      dst_.commit(issuer);
       return 0;
     case Call::kKeep:
-      vector_unit_.keep(actor, a[0], a[1], a[2] != 0);
+      vector_unit_.keep(issuer, a[0], a[1], a[2] != 0);
       return 0;
     case Call::kTransposeDst:
-      transpose(dst_.update(actor, a[0]));
+      transpose(dst_.update(issuer, a[0]));
       return 0;
     default:
       return 0;
   }
 }
 
-void TileEngine::compute(Actor& actor, Call call, const Arguments& a, Operands& in) {
+void TileEngine::compute(Issuer& issuer, Call call, const Arguments& a, Operands& in) {
   const Precision precision{memory_.config.fidelity_phases, in.mantissa_bits, dst_.is_wide()};
-  // The processors' code differs, if the kernel makes it so.
+  // Unpack and math disagree only if the kernel gives them different code.
   if (in.tiles.size() < 2) in.tiles.resize(2);
-  if (call == Call::kMatmul) return multiply(actor, a, in, precision);
-  if (actor.tracer) actor.tracer->work(actor.costs->elementwise(in.bytes));
+  if (call == Call::kMatmul) return multiply(issuer, a, in, precision);
+  issuer.work({Issuer::Work::Kind::kElementwise, in.bytes});
 
   Tile& first = in.tiles[0];
   if (call == Call::kReduce) {
-    reduce(std::bit_cast<abi::ReduceOptions>(a[0]), first, in.tiles[1], dst_.write(actor, a[5]),
+    reduce(std::bit_cast<abi::ReduceOptions>(a[0]), first, in.tiles[1], dst_.write(issuer, a[5]),
            precision);
   } else if (call == Call::kBinary) {
     const auto options = std::bit_cast<abi::BinaryOptions>(a[0]);
     Precision with_dst = precision;
     if (options.reuse != abi::kNoReuse) {
       constexpr int kSourceBits = 10;
-      truncate(in.tiles[options.reuse == abi::kDstIsFirst ? 0 : 1], dst_.update(actor, a[5]),
+      truncate(in.tiles[options.reuse == abi::kDstIsFirst ? 0 : 1], dst_.update(issuer, a[5]),
                kSourceBits);
       with_dst.mantissa_bits = kSourceBits;
     }
-    combine(options, first, in.tiles[1], dst_.write(actor, a[5]), with_dst);
+    combine(options, first, in.tiles[1], dst_.write(issuer, a[5]), with_dst);
   } else if (call == Call::kCopy) {
     broadcast(first, static_cast<abi::Broadcast>(a[3] % 4));
     if ((a[4] & abi::kWithinFaces) != 0) transpose(first);
     if (a[4] == abi::kSwapFaces || a[4] == abi::kWithinFaces) swap_faces(first);
-    dst_.write(actor, a[2]).tile = first;
+    dst_.write(issuer, a[2]).tile = first;
   } else {
-    dst_.write(actor, 0).tile = first;
+    dst_.write(issuer, 0).tile = first;
   }
 }
 
-void TileEngine::multiply(Actor& actor, const Arguments& a, Operands& in, Precision precision) {
+void TileEngine::multiply(Issuer& issuer, const Arguments& a, Operands& in, Precision precision) {
   const abi::MatmulOptions block = block_of(a[0]);
   const uint32_t rows = block.rows;
   const uint32_t columns = block.columns;
@@ -142,47 +143,47 @@ void TileEngine::multiply(Actor& actor, const Arguments& a, Operands& in, Precis
   for (uint32_t i = rows; i < rows + columns; ++i) narrow_source_a(in.tiles[i], precision);
   for (uint32_t i = 0; i < rows * columns; ++i) {
     multiply_matrices(in.tiles[i / columns], in.tiles[rows + i % columns],
-                      dst_.write(actor, a[5] + i), precision);
+                      dst_.write(issuer, a[5] + i), precision);
     // The two unpackers work side by side.
-    if (actor.tracer) {
-      actor.tracer->work(actor.costs->matmul(
-          precision.phases,
-          in.bytes * std::max(rows, columns) / (rows + columns) / (rows * columns)));
+    if (!issuer.probes.empty()) {
+      issuer.work({Issuer::Work::Kind::kMatmul,
+                   in.bytes * std::max(rows, columns) / (rows + columns) / (rows * columns),
+                   precision.phases});
     }
   }
 }
 
-bool TileEngine::pack(Actor& actor, abi::Context& context, Call call, const Arguments& a) {
+bool TileEngine::pack(Issuer& issuer, abi::Context& context, Call call, const Arguments& a) {
   const auto options = std::bit_cast<abi::PackOptions>(a[0]);
-  if (call == Call::kWaitDst) return dst_.wait(actor);
+  if (call == Call::kWaitDst) return dst_.wait(issuer);
   if (call == Call::kReleaseDst) {
-    dst_.release(actor);
+    dst_.release(issuer);
   } else if (call == Call::kPackTile) {
-    pack_tile(memory_, actor, context, dst_.read(actor, a[1]), options, a[2], a[3]);
+    pack_tile(memory_, issuer, context, dst_.read(issuer, a[1]), options, a[2], a[3]);
   } else if (call == Call::kPackRows) {
-    pack_into_rows(memory_, actor, context, dst_.read(actor, a[1]), options, a[2],
+    pack_into_rows(memory_, issuer, context, dst_.read(issuer, a[1]), options, a[2],
                    {a[3], a[4], a[5], {a[6] >> 8, a[6] & 0xFF}});
   }
   return true;
 }
 
-std::optional<uint32_t> TileEngine::use_mailbox(Actor& actor, bool posts, uint32_t peer,
+std::optional<uint32_t> TileEngine::use_mailbox(Issuer& issuer, bool posts, uint32_t peer,
                                                 uint32_t value) {
-  const uint32_t self = actor.who.processor;
+  const uint32_t self = issuer.who.processor;
   peer %= abi::kProcessors;
   const uint32_t index = posts ? self * abi::kProcessors + peer : peer * abi::kProcessors + self;
   std::optional<Mailbox>& mailbox = mailboxes_[index];
   if (!mailbox) mailbox = Mailbox{{"mailbox", kMailboxIndex + index, kMailboxDepth}};
-  if (!(posts ? mailbox->slots.reserve(actor, 1) : mailbox->slots.wait(actor, 1))) {
+  if (!(posts ? mailbox->slots.reserve(issuer, 1) : mailbox->slots.wait(issuer, 1))) {
     return std::nullopt;
   }
   if (posts) {
     mailbox->values.push_back(value);
-    mailbox->slots.push(actor, 1);
+    mailbox->slots.push(issuer, 1);
   } else {
     value = mailbox->values.front();
     mailbox->values.pop_front();
-    mailbox->slots.pop(actor, 1);
+    mailbox->slots.pop(issuer, 1);
   }
   return value;
 }

@@ -19,8 +19,9 @@ inline std::optional<uint32_t> done_if(bool is_done) {
   return is_done ? std::optional<uint32_t>(0) : std::nullopt;
 }
 
-// What a core's three compute processors drive. Unpack runs at most two operations ahead of math,
-// and math and pack hand Dst back and forth; nothing else orders them.
+// The unpacker, math units and packer, which a core's three compute processors drive. Unpack runs
+// at most two operations ahead of math, and math and pack hand Dst back and forth; nothing else
+// orders them. Only the core's thread may call it.
 class TileEngine {
  public:
   // The references outlive it.
@@ -28,7 +29,7 @@ class TileEngine {
 
   // Does the caller's part of a compute call, and returns its result; or else returns nothing, and
   // does nothing, if the caller must wait. Throws Fault.
-  std::optional<uint32_t> call(Actor& actor, abi::Context& context, abi::Call call,
+  std::optional<uint32_t> call(Issuer& issuer, abi::Context& context, abi::Call call,
                                const Arguments& arguments);
 
  private:
@@ -39,13 +40,13 @@ class TileEngine {
     std::deque<uint32_t> values;
   };
 
-  bool unpack(Actor& actor, const abi::Context& context, abi::Call call, const Arguments& a);
-  std::optional<uint32_t> math(Actor& actor, abi::Call call, const Arguments& a);
-  bool pack(Actor& actor, abi::Context& context, abi::Call call, const Arguments& a);
+  bool unpack(Issuer& issuer, const abi::Context& context, abi::Call call, const Arguments& a);
+  std::optional<uint32_t> math(Issuer& issuer, abi::Call call, const Arguments& a);
+  bool pack(Issuer& issuer, abi::Context& context, abi::Call call, const Arguments& a);
 
-  void compute(Actor& actor, abi::Call call, const Arguments& a, Operands& in);
-  void multiply(Actor& actor, const Arguments& a, Operands& in, Precision precision);
-  std::optional<uint32_t> use_mailbox(Actor& actor, bool posts, uint32_t peer, uint32_t value);
+  void compute(Issuer& issuer, abi::Call call, const Arguments& a, Operands& in);
+  void multiply(Issuer& issuer, const Arguments& a, Operands& in, Precision precision);
+  std::optional<uint32_t> use_mailbox(Issuer& issuer, bool posts, uint32_t peer, uint32_t value);
 
   TileMemory memory_;
   Handoff sources_;

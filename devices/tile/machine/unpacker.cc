@@ -19,7 +19,7 @@ void refuse_block_floats(const BufferPlan& buffer) {
 
 }  // namespace
 
-std::byte* TileMemory::touch(const Actor& actor, const abi::Context& context, uint32_t buffer,
+std::byte* TileMemory::touch(const Issuer& issuer, const abi::Context& context, uint32_t buffer,
                              uint64_t offset, uint64_t bytes, Access::Kind kind) const {
   const BufferPlan& plan = buffers.plan(buffer);
   const abi::CircularBufferView& view = context.circular_buffers[buffer];
@@ -29,21 +29,21 @@ std::byte* TileMemory::touch(const Actor& actor, const abi::Context& context, ui
   const uint64_t end = plan.address + plan.pages * plan.page_bytes;
   // L1 itself notices what starts within the guard.
   if (pointer < end && pointer + offset >= end + kGuardBytes) {
-    actor.witness.insist(actor.mark(),
-                         {FindingKind::kCircularBuffer,
-                          fmt::format("a {} runs past the end of circular buffer {}",
-                                      packs ? "write" : "read", buffer),
-                          fmt::format("goes to byte {} of its {}", pointer + offset - plan.address,
-                                      end - plan.address),
-                          "a block never wraps round: the buffer must be a multiple of it",
-                          packs ? Severity::kError : Severity::kWarning});
+    issuer.findings.report_always(
+        issuer.where(), {FindingKind::kCircularBuffer,
+                         fmt::format("a {} runs past the end of circular buffer {}",
+                                     packs ? "write" : "read", buffer),
+                         fmt::format("goes to byte {} of its {}", pointer + offset - plan.address,
+                                     end - plan.address),
+                         "a block never wraps round: the buffer must be a multiple of it",
+                         packs ? Severity::kError : Severity::kWarning});
   }
-  return l1.touch(pointer + offset, bytes, kind, actor);
+  return l1.touch(pointer + offset, bytes, kind, issuer);
 }
 
-Unpacker::Unpacker(const TileMemory& memory, const Actor& actor, const abi::Context& context,
+Unpacker::Unpacker(const TileMemory& memory, const Issuer& issuer, const abi::Context& context,
                    Operands& operands)
-    : memory_(memory), actor_(actor), context_(context), operands_(operands) {
+    : memory_(memory), issuer_(issuer), context_(context), operands_(operands) {
   operands.bytes = 0;
   operands.mantissa_bits = 0;
 }
@@ -52,7 +52,7 @@ const std::byte* Unpacker::read(uint32_t buffer, uint32_t page, uint64_t offset,
                                 uint64_t bytes) const {
   const uint64_t page_bytes = uint64_t{context_.circular_buffers[buffer].fifo_page_size}
                               << abi::kComputeAddressShift;
-  return memory_.touch(actor_, context_, buffer, static_cast<uint32_t>(page * page_bytes) + offset,
+  return memory_.touch(issuer_, context_, buffer, static_cast<uint32_t>(page * page_bytes) + offset,
                        bytes, Access::Kind::kUnpack);
 }
 
@@ -117,13 +117,13 @@ void Unpacker::untilized(uint32_t buffer, uint32_t width, uint32_t index) {
   finish(out, buffer, false);
 }
 
-void check_pitch(const CircularBuffers& buffers, const Actor& actor, const PitchCheck& call) {
+void check_pitch(const CircularBuffers& buffers, const Issuer& issuer, const PitchCheck& call) {
   const std::string_view verb = call.tilizes ? "tilize" : "untilize";
   const int64_t width = call.tiles * kTileSide;
   const auto report = [&](std::string message, std::string hint) {
-    actor.report({FindingKind::kTileLayout, std::move(message),
-                  fmt::format("{}s {} tiles as 32 rows of {} elements", verb, call.tiles, width),
-                  std::move(hint)});
+    issuer.report({FindingKind::kTileLayout, std::move(message),
+                   fmt::format("{}s {} tiles as 32 rows of {} elements", verb, call.tiles, width),
+                   std::move(hint)});
   };
   if (call.tiles != call.tiles_at_init) {
     report(fmt::format("tilize_block is given {} tiles, and tilize_init {}", call.tiles,

@@ -24,7 +24,7 @@ struct TileMemory {
 
   // Checks and records an access at an offset from the read pointer, or for a pack the write
   // pointer. Throws Fault.
-  std::byte* touch(const Actor& actor, const abi::Context& context, uint32_t buffer,
+  std::byte* touch(const Issuer& issuer, const abi::Context& context, uint32_t buffer,
                    uint64_t offset, uint64_t bytes, Access::Kind kind) const;
 };
 
@@ -32,7 +32,7 @@ struct TileMemory {
 class Unpacker {
  public:
   // Starts `operands` afresh. The references outlive it.
-  Unpacker(const TileMemory& memory, const Actor& actor, const abi::Context& context,
+  Unpacker(const TileMemory& memory, const Issuer& issuer, const abi::Context& context,
            Operands& operands);
 
   // Each of these adds one tile. One that goes `to_dst` may bypass the narrow source registers.
@@ -48,7 +48,7 @@ class Unpacker {
   void finish(Tile& tile, uint32_t buffer, bool to_dst);
 
   const TileMemory& memory_;
-  const Actor& actor_;
+  const Issuer& issuer_;
   const abi::Context& context_;
   Operands& operands_;
   size_t count_ = 0;
@@ -62,6 +62,6 @@ struct PitchCheck {
   bool tilizes;
 };
 // Reports a tilize or untilize that takes rows for another width than they have.
-void check_pitch(const CircularBuffers& buffers, const Actor& actor, const PitchCheck& call);
+void check_pitch(const CircularBuffers& buffers, const Issuer& issuer, const PitchCheck& call);
 
 }  // namespace drypod::tile

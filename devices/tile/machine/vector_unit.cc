@@ -17,7 +17,7 @@ simd::LaneOp lane_op(uint32_t lane) {
 
 }  // namespace
 
-simd::Source VectorUnit::source(const Actor& math, uint32_t value) {
+simd::Source VectorUnit::source(const Issuer& math, uint32_t value) {
   if (value - kFirstTemporary >= kTemporaries) return dst_.update(math, value).source();
   const Temporary& temporary = temporaries_[value - kFirstTemporary];
   return temporary.is_splat ? tile::splat(temporary.bits) : temporary.tile->source();
@@ -38,13 +38,13 @@ uint32_t VectorUnit::take_tile() {
   return kFirstTemporary + index;
 }
 
-uint32_t VectorUnit::apply(const Actor& math, uint32_t lane, uint32_t a, uint32_t b, uint32_t c) {
+uint32_t VectorUnit::apply(const Issuer& math, uint32_t lane, uint32_t a, uint32_t b, uint32_t c) {
   const uint32_t result = take_tile();
   tile::apply(lane_op(lane), tile_of(result), source(math, a), source(math, b), source(math, c));
   return result;
 }
 
-uint32_t VectorUnit::scan(const Actor& math, uint32_t lane, uint32_t value, abi::Scan order) {
+uint32_t VectorUnit::scan(const Issuer& math, uint32_t lane, uint32_t value, abi::Scan order) {
   const uint32_t result = apply(math, static_cast<uint32_t>(abi::Lane::kOr), value, value, value);
   Tile& tile = tile_of(result);
   const simd::Kernel fold = simd::lane_kernel(lane_op(lane));
@@ -60,13 +60,13 @@ uint32_t VectorUnit::scan(const Actor& math, uint32_t lane, uint32_t value, abi:
   return result;
 }
 
-void VectorUnit::keep(Actor& math, uint32_t index, uint32_t value, bool holds_floats) {
+void VectorUnit::keep(Issuer& math, uint32_t index, uint32_t value, bool holds_floats) {
   const simd::Source from = source(math, value);
   const bool rounds = holds_floats && !dst_.is_wide();
   tile::apply(rounds ? simd::LaneOp::kRoundToBf16 : simd::LaneOp::kOr, dst_.write(math, index).tile,
               from, from);
   used_ = 0;
-  if (math.tracer) math.tracer->work(math.costs->special_function());
+  math.work({Issuer::Work::Kind::kSpecialFunction});
 }
 
 }  // namespace drypod::tile

@@ -15,10 +15,10 @@ class VectorUnit {
   explicit VectorUnit(Dst& dst) : dst_(dst) {}
 
   uint32_t splat(uint32_t bits);
-  uint32_t apply(const Actor& math, uint32_t lane, uint32_t a, uint32_t b, uint32_t c);
-  uint32_t scan(const Actor& math, uint32_t lane, uint32_t value, abi::Scan order);
-  // Ends all temporaries.
-  void keep(Actor& math, uint32_t index, uint32_t value, bool holds_floats);
+  uint32_t apply(const Issuer& math, uint32_t lane, uint32_t a, uint32_t b, uint32_t c);
+  uint32_t scan(const Issuer& math, uint32_t lane, uint32_t value, abi::Scan order);
+  // Stores a value to a tile of Dst, and frees all temporaries.
+  void keep(Issuer& math, uint32_t index, uint32_t value, bool holds_floats);
 
  private:
   static constexpr uint32_t kTemporaries = 128;
@@ -30,9 +30,9 @@ class VectorUnit {
     bool is_splat = true;
   };
 
-  simd::Source source(const Actor& math, uint32_t value);
+  simd::Source source(const Issuer& math, uint32_t value);
 
-  // Returns its value.
+  // Allocates a temporary, and returns the value that names it.
   uint32_t take_tile();
   Tile& tile_of(uint32_t value) { return *temporaries_[value - kFirstTemporary].tile; }
 

@@ -24,7 +24,8 @@ struct AddressSpace {
   }
 };
 
-// A resumable RV32IM processor. It touches nothing outside its address space.
+// A resumable RV32IM processor. It touches nothing outside its address space. One thread at a time
+// may call it.
 class Hart {
  public:
   class Observer {

@@ -49,9 +49,9 @@ struct Drift {
 
 // If a lap's path and addresses do not depend on what drifts, and it makes nothing else drift, the
 // next lap is the same, and so are all.
-class Probe {
+class SpinDetector {
  public:
-  Probe(Hart& hart, const std::function<bool()>& step)
+  SpinDetector(Hart& hart, const std::function<bool()>& step)
       : hart_(hart), step_(step), head_(hart.pc), spin_{.pc = hart.pc} {}
 
   std::optional<Spin> run() {
@@ -165,7 +165,7 @@ bool Spin::holds(const AddressSpace& memory) const {
 }
 
 std::optional<Spin> find_spin(Hart& hart, const std::function<bool()>& step) {
-  return Probe(hart, step).run();
+  return SpinDetector(hart, step).run();
 }
 
 }  // namespace drypod::tile::riscv

@@ -23,9 +23,15 @@ struct Spin {
   bool holds(const AddressSpace& memory) const;
 };
 
-// Runs the hart a little further, to see whether it is spinning. The loop may count its laps, so
-// long as no branch or address depends on the count. `step` runs one instruction, and returns
-// false instead if that would have an effect beyond registers and memory.
+// Runs the hart a little further to see whether it is spinning, so that it can be blocked and the
+// deadlock check can see it. `step` runs one instruction, or returns false if that would have an
+// effect beyond registers and memory.
+//
+// It first finds a lap: a path that returns to the current instruction. The registers and words
+// that a lap changes, such as a count of laps, are said to drift. Further laps pass that mark on
+// through each instruction. If no branch, address or call depends on anything that drifts, and a
+// lap makes nothing new drift, then every later lap takes the same path for as long as the words of
+// L1 that it loads keep their values.
 std::optional<Spin> find_spin(Hart& hart, const std::function<bool()>& step);
 
 }  // namespace drypod::tile::riscv

@@ -25,7 +25,7 @@ Options with_pod(Options options, const program::Program& program, const std::st
   return options;
 }
 
-// Reads, runs and writes, each behind the last on one timeline.
+// Reads the inputs, runs the plan and writes the outputs, in that order. Blocks until all are done.
 std::optional<scheduler::Failure> execute(scheduler::Cluster& cluster, const scheduler::Plan& plan,
                                           const InputFiles& inputs, const OutputFiles& outputs) {
   const scheduler::Semaphore timeline;

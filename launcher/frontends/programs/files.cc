@@ -61,6 +61,7 @@ InputFiles::InputFiles(const program::Program& program, const std::vector<std::s
         throw InputError(fmt::format("expected {}, but found {} in {}", pattern.name(),
                                      header.describe(), paths.at(name)));
       }
+      header.require_values_fit(*file, type->data);
       files_[name] = {file, header};
       types_[name] = *type;
     } catch (const InputError& error) {

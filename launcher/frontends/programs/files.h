@@ -9,8 +9,8 @@
 #include "drypod/core/tensor/npy.h"
 #include "drypod/scheduler/plan/plan.h"
 
-// A program's .npy files, which the host device reads and writes. Each takes "NAME=FILE" options,
-// and throws InputError.
+// A program's .npy files, which the host device reads and writes. Both classes take "NAME=FILE"
+// options, throw InputError, and are for one thread at a time.
 namespace drypod::launcher {
 
 class InputFiles {
@@ -19,7 +19,7 @@ class InputFiles {
              bool needs_all);
 
   const std::map<std::string, TensorType>& types() const { return types_; }
-  // The buffers are the plan's inputs once `signals` are reached.
+  // Submits the reads, and does not block. The buffers hold the inputs once `signals` are reached.
   std::vector<scheduler::Buffer> read(scheduler::Cluster& cluster, const scheduler::Plan& plan,
                                       scheduler::Fence signals) const;
 
@@ -39,7 +39,7 @@ class OutputFiles {
   OutputFiles(const program::Program& program, const std::vector<std::string>& options);
 
   bool has(const std::string& output) const { return files_.contains(output); }
-  // Takes the buffers of the plan's outputs.
+  // Submits the writes of the plan's outputs, and does not block.
   void write(scheduler::Cluster& cluster, const scheduler::Plan& plan,
              const std::vector<scheduler::Buffer>& buffers, const scheduler::Fence& waits,
              scheduler::Fence signals) const;

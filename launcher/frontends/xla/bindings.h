@@ -13,11 +13,11 @@ namespace drypod::launcher {
 // than a byte, lowest bits first, so those are copied.
 class Bindings {
  public:
-  // One buffer for each operand, then each result. `kernel` and the buffers outlive it.
+  // Takes one buffer for each operand, then each result. The buffers must outlive this object.
   Bindings(const KernelSpec& kernel, std::span<std::byte* const> buffers);
 
   const std::vector<Payload>& payloads() const { return payloads_; }
-  // Once the kernel has run.
+  // Packs the copied results into XLA's buffers. Call it once the kernel has run, on any thread.
   void write_results() const;
 
  private:

@@ -9,7 +9,7 @@ CompletionPool::~CompletionPool() {
     const std::scoped_lock lock(mutex_);
     is_stopping_ = true;
   }
-  alarm_.notify_all();
+  has_work_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
@@ -22,13 +22,13 @@ void CompletionPool::run(std::function<void()> task) {
     return;
   }
   lock.unlock();
-  alarm_.notify_one();
+  has_work_.notify_one();
 }
 
 void CompletionPool::work() {
   std::unique_lock lock(mutex_);
   while (true) {
-    alarm_.wait(lock, [&] { return is_stopping_ || !tasks_.empty(); });
+    has_work_.wait(lock, [&] { return is_stopping_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
     --idle_;
     {

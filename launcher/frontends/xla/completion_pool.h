@@ -23,7 +23,7 @@ class CompletionPool {
   void work();
 
   std::mutex mutex_;
-  std::condition_variable alarm_;
+  std::condition_variable has_work_;
   std::deque<std::function<void()>> tasks_;
   std::vector<std::thread> threads_;
   size_t idle_ = 0;

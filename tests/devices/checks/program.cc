@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "drypod/devices/checks/recorder.h"
+#include "drypod/devices/checks/access_logger.h"
 
 namespace drypod::checks::test {
 namespace {
@@ -19,8 +19,9 @@ DebugInfo describe(const Program& program) {
   for (int line = 0; std::cmp_less_equal(line, lines); ++line) {
     kernel.sites.push_back({{.file = "kernel.py", .line = line}});
   }
-  kernel.buffers = {{"scratch", ElementType::kF32, program.shape, true, true, true, true},
-                    {"output", ElementType::kF32, program.shape, false, true, true, true}};
+  kernel.buffers = {
+      {"scratch", ElementType::kF32, program.shape, devices::MemoryScope::kCore, true, true, true},
+      {"output", ElementType::kF32, program.shape, devices::MemoryScope::kChip, true, true, true}};
   kernel.semaphores = {{"barrier", {}, kBarrier, false, Lifetime::kExecution, true},
                        {"ready", {}, kReady, false, Lifetime::kKernel, true},
                        {"handle", {}, kHandle, false, Lifetime::kHandle, true},
@@ -34,27 +35,25 @@ class Machine {
  public:
   Machine(const Program& program, const DebugInfo& kernel) : program_(program), kernel_(kernel) {
     for (const auto& [id, ops] : program.cores) {
-      const Recorder::Company company{.other_cores = program.cores.contains({id.chip, 1})};
-      cores_.push_back({id, &ops, Recorder(kernel, id, company)});
+      const AccessLogger::Sharing sharing{.other_cores = program.cores.contains({id.chip, 1})};
+      cores_.push_back({id, &ops, AccessLogger(kernel, id, sharing)});
       for (const auto& [semaphore, count] : program.carried) {
-        if (semaphore.owner == id) cores_.back().recorder.carry(semaphore.index, count);
+        if (semaphore.owner == id) cores_.back().logger.carry(semaphore.index, 0, count);
       }
     }
   }
 
-  Outcome run(const Symbols& symbols) {
+  Outcome run() {
     for (bool moved = true; std::exchange(moved, false);) {
       for (Core& core : cores_) {
         for (; core.next < core.ops->size() && step(core); ++core.next) moved = true;
       }
     }
     Outcome outcome;
+    std::string trace;
     for (Core& core : cores_) {
-      for (Finding& race : core.recorder.races().findings(symbols)) {
-        outcome.findings.push_back(std::move(race));
-      }
       if (core.next < core.ops->size()) outcome.blocked.push_back(describe_blocked(core));
-      outcome.logs.push_back(core.recorder.take_log());
+      core.logger.finish(outcome, trace);
     }
     return outcome;
   }
@@ -63,7 +62,7 @@ class Machine {
   struct Core {
     CoreId id;
     const std::vector<Op>* ops;
-    Recorder recorder;
+    AccessLogger logger;
     size_t next = 0;
   };
 
@@ -80,23 +79,23 @@ class Machine {
     const Address own{core.id, op.semaphore};
     switch (op.kind) {
       case Op::Kind::kLoad:
-        core.recorder.access(access(core.id, op.source, false, Actor::kCore, op.line));
+        core.logger.add_access(access(core.id, op.source, false, Actor::kCore, op.line));
         break;
       case Op::Kind::kStore:
-        core.recorder.access(access(core.id, op.destination, true, Actor::kCore, op.line));
+        core.logger.add_access(access(core.id, op.destination, true, Actor::kCore, op.line));
         break;
       case Op::Kind::kSignal:
-        core.recorder.signal({op.target, op.semaphore}, op.amount, op.line);
+        core.logger.signal({op.target, op.semaphore}, op.amount, op.line);
         counts_[{op.target, op.semaphore}] += op.amount;
         break;
       case Op::Kind::kWait:
         if (counts_[own] < op.amount) return false;
         counts_[own] -= op.amount;
-        core.recorder.wait(op.semaphore, op.amount, op.line);
+        core.logger.wait({op.semaphore, op.amount, op.amount, op.line});
         break;
       case Op::Kind::kPoll:
         if (counts_[own] < op.amount) return false;
-        core.recorder.read(op.semaphore, op.amount, op.line);
+        core.logger.wait({op.semaphore, op.amount, std::nullopt, op.line});
         break;
       case Op::Kind::kLocalDma:
         transfer(core, op, core.id, Actor::kLocalDma, std::nullopt);
@@ -110,10 +109,10 @@ class Machine {
   }
 
   void transfer(Core& core, const Op& op, CoreId target, Actor actor,
-                std::optional<Recorder::Completion> departure) {
+                std::optional<Completion> departure) {
     const std::array accesses{access(core.id, op.source, false, actor, op.line),
                               access(target, op.destination, true, actor, op.line)};
-    core.recorder.transfer(accesses, op.line, {{target, op.semaphore}, op.amount}, departure);
+    core.logger.add_transfer(accesses, op.line, {{target, op.semaphore}, op.amount}, departure);
     counts_[{target, op.semaphore}] += op.amount;
   }
 
@@ -146,7 +145,7 @@ Recording record(const Program& program) {
   return {{.symbols = symbols,
            .collective_id = program.collective_id,
            .starts_with_barrier = program.starts_with_barrier},
-          Machine(program, *kernel).run(symbols)};
+          Machine(program, *kernel).run()};
 }
 
 std::vector<Finding> check(const Program& program) {

@@ -71,7 +71,7 @@ class Generator {
     const Op op = below(2) == 0 ? load(++line_, any_slice()) : store(++line_, any_slice());
     add(here_, op);
     if (below(4) != 0) return;
-    // A second turn of a loop, which the recorder may coalesce with the first.
+    // A second turn of a loop, which the logger may coalesce with the first.
     Op again = op;
     again.source = again.destination = any_slice();
     add(here_, again);

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "drypod/core/findings/report.h"
-#include "drypod/devices/checks/recorder.h"
+#include "drypod/devices/checks/access_logger.h"
 #include "patterns.h"
 
 namespace drypod::checks::test {
@@ -116,13 +116,17 @@ TEST(Dma, OntoItsOwnSourceIsNoRaceUnlessShifted) {
 
 TEST(Pipeline, CopyIsInFlightUntilFinished) {
   const Symbols symbols = record(on_chips({{load(3, row(0))}})).dispatch.symbols;
-  Recorder recorder(symbols(0), {}, {});
-  const Region block{.offset = 0, .run = 16};
-  recorder.start_pipeline_copy({{}, block, true, Actor::kPipeline, 1});
-  recorder.access({{}, block, false, Actor::kCore, 2});
-  recorder.finish_pipeline_copies();
-  recorder.access({{}, block, false, Actor::kCore, 3});
-  EXPECT_EQ(verdict(recorder.races().findings(symbols)), "error 1 2");
+  AccessLogger logger(symbols(0), {}, {});
+  const memory::Ref window = memory::Ref::whole(kScratch, ElementType::kF32, {4, 4});
+  const memory::Ref array = memory::Ref::whole(kOutput, ElementType::kF32, {4, 4});
+  logger.copy_block({.array = array, .window = window, .site = 1});
+  logger.access(array, false, 2);
+  logger.pipeline(devices::Probe::PipelineStage::kInputsFetched);
+  logger.access(array, false, 3);
+  Outcome outcome;
+  std::string trace;
+  logger.finish(outcome, trace);
+  EXPECT_EQ(verdict(outcome.findings), "error 1 2");
 }
 
 TEST(RemoteDma, SendWaitFreesTheSourceButProvesNoArrival) {

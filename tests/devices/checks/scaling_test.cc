@@ -108,7 +108,7 @@ TEST(RegionIndex, FindsEveryOverlap) {
     std::vector<bool> found(i);
     index.visit_near(region, [&](size_t item) {
       found[item] = true;
-      return Then::kKeep;
+      return VisitResult::kKeep;
     });
     for (size_t j = 0; j < i; ++j) ASSERT_TRUE(found[j] || !overlaps(regions[j], region));
     regions.push_back(region);
@@ -125,7 +125,7 @@ TEST(RegionIndex, VisitsOnlyTheNeighboursOfATile) {
   int visits = 0;
   index.visit_near(tile(1000), [&](int) {
     ++visits;
-    return Then::kKeep;
+    return VisitResult::kKeep;
   });
   EXPECT_GE(visits, 1);
   EXPECT_LE(visits, 4);

@@ -12,9 +12,8 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/pod/pod.h"
 #include "drypod/devices/checks/checker.h"
-#include "drypod/devices/megacore/compiler/planner.h"
+#include "drypod/devices/megacore/compiler/range_allocator.h"
 #include "drypod/devices/megacore/factory.h"
-#include "drypod/devices/megacore/mosaic/isolation.h"
 #include "drypod/devices/megacore/mosaic/upgrade.h"
 #include "kernels.h"
 
@@ -166,22 +165,6 @@ TEST_F(Bench, AnArrayOfIndicesIsRefused) {
   }
 }
 
-TEST(IsolationTest, OnlyAnAnswerOrARefusalComesBack) {
-  const auto run = [](const std::function<std::string()>& work) {
-    return mosaic::run_isolated(work, {.bytes = size_t{256} << 20, .cpu_seconds = 1});
-  };
-  const std::string longer_than_a_pipe(1 << 20, 'x');
-  EXPECT_EQ(run([&] { return std::string(longer_than_a_pipe); }), longer_than_a_pipe);
-  EXPECT_THAT([&] { run([]() -> std::string { throw InputError("no"); }); },
-              ThrowsMessage<InputError>(HasSubstr("no")));
-  EXPECT_EQ(run([]() -> std::string { std::abort(); }), std::nullopt);
-  EXPECT_EQ(run([] { return std::string(size_t{1} << 30, 'x'); }), std::nullopt);
-  const auto spin = []() -> std::string {
-    for (;;) std::this_thread::yield();
-  };
-  EXPECT_EQ(run(spin), std::nullopt);
-}
-
 TEST_F(Bench, TruncatedBytecodeIsRefused) {
   KernelSpec kernel = ppermute(mosaic::newest_version());
   while (!kernel.module.empty()) {
@@ -194,7 +177,7 @@ TEST(PlannerTest, LiveRangesNeverOverlapAndDeadOnesAreReused) {
   constexpr int kLongestLife = 8;
   constexpr int kLargest = 16;
   std::mt19937 random(1);
-  Planner planner;
+  RangeAllocator planner;
   std::vector<int32_t> busy_until(4096, -1);
   for (int32_t now = 0; now < 2000; ++now) {
     const auto size = static_cast<int64_t>(1 + random() % kLargest);

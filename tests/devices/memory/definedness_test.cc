@@ -43,7 +43,7 @@ TEST(ByteSet, AgreesWithAFlagForEachByte) {
       const int64_t from = dice.below(size);
       std::vector<bool> seen = model;
       std::fill(seen.begin() + from, seen.end(), !member);
-      set.for_each_stretch(from, size, member, [&](int64_t first, int64_t end) {
+      set.for_each_range(from, size, member, [&](int64_t first, int64_t end) {
         EXPECT_TRUE(first == from || (first > from && model[first - 1] != member)) << seed;
         std::fill(seen.begin() + first, seen.begin() + end, member);
       });

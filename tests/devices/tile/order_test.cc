@@ -4,21 +4,21 @@
 #include <set>
 #include <vector>
 
-#include "drypod/devices/tile/order/shadow.h"
-#include "drypod/devices/tile/order/signals.h"
+#include "drypod/devices/tile/order/shadow_memory.h"
+#include "drypod/devices/tile/order/signal_history.h"
 
 namespace drypod::tile {
 namespace {
 
 // A processor, with both its clock and the plain set of the accesses that it has heard of.
 struct Party {
-  explicit Party(Who id) : who(id), clock(id) { tick(); }
+  explicit Party(ProcessorIndex id) : who(id), clock(id) { tick(); }
 
   Epoch now() const { return {thread_of(who), clock.time_of(thread_of(who))}; }
-  void tick() { clock.learn({thread_of(who), now().time + 1}); }
+  void tick() { clock.join({thread_of(who), now().time + 1}); }
 
-  Who who;
-  Clock clock;
+  ProcessorIndex who;
+  VectorClock clock;
   std::set<size_t> heard;
 };
 
@@ -29,7 +29,7 @@ struct Touch {
 };
 
 // Up to the first race, after which the shadow may forget.
-TEST(Shadow, FindsARaceJustWhenComparingAllPairsDoes) {
+TEST(ShadowMemory, FindsARaceJustWhenComparingAllPairsDoes) {
   std::mt19937 random(1);
   int races = 0;
   size_t longest = 0;
@@ -37,12 +37,12 @@ TEST(Shadow, FindsARaceJustWhenComparingAllPairsDoes) {
     std::vector<Party> parties{Party({0, 0, 0}), Party({0, 0, 4}), Party({0, 1, 1}),
                                Party({1, 0, 0})};
     std::vector<Touch> touches;
-    Shadow shadow;
+    ShadowMemory shadow;
     for (bool has_race = false; !has_race && touches.size() < 40;) {
       Party& party = parties[random() % parties.size()];
       if (random() % 8 != 0) {
         Party& sender = parties[random() % parties.size()];
-        party.clock.learn(Clock(sender.clock));
+        party.clock.join(VectorClock(sender.clock));
         party.heard.merge(std::set(sender.heard));
         sender.tick();
         continue;
@@ -53,7 +53,7 @@ TEST(Shadow, FindsARaceJustWhenComparingAllPairsDoes) {
         has_race |= !party.heard.contains(i) && (touch.writes || touches[i].writes) &&
                     touch.begin < touches[i].end && touches[i].begin < touch.end;
       }
-      std::vector<Shadow::Conflict> conflicts;
+      std::vector<ShadowMemory::Conflict> conflicts;
       const auto kind = touch.writes ? Access::Kind::kStore : Access::Kind::kLoad;
       shadow.record(touch.begin, touch.end, {kind, party.who, 0, party.now()}, party.clock,
                     conflicts);
@@ -68,8 +68,8 @@ TEST(Shadow, FindsARaceJustWhenComparingAllPairsDoes) {
   EXPECT_GT(longest, 20);
 }
 
-TEST(Shadow, OnlyWritesOnOneRouteAreInOrder) {
-  const Who mover{0, 1, 0};
+TEST(ShadowMemory, OnlyWritesOnOneRouteAreInOrder) {
+  const ProcessorIndex mover{0, 1, 0};
   const auto write = [&](uint32_t time, uint32_t route) {
     return Access{Access::Kind::kWriteTarget,
                   mover,
@@ -77,33 +77,33 @@ TEST(Shadow, OnlyWritesOnOneRouteAreInOrder) {
                   {thread_of(mover, 0, abi::Channel::kArrivals), time},
                   route_of(mover, 0, route)};
   };
-  Shadow shadow;
-  std::vector<Shadow::Conflict> conflicts;
-  shadow.record(0, 64, write(1, 1), Clock(mover), conflicts);
-  shadow.record(0, 64, write(2, 1), Clock(mover), conflicts);
+  ShadowMemory shadow;
+  std::vector<ShadowMemory::Conflict> conflicts;
+  shadow.record(0, 64, write(1, 1), VectorClock(mover), conflicts);
+  shadow.record(0, 64, write(2, 1), VectorClock(mover), conflicts);
   EXPECT_TRUE(conflicts.empty());
-  shadow.record(32, 96, write(3, 2), Clock(mover), conflicts);
+  shadow.record(32, 96, write(3, 2), VectorClock(mover), conflicts);
   ASSERT_EQ(conflicts.size(), 1);
   EXPECT_EQ(conflicts[0].offset, 32);
 }
 
-TEST(Signals, AWaitLearnsOnlyWhatItCouldNotHavePassedWithout) {
+TEST(SignalHistory, AWaitJoinsOnlyWhatItCouldNotHavePassedWithout) {
   const Party origin({0, 1, 0});
   Party first({0, 2, 0});
   Party second({1, 0, 0});
-  Signals signals({});
+  SignalHistory signals({});
   for (Party* const sender : {&first, &second}) {
-    sender->clock.learn(origin.clock);
+    sender->clock.join(origin.clock);
     signals.add_increment(sender->clock, 1);
   }
-  Clock waiter;
-  signals.teach(waiter, 2);
-  EXPECT_FALSE(waiter.knows(origin.now()));
-  signals.teach(waiter, 1);
-  EXPECT_TRUE(waiter.knows(origin.now()));
-  EXPECT_FALSE(waiter.knows(first.now()) || waiter.knows(second.now()));
-  signals.teach(waiter, 0);
-  EXPECT_TRUE(waiter.knows(first.now()) && waiter.knows(second.now()));
+  VectorClock waiter;
+  signals.acquire(waiter, 2);
+  EXPECT_FALSE(waiter.covers(origin.now()));
+  signals.acquire(waiter, 1);
+  EXPECT_TRUE(waiter.covers(origin.now()));
+  EXPECT_FALSE(waiter.covers(first.now()) || waiter.covers(second.now()));
+  signals.acquire(waiter, 0);
+  EXPECT_TRUE(waiter.covers(first.now()) && waiter.covers(second.now()));
 }
 
 }  // namespace

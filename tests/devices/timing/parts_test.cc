@@ -58,7 +58,7 @@ TEST(Spec, AnAbsurdConstantIsNamed) {
 TEST(Network, ATorusOfCubesWrapsOnlyIfEveryAxisDoes) {
   const auto hops_to_chip_3 = [](const char* pod) {
     const Hardware hardware(Pod::parse(pod));
-    return Network(hardware).route({0, 0}, {3, 0}).flight / kMicrosecond;
+    return Network(hardware).route({0, 0}, {3, 0}).link_latency / kMicrosecond;
   };
   EXPECT_EQ(hops_to_chip_3("v5p:4x4x4"), 1);
   EXPECT_EQ(hops_to_chip_3("v5p:4x4x2"), 3);

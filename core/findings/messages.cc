@@ -1,0 +1,74 @@
+#include "drypod/core/findings/messages.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
+
+namespace drypod {
+
+void stack_to_proto(const Stack& stack, Frames& out) {
+  for (const Frame& frame : stack) {
+    proto::Frame& added = *out.Add();
+    added.set_file(valid_utf8(frame.file));
+    added.set_line(frame.line);
+    added.set_column(frame.column);
+    added.set_function(valid_utf8(frame.function));
+  }
+}
+
+Stack stack_from_proto(const Frames& frames) {
+  Stack stack;
+  for (const proto::Frame& frame : frames) {
+    stack.push_back({frame.file(), frame.line(), frame.column(), frame.function()});
+  }
+  return stack;
+}
+
+void to_proto(const Site& site, proto::Site& out) {
+  out.set_chip(site.chip);
+  out.set_core(site.core);
+  out.set_action(valid_utf8(site.action));
+  stack_to_proto(site.stack, *out.mutable_stack());
+}
+
+Site from_proto(const proto::Site& site) {
+  return {site.chip(), site.core(), site.action(), stack_from_proto(site.stack())};
+}
+
+void to_proto(const Finding& finding, proto::Finding& out) {
+  out.set_kind(std::string(name_of(finding.kind)));
+  out.set_severity(std::string(name_of(finding.severity)));
+  out.set_message(valid_utf8(finding.message));
+  out.set_hint(valid_utf8(finding.hint));
+  for (const Site& site : finding.sites) to_proto(site, *out.add_sites());
+  out.set_count(std::min<int64_t>(finding.count, std::numeric_limits<uint32_t>::max()));
+}
+
+Finding from_proto(const proto::Finding& finding) {
+  const std::optional<FindingKind> kind = finding_kind_named(finding.kind());
+  if (!kind) throw InputError(fmt::format("unknown kind of finding '{}'", finding.kind()));
+  const bool is_warning = finding.severity() == name_of(Severity::kWarning);
+  Finding result{.kind = *kind,
+                 .severity = is_warning ? Severity::kWarning : Severity::kError,
+                 .message = finding.message(),
+                 .hint = finding.hint(),
+                 .count = finding.count()};
+  for (const proto::Site& site : finding.sites()) result.sites.push_back(from_proto(site));
+  return result;
+}
+
+void findings_to_proto(const std::vector<Finding>& findings, FindingMessages& out) {
+  for (const Finding& finding : findings) to_proto(finding, *out.Add());
+}
+
+std::vector<Finding> findings_from_proto(const FindingMessages& messages) {
+  std::vector<Finding> findings;
+  for (const proto::Finding& finding : messages) findings.push_back(from_proto(finding));
+  return findings;
+}
+
+}  // namespace drypod

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "drypod/devices/checks/inputs.h"
+#include "drypod/devices/checks/race_list.h"
+#include "drypod/devices/checks/region_index.h"
+
+namespace drypod::checks {
+
+// The probe that follows one core for the race checker. Only the core's thread may call it.
+//
+// A semaphore is private if only this core and its local DMAs signal it. The accesses of such DMAs
+// are kept in an index until a wait brings the semaphore's outstanding amount to zero, and each new
+// access is compared with them on the spot. Everything that may concern another core goes into a
+// CoreLog for the replay: events on shared semaphores, and accesses to shared buffers, merged into
+// strided regions between one event and the next.
+class AccessLogger final : public devices::Probe {
+ public:
+  // Who else could touch this core's memory, beyond what its own code shows.
+  struct Sharing {
+    bool other_cores = false;    // of its chip
+    bool other_kernels = false;  // on other chips of the dispatch
+  };
+
+  // `kernel` must outlive the logger.
+  AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing);
+
+  bool watches(int32_t buffer) const override { return watch_[buffer] != Watch::kNone; }
+  void carry(int32_t semaphore, int32_t key, int64_t count) override;
+  void access(const memory::Ref& ref, bool writes, uint32_t site) override;
+  void transfer(const devices::Dma& dma) override;
+  void signal(Address semaphore, int64_t amount, uint32_t site) override;
+  void wait(const Wait& wait) override;
+  void copy_block(const BlockCopy& copy) override;
+  void pipeline(PipelineStage stage) override;
+  // Adds the log, and the races that were found on the spot.
+  void finish(Outcome& outcome, std::string& trace) override;
+
+  // As `access` and `transfer`, for plain regions. The fields up to `site` must be set.
+  void add_access(Access access);
+  void add_transfer(std::span<const Access> accesses, uint32_t site, Completion arrival,
+                    std::optional<Completion> departure);
+
+ private:
+  enum class Watch : uint8_t { kNone, kLocal, kShared };
+
+  struct Semaphore {
+    bool shared = false;
+    int64_t outstanding = 0;        // private: signalled or started, less what was waited for
+    int64_t last_seen = 0;          // shared: what a logged read has already proved it to hold
+    std::vector<Access> in_flight;  // private: those of its unfinished transfers
+  };
+  // One of a semaphore's `in_flight`.
+  struct InFlightId {
+    int32_t semaphore;
+    uint32_t position;
+  };
+  struct InFlight {
+    RegionIndex<InFlightId> reads;
+    RegionIndex<InFlightId> writes;
+  };
+
+  uint32_t epoch() const { return static_cast<uint32_t>(log_.events.size()); }
+  int32_t pipeline_semaphore() const { return static_cast<int32_t>(semaphores_.size()) - 1; }
+  // Calls `visit(access)` for each plane of a reference to a watched buffer.
+  template <typename Visit>
+  void for_each_plane(CoreId core, const memory::Ref& ref, bool writes, Actor actor, uint32_t site,
+                      const Visit& visit) const;
+  bool is_private(const Address& semaphore) const;
+  const Access& access_of(InFlightId id) const {
+    return semaphores_[id.semaphore].in_flight[id.position];
+  }
+  RegionIndex<InFlightId>& index_for(const Access& access);
+  void start_private(Access access, int32_t semaphore);
+  void finish_private(int32_t semaphore);
+  void check_in_flight(const Access& access);
+  void log_access(const Access& access);
+
+  const DebugInfo& kernel_;
+  std::vector<Watch> watch_;
+  std::vector<Semaphore> semaphores_;  // the last one is the pipeline's
+  std::vector<InFlight> in_flight_;    // by buffer
+  std::vector<Access> planes_;         // of the current DMA; kept for its capacity
+  RaceList races_;
+
+  CoreLog log_;
+  // Where in the log to try to coalesce: by site, and failing that by a hash of the first region.
+  std::vector<uint32_t> latest_by_site_;
+  std::unordered_map<uint64_t, uint32_t> latest_by_region_;
+};
+
+}  // namespace drypod::checks

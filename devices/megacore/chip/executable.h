@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "drypod/devices/interface/debug_info.h"
+#include "drypod/devices/interface/executable.h"
+#include "drypod/devices/timing/spec.h"
+#include "drypod/devices/timing/trace.h"
+
+namespace drypod::megacore {
+
+class Core;
+struct CoreSetup;
+class Fabric;
+
+// How many cores of one kind a chip runs, and how many subcores each of them.
+struct CoreCount {
+  int cores = 0;
+  int subcores = 0;
+};
+
+// The code for one kind of core. Each kind derives from it, and adds its instructions.
+struct CoreProgram {
+  // Of each core, on the hardware.
+  struct Needs {
+    int64_t vmem_bytes = 0;
+    int64_t smem_bytes = 0;
+    int64_t semaphores = 0;
+
+    void include(const Needs& other) {
+      *this = {std::max(vmem_bytes, other.vmem_bytes), std::max(smem_bytes, other.smem_bytes),
+               std::max(semaphores, other.semaphores)};
+    }
+  };
+
+  static constexpr int32_t kNoBlock = -1;
+
+  virtual ~CoreProgram() = default;
+
+  virtual CoreCount cores_used(const ChipSpec& chip) const = 0;
+  // The time that each basic block takes on such a chip.
+  virtual std::vector<timing::Work> price(const timing::Spec& spec) const = 0;
+  // The program and `fabric` outlive the core.
+  virtual std::unique_ptr<Core> make_core(const Fabric& fabric, const CoreSetup& setup) const = 0;
+
+  CoreKind kind = CoreKind::kMain;
+  std::vector<int32_t> block_at;  // by address: the basic block that starts there
+  // What the emulator allocates for each core: its buffers, and then its vector values.
+  int64_t core_bytes = 0;
+  int64_t arena_bytes = 0;
+  Needs needs;
+};
+
+// A compiled Mosaic kernel: its programs, and the buffers and semaphores that they all refer to.
+struct Executable final : devices::Executable {
+  // A buffer is the memory of a binding, or else lies in its core's or chip's own memory.
+  struct Placement {
+    std::optional<int> binding;
+    int64_t offset = 0;
+    bool is_wanted = false;  // a result that the caller uses
+  };
+  // An array of semaphores that a binding holds handles to.
+  struct Handles {
+    int binding;
+    int32_t first;
+    bool is_new;
+  };
+
+  static constexpr int32_t kBarrierSemaphore = 0;
+
+  const KernelSpec& spec() const override { return kernel; }
+  const devices::DebugInfo& debug_info() const override { return debug; }
+  bool starts_with_barrier() const override {
+    return kernel.has_communication && !uses_barrier && !kernel.skip_device_barrier;
+  }
+
+  KernelSpec kernel;
+  devices::DebugInfo debug;
+  bool uses_barrier = false;
+  std::vector<std::unique_ptr<const CoreProgram>> programs;  // in rising order of kind
+  std::vector<Placement> placements;                         // by buffer
+  std::vector<Handles> handles;
+  int64_t chip_bytes = 0;  // of scratch in HBM
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,115 @@
+#include "drypod/devices/megacore/chip/run.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "drypod/devices/megacore/chip/boundary_checks.h"
+
+namespace drypod::megacore {
+
+Run::Run(const ChipSpec& chip, const timing::Spec* timing, devices::RunOptions options,
+         devices::Launch launch, std::vector<ChipState*> states, memory::Pool& pool,
+         devices::Environment& environment)
+    : launch_(std::move(launch)),
+      fabric_(chip, timing, launch_, options, environment),
+      states_(std::move(states)),
+      pool_(pool) {
+  // Every host checks the whole mesh, so that they agree on whether to run.
+  const devices::Executable* checked = nullptr;
+  for (const devices::Launch::Member& member : launch_.mesh) {
+    if (std::exchange(checked, member.executable.get()) == member.executable.get()) continue;
+    if (std::optional<Finding> finding = check_budgets(fabric_, member.chip)) {
+      merge_into(over_budget_, std::move(*finding));
+    }
+  }
+  if (!over_budget_.empty()) return;
+  for (size_t i = 0; i < launch_.chips.size(); ++i) add_chip(launch_.chips[i], *states_[i]);
+}
+
+Run::~Run() {
+  for (Payload& block : memory_) pool_.give_back(std::move(block));
+}
+
+devices::Outcome Run::finish() {
+  devices::Outcome outcome{.findings = over_budget_, .halted = !over_budget_.empty()};
+  std::vector<Port*> firsts;  // of each chip
+  for (const std::unique_ptr<Core>& core : cores_) {
+    Port& port = core->port();
+    if (firsts.empty() || firsts.back()->id().chip != port.id().chip) firsts.push_back(&port);
+    const size_t chip = firsts.size() - 1;
+    core->collect(outcome, trace_);
+    check_leaks(fabric_, port, outcome);
+    states_[chip]->save(*core, launch_.chips[chip].bindings);
+  }
+  for (Port* const port : firsts) seal_results(fabric_, *port, outcome);
+  return outcome;
+}
+
+void Run::add_chip(const devices::Launch::Local& local, ChipState& state) {
+  const ChipId chip = launch_.mesh[local.position].chip;
+  const Executable& executable = fabric_.executable(chip);
+  state.begin(launch_.execution, executable, local.bindings);
+  const Buffers shared = make_shared_buffers(executable, local);
+  for (const std::unique_ptr<const CoreProgram>& program : executable.programs) {
+    const auto [cores, subcores] = fabric_.count(program->kind);
+    for (int i = 0; i < cores * subcores; ++i) {
+      add_core(*program, {chip, i / subcores, program->kind, static_cast<uint8_t>(i % subcores)},
+               local, shared);
+      state.restore(*cores_.back(), local.bindings);
+      cores_.back()->enter();
+    }
+  }
+}
+
+// The first core that shares a buffer creates it, and the others take it from there.
+void Run::add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
+                   Buffers buffers) {
+  const Executable& executable = fabric_.executable(id.chip);
+  std::byte* const memory = allocate(program.core_bytes + program.arena_bytes);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const devices::BufferInfo& info = executable.debug.buffers[i];
+    if (!info.is_on_core()) continue;
+    if (info.owner_for(id) == id) {
+      buffers[i] = std::make_shared<memory::Buffer>(memory + executable.placements[i].offset,
+                                                    info.bytes(), false);
+    } else if (const Port* const owner = fabric_.find(info.owner_for(id))) {
+      buffers[i] = owner->buffers()[i];
+    }
+  }
+  cores_.push_back(program.make_core(fabric_, {.id = id,
+                                               .number = cores(),
+                                               .position = launch_.first_position + local.position,
+                                               .bindings = local.bindings,
+                                               .buffers = std::move(buffers),
+                                               .arena = memory + program.core_bytes}));
+  fabric_.attach(cores_.back()->port());
+}
+
+Buffers Run::make_shared_buffers(const Executable& executable,
+                                 const devices::Launch::Local& local) {
+  std::byte* const scratch = allocate(executable.chip_bytes);
+  Buffers buffers(executable.placements.size());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const devices::BufferInfo& info = executable.debug.buffers[i];
+    if (info.is_on_core()) continue;
+    const std::optional<int> binding = executable.placements[i].binding;
+    const bool is_operand = binding && executable.kernel.is_operand(*binding);
+    std::byte* data =
+        binding ? local.bindings[*binding].data() : scratch + executable.placements[i].offset;
+    // The caller may still need an operand that it did not give up.
+    if (is_operand && !executable.kernel.aliases.contains(*binding) &&
+        (info.written || fabric_.has_several_kernels())) {
+      std::byte* const own = allocate(info.bytes());
+      std::copy_n(data, info.bytes(), own);
+      data = own;
+    }
+    if (!is_operand && executable.placements[i].is_wanted)
+      memory::expect_to_fill(local.bindings[*binding].bytes());
+    buffers[i] = std::make_shared<memory::Buffer>(data, info.bytes(), is_operand);
+  }
+  return buffers;
+}
+
+std::byte* Run::allocate(int64_t bytes) { return memory_.emplace_back(pool_.take(bytes)).data(); }
+
+}  // namespace drypod::megacore

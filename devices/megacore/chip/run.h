@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "drypod/core/pod/chip_spec.h"
+#include "drypod/devices/interface/device.h"
+#include "drypod/devices/megacore/chip/chip_state.h"
+#include "drypod/devices/megacore/chip/core.h"
+#include "drypod/devices/megacore/chip/fabric.h"
+#include "drypod/devices/memory/pool.h"
+
+namespace drypod::megacore {
+
+// One dispatch on the chips of one host: their memory and their cores.
+class Run final : public devices::Run {
+ public:
+  // `states` has an entry for each of the launch's chips. They, the references and `timing` outlive
+  // the run. `timing` is null unless the launch is traced.
+  Run(const ChipSpec& chip, const timing::Spec* timing, devices::RunOptions options,
+      devices::Launch launch, std::vector<ChipState*> states, memory::Pool& pool,
+      devices::Environment& environment);
+  ~Run() override;
+
+  int cores() const override { return static_cast<int>(cores_.size()); }
+  ChipId chip_of(int core) const override { return cores_[core]->port().id().chip; }
+  Status resume(int core) override { return cores_[core]->resume(); }
+  void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
+  devices::Outcome finish() override;
+  std::string take_trace() override { return std::move(trace_); }
+
+ private:
+  void add_chip(const devices::Launch::Local& local, ChipState& state);
+  void add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
+                Buffers buffers);
+  Buffers make_shared_buffers(const Executable& executable, const devices::Launch::Local& local);
+  std::byte* allocate(int64_t bytes);
+
+  devices::Launch launch_;
+  Fabric fabric_;
+  std::vector<ChipState*> states_;
+  memory::Pool& pool_;
+  std::vector<Payload> memory_;
+  std::vector<std::unique_ptr<Core>> cores_;  // chip by chip
+  std::vector<Finding> over_budget_;          // if there is any, no core runs
+  std::string trace_;
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,158 @@
+#include "drypod/devices/megacore/chip/timing_probe.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace drypod::megacore {
+namespace {
+
+constexpr int64_t kLanes = 128;
+// Counters beyond the semaphores: one for XLA's copies, and then two for each window's buffer.
+constexpr uint32_t kCopyCounter = 1U << 31;
+
+timing::Counter counter_of(devices::Address semaphore) {
+  return {semaphore.owner.chip, semaphore.owner.core, static_cast<uint32_t>(semaphore.index)};
+}
+
+// Rows are padded to whole registers.
+int64_t bytes_moved(const memory::Ref& ref) {
+  Dims shape = ref.shape;
+  if (shape.size() >= 2) shape.back() = round_up(shape.back(), kLanes);
+  return shape.product() * bit_width(ref.type) / 8;
+}
+
+timing::Wait wait_for(const timing::Transfer& transfer) {
+  return {.amount = 1, .taken = 1, .counter = transfer.landed.id, .name = transfer.name};
+}
+
+}  // namespace
+
+TimingProbe::TimingProbe(const Fabric& fabric, const CoreProgram& program, CoreId core)
+    : fabric_(fabric),
+      executable_(fabric.executable(core.chip)),
+      spec_(*fabric.timing()),
+      block_at_(program.block_at),
+      prices_(fabric.prices(program)),
+      core_(core),
+      tracer_({core.chip, core.core, core.subcore}),
+      semaphore_names_(executable_.debug.semaphores.size()),
+      buffer_names_(executable_.debug.buffers.size()) {
+  copy_kept_operands();
+}
+
+void TimingProbe::carry(int32_t semaphore, int32_t key, int64_t /*count*/) {
+  tracer_.keep({static_cast<uint32_t>(semaphore), key});
+}
+
+void TimingProbe::reach(size_t pc, uint32_t /*site*/) {
+  if (block_at_[pc] != CoreProgram::kNoBlock) tracer_.work(prices_[block_at_[pc]]);
+}
+
+void TimingProbe::work(const Work& work) {
+  if (work.kind != Work::Kind::kDelay) return;
+  spend(1e-9 * static_cast<double>(std::max<int64_t>(work.amount, 0)) * spec_.clock_hz);
+}
+
+void TimingProbe::signal(devices::Address semaphore, int64_t amount, uint32_t /*site*/) {
+  spend(spec_.tensor_core.dma_issue_cycles);
+  tracer_.signal({counter_of(semaphore), static_cast<int32_t>(amount)});
+}
+
+void TimingProbe::transfer(const devices::Dma& dma) {
+  spend(spec_.tensor_core.dma_issue_cycles);
+  const devices::Completion departure = dma.departure.value_or(devices::Completion());
+  tracer_.transfer(
+      {.from = place_of(core_, dma.source.ref.buffer),
+       .to = place_of(dma.destination.core, dma.destination.ref.buffer),
+       .bytes = bytes_moved(dma.source.ref),
+       .landed = counter_of(dma.arrival.semaphore),
+       .sent = counter_of(departure.semaphore),
+       .landed_amount = dma.arrival.amount,
+       .sent_amount = departure.amount,
+       .name = name_of(dma.source.ref.buffer, dma.departure ? "remote DMA of " : "DMA of ")});
+}
+
+void TimingProbe::wait(const Wait& wait) {
+  const devices::SemaphoreInfo& array = executable_.debug.semaphore_array(wait.semaphore);
+  std::optional<timing::Name>& name =
+      semaphore_names_[&array - executable_.debug.semaphores.data()];
+  if (!name) name = tracer_.name(array.name);
+  tracer_.wait({wait.amount, wait.taken.value_or(0), static_cast<uint32_t>(wait.semaphore),
+                wait.site, *name});
+}
+
+void TimingProbe::copy_block(const BlockCopy& copy) {
+  spend(spec_.tensor_core.dma_issue_cycles);
+  const timing::Place array = place_of(core_, copy.array.buffer);
+  const timing::Place own{core_.chip, core_.core};
+  const uint32_t counter = kCopyCounter + 2 * copy.window.buffer + (copy.is_fetch ? 1 : 2);
+  const timing::Transfer transfer{
+      .from = copy.is_fetch ? array : own,
+      .to = copy.is_fetch ? own : array,
+      .bytes = bytes_moved(copy.array),
+      .landed = {core_.chip, core_.core, counter},
+      .landed_amount = 1,
+      .name = name_of(copy.window.buffer, copy.is_fetch ? "fetch of " : "write-back of ")};
+  if (copy.is_fetch && copy.is_doubled && prefetch_position_) {
+    tracer_.insert((*prefetch_position_)++, transfer);
+  } else {
+    tracer_.transfer(transfer);
+  }
+  (copy.is_doubled && !copy.is_fetch ? due_later_ : due_).push_back(wait_for(transfer));
+}
+
+void TimingProbe::pipeline(PipelineStage stage) {
+  if (stage == PipelineStage::kStepReady) {
+    spend(spec_.tensor_core.step_cycles);
+    prefetch_position_ = tracer_.position();
+    await_blocks(due_);
+    std::swap(due_, due_later_);
+  } else if (stage == PipelineStage::kDrained) {
+    await_blocks(due_);
+    await_blocks(due_later_);
+  }
+}
+
+void TimingProbe::await_blocks(std::vector<timing::Wait>& waits) {
+  for (const timing::Wait& wait : waits) tracer_.wait(wait);
+  waits.clear();
+}
+
+// XLA copies an aliased operand that is not donated before the kernel starts. Each core is charged
+// its share of that copy.
+void TimingProbe::copy_kept_operands() {
+  for (const auto& [operand, result] : executable_.kernel.aliases) {
+    const ArraySpec& array = executable_.kernel.array(operand);
+    if (!array.is_copied) continue;
+    const timing::Transfer copy{
+        .from = {core_.chip},
+        .to = {core_.chip},
+        .bytes = array.bytes() / fabric_.count(core_.kind).cores,
+        .landed = {core_.chip, core_.core, kCopyCounter},
+        .landed_amount = 1,
+        .name = tracer_.name("XLA's copy of an operand that is not donated")};
+    tracer_.transfer(copy);
+    tracer_.wait(wait_for(copy));
+  }
+}
+
+timing::Place TimingProbe::place_of(CoreId core, int32_t buffer) const {
+  const Executable& owner = core.chip == core_.chip ? executable_ : fabric_.executable(core.chip);
+  const std::optional<int> binding = owner.placements[buffer].binding;
+  const bool is_on_core =
+      binding ? owner.kernel.array(*binding).on_core : owner.debug.buffers[buffer].is_on_core();
+  return {core.chip, is_on_core ? core.core : timing::kMainMemory};
+}
+
+timing::Name TimingProbe::name_of(int32_t buffer, const char* prefix) {
+  std::vector<BufferName>& known = buffer_names_[buffer];
+  const auto entry = std::ranges::find(known, prefix, &BufferName::prefix);
+  if (entry != known.end()) return entry->name;
+  known.push_back({prefix, tracer_.name(prefix + executable_.debug.buffers[buffer].name)});
+  return known.back().name;
+}
+
+void TimingProbe::spend(double cycles) { tracer_.work({.cycles = std::llround(cycles)}); }
+
+}  // namespace drypod::megacore

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "drypod/devices/interface/probe.h"
+#include "drypod/devices/megacore/chip/fabric.h"
+#include "drypod/devices/timing/tracer.h"
+
+namespace drypod::megacore {
+
+// The probe that writes one core's trace for the timing model. Only the core's thread may call it.
+//
+// The emulator moves a step's blocks just before the step. The trace has them as the hardware's
+// pipeline does: a fetch starts a step early, and a write-back is awaited a step late.
+class TimingProbe final : public devices::Probe {
+ public:
+  // The launch must be traced. The references outlive it.
+  TimingProbe(const Fabric& fabric, const CoreProgram& program, CoreId core);
+
+  Granularity granularity() const override { return Granularity::kBasicBlocks; }
+  void carry(int32_t semaphore, int32_t key, int64_t count) override;
+  void reach(size_t pc, uint32_t site) override;
+  void transfer(const devices::Dma& dma) override;
+  void signal(devices::Address semaphore, int64_t amount, uint32_t site) override;
+  void wait(const Wait& wait) override;
+  void work(const Work& work) override;
+  void copy_block(const BlockCopy& copy) override;
+  void pipeline(PipelineStage stage) override;
+  void enter_scope(std::string_view name) override { tracer_.enter_scope(tracer_.name(name)); }
+  void leave_scope() override { tracer_.leave_scope(); }
+  void finish(devices::Outcome& /*outcome*/, std::string& trace) override { tracer_.finish(trace); }
+
+ private:
+  void await_blocks(std::vector<timing::Wait>& waits);
+  void copy_kept_operands();
+  timing::Place place_of(CoreId core, int32_t buffer) const;
+  timing::Name name_of(int32_t buffer, const char* prefix);
+  void spend(double cycles);
+
+  const Fabric& fabric_;
+  const Executable& executable_;
+  const timing::Spec& spec_;
+  std::span<const int32_t> block_at_;
+  std::span<const timing::Work> prices_;
+  CoreId core_;
+  timing::Tracer tracer_;
+
+  std::vector<std::optional<timing::Name>> semaphore_names_;  // by array
+  struct BufferName {
+    const char* prefix;
+    timing::Name name;
+  };
+  std::vector<std::vector<BufferName>> buffer_names_;  // by buffer
+
+  std::optional<size_t> prefetch_position_;  // at the start of the step before
+  std::vector<timing::Wait> due_;            // before the next step
+  std::vector<timing::Wait> due_later_;      // before the one after that
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "drypod/devices/megacore/chip/executable.h"
+#include "drypod/devices/megacore/mosaic/ir.h"
+#include "drypod/devices/megacore/tensorcore/block_cost.h"
+
+namespace drypod::megacore {
+
+class TensorCore;
+
+// Where a core keeps a value. Scalars, vectors and references each have slots of their own.
+struct Register {
+  mosaic::Type type;
+  int32_t id = mosaic::kNoValue;
+  int32_t slot = -1;
+
+  // False for an optional operand that is absent.
+  explicit operator bool() const { return id != mosaic::kNoValue; }
+};
+
+// Room for a vector's elements, in each core's arena.
+struct Storage {
+  int64_t offset = 0;
+};
+
+using Action = std::function<void(TensorCore&)>;
+
+struct Instruction {
+  Action run;
+  // Works out what is undefined in the result. Called before `run`, but only while some register
+  // holds an undefined value.
+  Action track;
+  uint32_t site = 0;
+  int32_t cost = 1;  // roughly, in nanoseconds
+};
+
+// The block of an operand or result that the pipeline keeps in a core's memory.
+struct Window {
+  int32_t array = 0;  // buffers
+  int32_t buffer = 0;
+  bool is_output = false;
+  bool reloads = false;  // an output block is fetched before it is visited
+  // Not if nothing reads the array. Kernels use such outputs as scratch, from both cores at once.
+  bool is_written_back = false;
+  bool may_stay_in_place = false;
+  bool is_doubled = false;  // on the hardware, so that a block moves while another is in use
+
+  // The block's position; empty if it is the whole array.
+  std::vector<Register> indices;
+  bool indexes_elements = false;  // rather than blocks
+  Dims low_padding;
+  Dims high_padding;
+};
+
+struct Grid {
+  Dims bounds;  // mosaic::kDynamic where an operand gives the bound
+  int leading_parallel_axes = 0;
+  std::vector<Register> indices;
+};
+
+// A TensorCore's program: flat register code that runs the whole grid.
+struct Program final : CoreProgram {
+  CoreCount cores_used(const ChipSpec& chip) const override {
+    return {names_cores || grid.leading_parallel_axes > 0 ? chip.cores_per_device : 1, 1};
+  }
+  std::vector<timing::Work> price(const timing::Spec& spec) const override {
+    return price_blocks(blocks, spec);
+  }
+  std::unique_ptr<Core> make_core(const Fabric& fabric, const CoreSetup& setup) const override;
+
+  bool names_cores = false;
+
+  std::vector<Instruction> code;
+  size_t body_start = 0;  // from here on, the step's windows are in place
+  std::vector<BlockCost> blocks;
+  Grid grid;
+  std::vector<Window> windows;
+
+  std::vector<int32_t> initial_scalars;
+  int32_t vector_slots = 0;
+  int32_t ref_slots = 0;
+  int32_t values = 0;
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,173 @@
+#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "drypod/devices/simd/float_mode.h"
+
+namespace drypod::megacore {
+namespace {
+
+using devices::Probe;
+using Status = devices::Run::Status;
+
+// In the units of an instruction's cost.
+constexpr int64_t kTimeSlice = 500'000;
+constexpr int64_t kLookaheadTime = 2'000'000;
+constexpr size_t kMostLookaheadSignals = 64;
+
+// The dynamic bounds are the first operands.
+Dims grid_bounds(const Program& program, std::span<const Payload> bindings) {
+  Dims bounds;
+  size_t next = 0;
+  for (const int64_t bound : program.grid.bounds) {
+    int32_t given = 0;
+    if (bound == mosaic::kDynamic) std::memcpy(&given, bindings[next++].data(), sizeof given);
+    bounds.push_back(std::max<int64_t>({bound, given, 0}));
+  }
+  return bounds;
+}
+
+}  // namespace
+
+std::unique_ptr<Core> Program::make_core(const Fabric& fabric, const CoreSetup& setup) const {
+  return std::make_unique<TensorCore>(fabric, *this, setup);
+}
+
+TensorCore::TensorCore(const Fabric& fabric, const Program& program, const CoreSetup& setup)
+    : Core(fabric, program, setup),
+      program_(program),
+      registers_(program, setup.arena),
+      pipeline_(program, port_, fabric, faults_, probes_, dma_),
+      grid_(program, grid_bounds(program, setup.bindings), setup.id.core,
+            fabric.count(program.kind).cores) {}
+
+// The loop is instantiated twice, so that the one with no probe to tell has no test for it.
+template <typename Condition>
+void TensorCore::run_while(const Condition& condition) {
+  if (probes_.granularity() == Probe::Granularity::kNone) return interpret_while(condition);
+  const bool reports_all = probes_.granularity() == Probe::Granularity::kInstructions;
+  interpret_while([&] {
+    if (!condition()) return false;
+    if (program_.block_at[pc_] != Program::kNoBlock || reports_all) {
+      probes_.report(&Probe::reach, pc_, program_.code[pc_].site);
+    }
+    return true;
+  });
+}
+
+template <typename Condition>
+void TensorCore::interpret_while(const Condition& condition) {
+  const simd::FloatMode mode;
+  const Instruction* const code = program_.code.data();
+  try {
+    while (state_ == State::kRunning && condition()) {
+      const Instruction& instruction = code[pc_++];
+      faults_.set_site(instruction.site);
+      time_left_ -= instruction.cost;
+      if (registers_.is_tracking() && instruction.track) instruction.track(*this);
+      instruction.run(*this);
+    }
+  } catch (const Halt&) {
+    state_ = State::kHalted;
+  }
+}
+
+// A remote DMA into an input's window must not land before the first fetch, which it is ordered
+// after. Where that could happen, the core runs up to the body of its first step now.
+void TensorCore::enter() {
+  const auto is_exposed = [&](const Window& window) {
+    return !window.is_output && port_.executable().debug.buffers[window.buffer].exposed;
+  };
+  if (!fabric_.has_several_kernels() && std::ranges::none_of(program_.windows, is_exposed)) return;
+  run_while([&] { return pc_ < program_.body_start; });
+}
+
+Status TensorCore::resume() {
+  dma_.advance();
+  if (state_ == State::kBlocked) state_ = State::kRunning;
+  time_left_ = kTimeSlice;
+  run_while([&] { return time_left_ > 0; });
+  if (state_ == State::kRunning) return Status::kRunnable;
+  if (!dma_.is_idle()) return dma_.advance() ? Status::kRunnable : Status::kBlocked;
+  return state_ == State::kBlocked ? Status::kBlocked : Status::kFinished;
+}
+
+void TensorCore::collect(devices::Outcome& outcome, std::string& trace) {
+  faults_.collect(outcome);
+  probes_.finish(outcome, trace);
+  outcome.halted |= state_ == State::kHalted;
+  if (state_ != State::kBlocked) return;
+
+  // Running on as if the wait had passed shows who is waiting for this core.
+  devices::BlockedCore blocked = sync_.describe_wait();
+  sync_.start_lookahead(blocked.would_signal);
+  state_ = State::kRunning;
+  time_left_ = kLookaheadTime;
+  run_while([&] { return time_left_ > 0 && blocked.would_signal.size() < kMostLookaheadSignals; });
+  outcome.blocked.push_back(std::move(blocked));
+}
+
+void TensorCore::next_step() {
+  registers_.stop_tracking();
+  sync_.note_progress();
+  if (!grid_.next()) {
+    pipeline_.close();
+    state_ = State::kFinished;
+    return;
+  }
+  const std::vector<Register>& indices = program_.grid.indices;
+  for (int axis = 0; axis < std::ssize(indices); ++axis) {
+    registers_.scalar(indices[axis]) = static_cast<int32_t>(grid_.index(axis));
+  }
+  pipeline_.open();
+}
+
+void TensorCore::synchronised(bool passed) {
+  if (!passed) {
+    --pc_;
+    state_ = State::kBlocked;
+  }
+  if (fabric_.options().seed && !sync_.is_looking_ahead()) yield();
+}
+
+memory::View TensorCore::load(const memory::Ref& ref, std::byte* spare, const Register& result) {
+  faults_.check_bounds(ref, "reads");
+  if (probes_.watches(ref.buffer)) probes_.report(&Probe::access, ref, false, faults_.site());
+  const memory::View elements =
+      port_.read(ref, spare, faults_.site(), fabric_.is_checked() ? &loaded_ : nullptr);
+  if (loaded_.any()) registers_.start_tracking();
+  if (registers_.is_tracking()) std::swap(registers_.taint(result), loaded_);
+  return elements;
+}
+
+void TensorCore::store(const memory::Ref& ref, const memory::View& value,
+                       const memory::Taint* taint) {
+  faults_.check_bounds(ref, "writes");
+  faults_.note_write(ref.buffer);
+  if (probes_.watches(ref.buffer)) probes_.report(&Probe::access, ref, true, faults_.site());
+  sync_.note_progress();
+  port_.write(ref, value, taint);
+}
+
+// A buffer that another core can reach keeps its contents, since that core may already have written
+// it.
+void TensorCore::enter_scope(int32_t index) {
+  const devices::BufferInfo& info = port_.executable().debug.buffers[index];
+  if (info.exposed || !info.is_on_core() || fabric_.has_several_kernels()) return;
+  memory::Buffer& buffer = port_.buffer(index);
+  buffer.rebind(buffer.data(), false);
+}
+
+void TensorCore::require_defined(const Register& value, std::string_view decision) {
+  if (!value || !registers_.taint(value).any()) return;
+  faults_.report_undefined(registers_.taint(value).origin, decision);
+}
+
+void TensorCore::print(std::string text) {
+  sync_.note_progress();
+  if (!sync_.is_looking_ahead()) fabric_.environment().print(std::move(text));
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "drypod/devices/megacore/chip/core.h"
+#include "drypod/devices/megacore/tensorcore/grid_walk.h"
+#include "drypod/devices/megacore/tensorcore/matrix_units.h"
+#include "drypod/devices/megacore/tensorcore/pipeline.h"
+#include "drypod/devices/megacore/tensorcore/registers.h"
+
+namespace drypod::megacore {
+
+// Interprets a Program, step by step through its share of the grid.
+class TensorCore final : public Core {
+ public:
+  TensorCore(const Fabric& fabric, const Program& program, const CoreSetup& setup);
+
+  void enter() override;
+  devices::Run::Status resume() override;
+  void collect(devices::Outcome& outcome, std::string& trace) override;
+
+  // The rest is for instructions.
+  Registers& registers() { return registers_; }
+  Pipeline& pipeline() { return pipeline_; }
+  MatrixUnits& matrix_units() { return matrix_units_; }
+  const GridWalk& grid() const { return grid_; }
+  uint64_t& random_state() { return random_state_; }
+
+  size_t pc() const { return pc_; }
+  void jump(size_t pc) { pc_ = pc; }
+  // Starts the next grid step, or ends the kernel.
+  void next_step();
+  // Ends a synchronising instruction. One that did not pass is tried again when the core is woken.
+  void synchronised(bool passed);
+  void yield() { time_left_ = 0; }
+
+  // Returns the elements, in place where it can, and sets `result`'s taint.
+  memory::View load(const memory::Ref& ref, std::byte* spare, const Register& result);
+  void store(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint);
+  // Makes a scoped buffer undefined again.
+  void enter_scope(int32_t index);
+
+  // Only while tracking. `decision` is what the value decides, such as "a branch".
+  void require_defined(const Register& value, std::string_view decision);
+  void print(std::string text);
+
+ private:
+  enum class State : uint8_t { kRunning, kBlocked, kFinished, kHalted };
+
+  template <typename Condition>
+  void run_while(const Condition& condition);
+  template <typename Condition>
+  void interpret_while(const Condition& condition);
+
+  const Program& program_;
+  Registers registers_;
+  Pipeline pipeline_;
+  MatrixUnits matrix_units_{faults_};
+  GridWalk grid_;
+
+  State state_ = State::kRunning;
+  size_t pc_ = 0;
+  int64_t time_left_ = 0;
+  uint64_t random_state_ = 0;
+  memory::Taint loaded_;
+};
+
+}  // namespace drypod::megacore

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "drypod/devices/interface/probe.h"
+#include "drypod/devices/tile/machine/finding_collector.h"
+#include "drypod/devices/tile/order/vector_clock.h"
+
+namespace drypod::tile {
+
+// A probe sees a tile chip as two buffers of bytes. For DRAM, the "core" of a DMA's end is the
+// bank.
+inline constexpr int32_t kL1Buffer = 0;
+inline constexpr int32_t kDramBuffer = 1;
+
+inline memory::Ref bytes_at(int32_t buffer, uint32_t address, int64_t bytes) {
+  memory::Ref ref = memory::Ref::whole(buffer, ElementType::kI8, {bytes});
+  ref.offset = address;
+  return ref;
+}
+
+// It sees each of a core's counters as a semaphore. A word of L1 is numbered by its address. The
+// others count the slots of a Handoff that were filled or freed, and the transfers of a NoC
+// channel.
+enum class CounterKind : uint32_t { kFilled = 1, kFreed, kChannel };
+constexpr int32_t counter_id(CounterKind kind, uint32_t index) {
+  return static_cast<int32_t>(static_cast<uint32_t>(kind) << 24 | index);
+}
+
+// A processor, as the units that it drives see it. Only its core's thread may use it.
+struct Issuer {
+  using Work = devices::Probe::Work;
+
+  ProcessorIndex who;
+  ChipId chip = 0;
+  uint32_t site = 0;  // of what it is doing
+  FindingCollector& findings;
+
+  // Whether vector clocks are kept, which both the checks and the probes need.
+  bool tracks_order = false;
+  VectorClock clock;
+  devices::ProbeSet probes{kDramBuffer + 1};
+
+  ProcessorSite where() const { return {who, site}; }
+  devices::Address counter(int32_t id) const { return {{chip, who.core}, id}; }
+  void work(const Work& work) const { probes.report(&devices::Probe::work, work); }
+  void report_access(uint32_t address, int64_t bytes, bool writes) const {
+    if (!probes.watches(kL1Buffer)) return;
+    probes.report(&devices::Probe::access, bytes_at(kL1Buffer, address, bytes), writes, site);
+  }
+  void report(Fault fault) const { findings.report(where(), std::move(fault)); }
+
+  Epoch now() const { return {thread_of(who), clock.time_of(thread_of(who))}; }
+  // An access that is over when the processor moves on.
+  Access access(Access::Kind kind) const { return {kind, who, site, now()}; }
+  // Call after handing out `clock`, which must not cover what the processor does next.
+  void tick() { clock.join({thread_of(who), now().time + 1}); }
+};
+
+}  // namespace drypod::tile

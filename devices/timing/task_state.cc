@@ -1,0 +1,120 @@
+#include "drypod/devices/timing/task_state.h"
+
+#include <algorithm>
+
+#include "drypod/core/base/error.h"
+
+namespace drypod::timing {
+namespace {
+
+class Binder {
+ public:
+  Binder(TaskState& state, Simulator& simulator, ExecutionState& execution)
+      : state_(state), simulator_(simulator), execution_(execution) {}
+
+  void declare_lasting(const ProcessorTrace& trace) {
+    const auto [chip, core, processor] = trace.id;
+    for (const Lasting& counter : trace.lasting) {
+      counters_[{chip, core, counter.counter}] = &execution_.lasting[{chip, core, counter.key}];
+    }
+  }
+
+  void bind(ProcessorState& processor) {
+    const ProcessorTrace& trace = processor.trace;
+    const Place here = checked({trace.id.chip, trace.id.core});
+    for (const Signal& signal : trace.signals) {
+      const Place there = checked({signal.counter.chip, signal.counter.core});
+      processor.signals.push_back(increment(signal.counter, signal.amount,
+                                            simulator_.network().signal_latency(here, there)));
+    }
+    for (const Transfer& transfer : trace.transfers) {
+      processor.transfers.push_back(bind(transfer, processor));
+    }
+    for (const Wait& wait : trace.waits) {
+      processor.awaited.push_back(state_of({here.chip, here.core, wait.counter}));
+    }
+    processor.wait_labels.resize(trace.waits.size());
+    processor.scope_labels.resize(trace.names.size());
+    count_bytes(processor);
+  }
+
+ private:
+  BoundTransfer bind(const Transfer& transfer, const ProcessorState& processor) {
+    const auto [entry, is_new] = execution_.queues.try_emplace(
+        {processor.trace.id, checked(transfer.from), checked(transfer.to), transfer.is_copy});
+    Route& route = entry->second.route;
+    if (is_new)
+      route = simulator_.network().route(transfer.from, transfer.to, transfer.is_copy != 0);
+    return {&transfer, &entry->second,
+            increment(transfer.landed, transfer.landed_amount, route.latency + route.link_latency),
+            increment(transfer.sent, transfer.sent_amount, route.latency),
+            simulator_.timeline().label({processor.trace.names[transfer.name]})};
+  }
+
+  void count_bytes(const ProcessorState& processor) {
+    std::vector<int64_t> starts(processor.transfers.size());
+    for (const Step step : processor.trace.steps) {
+      if (step.kind == Step::kTransfer) ++starts[step.index];
+    }
+    Ledger::Kernel& kernel = simulator_.ledger().kernels[processor.part->kernel];
+    for (size_t i = 0; i < starts.size(); ++i) {
+      const BoundTransfer& bound = processor.transfers[i];
+      for (const Channel* channel : bound.queue->route.channels) {
+        kernel.bytes[channel] += starts[i] * bound.transfer->bytes;
+      }
+    }
+  }
+
+  Increment increment(const Counter& counter, int64_t amount, Time latency) {
+    return {amount != 0 ? state_of(counter) : nullptr, amount, latency};
+  }
+
+  CounterState* state_of(const Counter& counter) {
+    CounterState*& known = counters_[{counter.chip, counter.core, counter.id}];
+    if (known == nullptr) known = &state_.counters.emplace_back();
+    return known;
+  }
+
+  Place checked(Place place) const {
+    if (!simulator_.hardware().has(place.chip)) throw ClusterError("a trace names an unknown chip");
+    return place;
+  }
+
+  TaskState& state_;
+  Simulator& simulator_;
+  ExecutionState& execution_;
+  std::map<std::tuple<ChipId, int32_t, uint32_t>, CounterState*> counters_;
+};
+
+}  // namespace
+
+TaskState::TaskState(const Task& task, Simulator& simulator, ExecutionState& execution) {
+  for (const devices::Launch::Member& member : task.mesh) {
+    parts.emplace(member.chip, ChipState{this, member.chip, simulator.kernel_of(task, member)});
+    if (task.mesh.size() > 1 && member.executable && member.executable->starts_with_barrier()) {
+      barrier_latency =
+          std::max(barrier_latency.value_or(0),
+                   simulator.network().signal_latency({task.mesh[0].chip}, {member.chip}));
+    }
+  }
+  holders = parts.size();
+
+  Binder binder(*this, simulator, execution);
+  for (const std::shared_ptr<const std::string>& bytes : task.traces) {
+    for (ProcessorTrace& trace : decode(*bytes)) {
+      binder.declare_lasting(trace);
+      if (parts.contains(trace.id.chip) && !trace.steps.empty()) {
+        processors.push_back({std::move(trace)});
+      }
+    }
+  }
+  // How the chips were spread over hosts must not show.
+  std::ranges::sort(processors, {}, [](const ProcessorState& each) { return each.trace.id; });
+  for (ProcessorState& processor : processors) {
+    processor.part = &parts.at(processor.trace.id.chip);
+    processor.part->processors.push_back(&processor);
+    binder.bind(processor);
+  }
+}
+
+}  // namespace drypod::timing

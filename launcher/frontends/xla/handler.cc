@@ -1,0 +1,158 @@
+#include "drypod/launcher/frontends/xla/handler.h"
+
+#include <atomic>
+#include <utility>
+
+#include "drypod/core/base/error.h"
+#include "drypod/launcher/frontends/xla/bindings.h"
+#include "drypod/launcher/frontends/xla/completion_pool.h"
+#include "drypod/launcher/frontends/xla/kernel_cache.h"
+#include "drypod/launcher/frontends/xla/run_numbers.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace drypod::launcher {
+namespace {
+
+namespace ffi = xla::ffi;
+
+struct XlaFrontend {
+  std::shared_ptr<Controller> controller;
+  KernelCache kernels;
+  CompletionPool completions;
+  RunNumbers run_numbers;
+  std::atomic<int64_t> call_sites = 0;
+  std::atomic<int32_t> device_set = 0;  // of the executable being compiled, or 0
+};
+
+// XLA's registry of handlers is process-wide and gives them no context, so this must be too. XLA's
+// threads may outlive everything, so a frontend is never destroyed.
+std::atomic<XlaFrontend*> connected_frontend = nullptr;
+
+// XLA makes one for each custom call of an executable, and its devices share it.
+struct CallSite {
+  static inline ffi::TypeId id = {};
+
+  XlaFrontend& frontend;
+  std::shared_ptr<const scheduler::Kernel> kernel;
+  int64_t key;
+  int mesh_size;
+  bool defers_failure;
+  int32_t device_set;
+
+  int64_t execution_of(ffi::RunId run) const {
+    return device_set == 0 ? run.run_id : frontend.run_numbers.number_of(device_set, run.run_id);
+  }
+};
+
+template <typename T>
+T attribute(const ffi::Dictionary& attributes, const char* name) {
+  ffi::ErrorOr<T> value = attributes.get<T>(name);
+  if (value.has_error()) throw InputError(std::string("a drypod call lacks its ") + name);
+  return *value;
+}
+
+ffi::ErrorOr<std::unique_ptr<CallSite>> instantiate(ffi::Dictionary attributes) {
+  try {
+    XlaFrontend& frontend = *connected_frontend;
+    const std::string json(attribute<std::string_view>(attributes, "kernel"));
+    const auto shared_key = attribute<int64_t>(attributes, "shared_key");
+    return std::make_unique<CallSite>(
+        frontend, json.empty() ? nullptr : frontend.kernels.get(frontend.controller->calls(), json),
+        shared_key < 0 ? shared_key : frontend.call_sites++,
+        static_cast<int>(attribute<int64_t>(attributes, "mesh_size")),
+        attribute<int64_t>(attributes, "defers_failure") != 0, frontend.device_set.load());
+  } catch (const std::exception& error) {
+    return ffi::Unexpected(ffi::Error::InvalidArgument(error.what()));
+  }
+}
+
+std::shared_ptr<Bindings> bind(const KernelSpec& kernel, const ffi::RemainingArgs& operands,
+                               const ffi::RemainingRets& results) {
+  if (operands.size() != kernel.operands.size() + 1 || results.size() != kernel.results.size()) {
+    throw InputError("a drypod call has the wrong number of arrays");
+  }
+  std::vector<std::byte*> buffers;
+  const auto add = [&](const ffi::AnyBuffer& buffer, const ArraySpec& array) {
+    if (std::cmp_not_equal(buffer.size_bytes(), array.bytes())) {
+      throw InputError("an array of a drypod call has the wrong size");
+    }
+    buffers.push_back(static_cast<std::byte*>(buffer.untyped_data()));
+  };
+  for (size_t i = 0; i < kernel.operands.size(); ++i) {
+    add(operands.get<ffi::AnyBuffer>(i).value(), kernel.operands[i]);
+  }
+  for (size_t i = 0; i < kernel.results.size(); ++i) {
+    add(*results.get<ffi::AnyBuffer>(i).value(), kernel.results[i]);
+  }
+  return std::make_shared<Bindings>(kernel, buffers);
+}
+
+ffi::Error to_error(const scheduler::Failure& failure) {
+  if (failure.is_of_cluster()) {
+    return {ffi::ErrorCode::kUnavailable, "drypod's cluster failed: " + failure.report()};
+  }
+  // The code tells Python that the journal holds this report.
+  const std::string code = failure.errors.empty() ? "" : std::string(kFaultCode) + ' ';
+  return {ffi::ErrorCode::kFailedPrecondition, code + "drypod found a fault:\n" + failure.report()};
+}
+
+// Never blocks: devices may reach independent kernels in different orders.
+ffi::Future execute(CallSite* site, ffi::RunId run, int32_t device, ffi::RemainingArgs operands,
+                    ffi::RemainingRets results, ffi::Dictionary /*attributes*/) {
+  ffi::Promise promise;
+  ffi::Future future(promise);
+  try {
+    const ffi::ErrorOr<ffi::BufferR0<ffi::U32>> partition =
+        operands.get<ffi::BufferR0<ffi::U32>>(operands.size() - 1);
+    if (partition.has_error()) throw InputError("a drypod call lacks its partition id");
+    const std::shared_ptr<Bindings> bindings =
+        site->kernel ? bind(site->kernel->executable->spec(), operands, results) : nullptr;
+    const auto complete = [&pool = site->frontend.completions, bindings,
+                           promise](const std::optional<scheduler::Failure>& failure) {
+      pool.run([bindings, promise = promise, failure]() mutable {
+        if (failure) return promise.SetError(to_error(*failure));
+        if (bindings) bindings->write_results();
+        promise.SetAvailable();
+      });
+    };
+    Controller& controller = *site->frontend.controller;
+    controller.calls().call({.execution = site->execution_of(run),
+                             .key = site->key,
+                             .position = static_cast<int>(*partition->typed_data()),
+                             .mesh_size = site->mesh_size,
+                             .defers_failure = site->defers_failure,
+                             .part = {controller.hosts().chip_of(device), site->kernel,
+                                      bindings ? bindings->payloads() : std::vector<Payload>()},
+                             .completion = complete});
+  } catch (const std::exception& error) {
+    promise.SetError(ffi::Error::InvalidArgument(error.what()));
+  }
+  return future;
+}
+
+XLA_FFI_DEFINE_HANDLER(kInstantiate, instantiate, ffi::Ffi::BindInstantiate().Attrs());
+XLA_FFI_DEFINE_HANDLER(kExecute, execute,
+                       ffi::Ffi::Bind()
+                           .Ctx<ffi::State<CallSite>>()
+                           .Ctx<ffi::RunId>()
+                           .Ctx<ffi::DeviceOrdinal>()
+                           .RemainingArgs()
+                           .RemainingRets()
+                           .Attrs());
+
+}  // namespace
+
+XlaTarget connect_xla(std::shared_ptr<Controller> controller) {
+  static constexpr auto kStateInfo = ffi::MakeTypeInfo<CallSite>();
+  connected_frontend = new XlaFrontend{std::move(controller)};
+  return {reinterpret_cast<void*>(kInstantiate), reinterpret_cast<void*>(kExecute), &CallSite::id,
+          &kStateInfo};
+}
+
+void begin_xla_executable(int32_t device_set) {
+  XlaFrontend& frontend = *connected_frontend;
+  frontend.device_set = device_set;
+  frontend.call_sites = 0;
+}
+
+}  // namespace drypod::launcher

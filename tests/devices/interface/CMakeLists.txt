@@ -1,0 +1,1 @@
+drypod_test(interface_test USES drypod_devices_interface SOURCES messages_test.cc)

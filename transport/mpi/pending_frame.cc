@@ -1,0 +1,93 @@
+#include "drypod/transport/mpi/pending_frame.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "drypod/transport/common/traffic_counter.h"
+
+namespace drypod::transport::mpi {
+namespace {
+
+// Far below the `int` that MPI counts in, since only a finished chunk shows that a frame is moving.
+constexpr size_t kChunkBytes = size_t{4} << 20;
+
+int count_of(std::span<const std::byte> bytes) { return static_cast<int>(bytes.size()); }
+
+}  // namespace
+
+void PendingFrame::send(MPI_Comm communicator, HostId peer, bool confirm) {
+  const bool whole = fits_envelope();
+  envelope_.resize(FramePrefix::kBytes + (whole ? size_of(message_) : 0));
+  auto end = std::ranges::copy(FramePrefix::of(kind_, message_).encode(), envelope_.begin()).out;
+  if (whole) {
+    end = std::ranges::copy(header_bytes_of(message_), end).out;
+    std::ranges::copy(message_.payload.bytes(), end);
+  }
+  const auto send_envelope = confirm ? MPI_Issend : MPI_Isend;
+  send_envelope(envelope_.data(), count_of(envelope_), MPI_BYTE, peer, kEnvelopeTag, communicator,
+                &requests_.emplace_back());
+  if (whole) return;
+  // A send cannot be called off, so MPI would go on reading a borrowed payload after
+  // either end has failed, and deliver whatever the memory held by then.
+  if (message_.payload.is_borrowed()) message_.payload = Payload::copy_of(message_.payload.bytes());
+  for (const std::span<std::byte> chunk : chunks()) {
+    MPI_Isend(chunk.data(), count_of(chunk), MPI_BYTE, peer, kChunkTag, communicator,
+              &requests_.emplace_back());
+  }
+}
+
+std::unique_ptr<PendingFrame> PendingFrame::receive(MPI_Comm communicator, HostId peer,
+                                                    std::span<const std::byte> envelope) {
+  if (envelope.size() < FramePrefix::kBytes) throw FrameError("it sent a truncated frame");
+  const auto prefix = FramePrefix::decode(envelope.first<FramePrefix::kBytes>());
+  auto frame = std::make_unique<PendingFrame>(prefix.kind, prefix.allocate());
+  Message& message = frame->message_;
+  if (frame->fits_envelope()) {
+    const std::span<const std::byte> body = envelope.subspan(FramePrefix::kBytes);
+    if (body.size() != size_of(message)) throw FrameError("it sent a truncated frame");
+    std::ranges::copy(body.first(prefix.header_bytes), header_bytes_of(message).begin());
+    std::ranges::copy(body.subspan(prefix.header_bytes), message.payload.data());
+    return frame;
+  }
+  // MPI matches one peer's chunks to these receives in order.
+  for (const std::span<std::byte> chunk : frame->chunks()) {
+    MPI_Irecv(chunk.data(), count_of(chunk), MPI_BYTE, peer, kChunkTag, communicator,
+              &frame->requests_.emplace_back());
+  }
+  return frame;
+}
+
+bool PendingFrame::advance() {
+  const size_t before = finished_;
+  for (; !done(); ++finished_) {
+    int complete = 0;
+    MPI_Test(&requests_[finished_], &complete, MPI_STATUS_IGNORE);
+    if (complete == 0) break;
+  }
+  return finished_ > before;
+}
+
+void PendingFrame::abandon(std::unique_ptr<PendingFrame> frame) {
+  frame->advance();
+  if (frame->done()) return;
+  for (MPI_Request& request : std::span(frame->requests_).subspan(frame->finished_)) {
+    MPI_Request_free(&request);
+  }
+  std::ignore = frame.release();
+}
+
+bool PendingFrame::fits_envelope() const {
+  return FramePrefix::kBytes + size_of(message_) <= kEnvelopeBytes;
+}
+
+std::vector<std::span<std::byte>> PendingFrame::chunks() {
+  std::vector<std::span<std::byte>> chunks;
+  for (const std::span<std::byte> part : {header_bytes_of(message_), message_.payload.bytes()}) {
+    for (size_t offset = 0; offset < part.size(); offset += kChunkBytes) {
+      chunks.push_back(part.subspan(offset, std::min(kChunkBytes, part.size() - offset)));
+    }
+  }
+  return chunks;
+}
+
+}  // namespace drypod::transport::mpi
