@@ -7,7 +7,7 @@ set_source_files_properties(cli/command_line.cc PROPERTIES
                             COMPILE_DEFINITIONS DRYPOD_VERSION="${PROJECT_VERSION}")
 
 # The library exports only its C interface, so its MLIR cannot clash with jaxlib's.
-add_library(drypod_library SHARED c_api/profile.cc c_api/session.cc)
+add_library(drypod_library SHARED c_api/drypod.cc)
 target_link_libraries(drypod_library PRIVATE drypod_launcher_cli)
 target_link_options(drypod_library PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api/exports.map)
@@ -24,7 +24,7 @@ endif()
 if(DRYPOD_XLA_INCLUDE_DIR)
   drypod_module(launcher/frontends/xla USES launcher/job)
   target_include_directories(drypod_launcher_frontends_xla SYSTEM PRIVATE ${DRYPOD_XLA_INCLUDE_DIR})
-  target_sources(drypod_library PRIVATE c_api/xla.cc)
+  target_compile_definitions(drypod_library PRIVATE DRYPOD_WITH_XLA)
   target_link_libraries(drypod_library PRIVATE drypod_launcher_frontends_xla)
 endif()
 

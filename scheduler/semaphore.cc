@@ -1,6 +1,6 @@
 #include "drypod/scheduler/semaphore.h"
 
-#include <condition_variable>
+#include <future>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -31,26 +31,14 @@ void when_some_reached(const Fence& fence, size_t needed, Completion then) {
 }
 
 WaitResult wait_for_some(const Fence& fence, size_t needed, std::chrono::nanoseconds limit) {
-  struct Meeting {
-    std::mutex mutex;
-    std::condition_variable decided;
-    WaitResult result{.has_timed_out = true};
-  };
-  const auto meeting = std::make_shared<Meeting>();
-  when_some_reached(fence, needed, [meeting](const std::optional<Failure>& failure) {
-    const std::scoped_lock lock(meeting->mutex);
-    meeting->result = {.failure = failure};
-    meeting->decided.notify_one();
-  });
-  std::unique_lock lock(meeting->mutex);
-  const auto is_decided = [&] { return !meeting->result.has_timed_out; };
+  const auto promise = std::make_shared<std::promise<std::optional<Failure>>>();
+  std::future<std::optional<Failure>> outcome = promise->get_future();
+  when_some_reached(fence, needed, [promise](const auto& failure) { promise->set_value(failure); });
   // A deadline near the clock's end would overflow.
-  if (limit > kForever / 2) {
-    meeting->decided.wait(lock, is_decided);
-  } else {
-    meeting->decided.wait_for(lock, limit, is_decided);
+  if (limit <= kForever / 2 && outcome.wait_for(limit) == std::future_status::timeout) {
+    return {.has_timed_out = true};
   }
-  return meeting->result;
+  return {.failure = outcome.get()};
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <span>
 #include <utility>
 #include <vector>
@@ -15,7 +14,7 @@
 namespace drypod {
 namespace {
 
-constexpr uint64_t kBeyondAnyPod = 1 << 20;  // and small enough to cube
+constexpr int64_t kBeyondAnyPod = 1 << 20;  // and small enough to cube
 constexpr size_t kMostIslands = 16;
 
 [[noreturn]] void refuse(std::string_view name, std::string_view reason) {
@@ -25,16 +24,12 @@ constexpr size_t kMostIslands = 16;
 // Reads "8" or "2x2x2". Returns nothing unless all of the text is positive numbers.
 Dims parse_sizes(std::string_view text) {
   Dims sizes;
-  while (sizes.size() < 3) {
-    const size_t length = std::min(text.find('x'), text.size());
-    uint64_t size = 0;
-    const auto [stop, error] = std::from_chars(text.begin(), text.begin() + length, size);
-    if (error != std::errc() || stop != text.begin() + length || size == 0) return {};
-    sizes.push_back(static_cast<int64_t>(std::min(size, kBeyondAnyPod)));
-    if (length == text.size()) return sizes;
-    text.remove_prefix(length + 1);
+  for (const std::string_view part : split(text, 'x')) {
+    const int64_t size = parse_count(part).value_or(0);
+    if (size == 0 || sizes.size() == 3) return {};
+    sizes.push_back(std::min(size, kBeyondAnyPod));
   }
-  return {};
+  return sizes;
 }
 
 // The box of `chips` that is nearest to a cube. Its sides are ordered as in Cloud TPU names:

@@ -1,6 +1,7 @@
 #include "drypod/devices/interface/messages.h"
 
 #include <utility>
+
 #include "drypod/core/kernel/messages.h"
 #include "drypod/core/proto/fields.h"
 
@@ -135,7 +136,6 @@ Packet from_proto(const proto::device::Packet& in) {
                 .site = in.site(),
                 .semaphore = get(in.semaphore()),
                 .amount = in.amount(),
-
                 .command = in.command()};
   if (in.has_destination()) packet.destination = get(in.destination());
   if (in.has_undefined()) {

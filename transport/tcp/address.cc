@@ -3,42 +3,25 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <netdb.h>
-#include <netinet/in.h>
 
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::transport::tcp {
 namespace {
 
 uint16_t parse_port(std::string_view address, std::string_view digits) {
-  uint16_t port = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), port);
-  if (error != std::errc() || stop != digits.data() + digits.size()) {
-    throw InputError(fmt::format("the port of '{}' is not a number from 0 to 65535", address));
-  }
-  return port;
+  if (const int64_t port = parse_count(digits).value_or(-1); std::in_range<uint16_t>(port))
+    return port;
+  throw InputError(fmt::format("the port of '{}' is not a number from 0 to 65535", address));
 }
 
 }  // namespace
-
-template <typename T>
-T Address::read_as() const {
-  T address;
-  std::memcpy(&address, &storage_, sizeof address);
-  return address;
-}
-
-template <typename T>
-Address Address::from(const T& address) {
-  Address result;
-  std::memcpy(&result.storage_, &address, sizeof address);
-  return result;
-}
 
 Address Address::parse(std::string_view text) {
   const std::vector<Address> found = Endpoint::parse(text).look_up(AI_NUMERICHOST);
@@ -48,57 +31,33 @@ Address Address::parse(std::string_view text) {
 
 Address Address::query(int (*call)(int, sockaddr*, socklen_t*), int descriptor) {
   Address address;
-  socklen_t size = sizeof address.storage_;
-  if (call(descriptor, reinterpret_cast<sockaddr*>(&address.storage_), &size) != 0) {
-    throw SocketError(errno);
-  }
-  const auto v6 = address.read_as<sockaddr_in6>();
-  if (address.family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) return address;
+  socklen_t size = sizeof address.as_;
+  if (call(descriptor, &address.as_.any, &size) != 0) throw SocketError(errno);
   // A listener at [::] sees IPv4 peers in this form, which a host without IPv6 cannot reach.
-  return from(sockaddr_in{
-      .sin_family = AF_INET, .sin_port = v6.sin6_port, .sin_addr = {v6.sin6_addr.s6_addr32[3]}});
+  if (const sockaddr_in6 v6 = address.as_.v6;
+      !address.is_v4() && IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
+    address.as_.v4 = {AF_INET, v6.sin6_port, {v6.sin6_addr.s6_addr32[3]}};
+  }
+  return address;
 }
-
-Address Address::local_end(int descriptor) { return query(getsockname, descriptor); }
-
-Address Address::remote_end(int descriptor) { return query(getpeername, descriptor); }
 
 bool Address::is_loopback() const {
-  if (family() == AF_INET) {
-    return ntohl(read_as<sockaddr_in>().sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  const in6_addr v6 = read_as<sockaddr_in6>().sin6_addr;
-  return IN6_IS_ADDR_LOOPBACK(&v6);
-}
-
-uint16_t Address::port() const {
-  return ntohs(family() == AF_INET ? read_as<sockaddr_in>().sin_port
-                                   : read_as<sockaddr_in6>().sin6_port);
+  return is_v4() ? ntohl(as_.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                 : IN6_IS_ADDR_LOOPBACK(&as_.v6.sin6_addr);
 }
 
 Address Address::with_port(uint16_t port) const {
-  if (family() == AF_INET) {
-    auto v4 = read_as<sockaddr_in>();
-    v4.sin_port = htons(port);
-    return from(v4);
-  }
-  auto v6 = read_as<sockaddr_in6>();
-  v6.sin6_port = htons(port);
-  return from(v6);
+  Address other = *this;
+  (is_v4() ? other.as_.v4.sin_port : other.as_.v6.sin6_port) = htons(port);
+  return other;
 }
 
 std::string Address::to_string() const {
   std::array<char, INET6_ADDRSTRLEN> host{};
-  if (family() == AF_INET) {
-    const in_addr v4 = read_as<sockaddr_in>().sin_addr;
-    return fmt::format("{}:{}", inet_ntop(AF_INET, &v4, host.data(), host.size()), port());
-  }
-  const in6_addr v6 = read_as<sockaddr_in6>().sin6_addr;
-  return fmt::format("[{}]:{}", inet_ntop(AF_INET6, &v6, host.data(), host.size()), port());
-}
-
-socklen_t Address::size() const {
-  return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  const void* const number =
+      is_v4() ? static_cast<const void*>(&as_.v4.sin_addr) : &as_.v6.sin6_addr;
+  inet_ntop(family(), number, host.data(), host.size());
+  return fmt::format(fmt::runtime(is_v4() ? "{}:{}" : "[{}]:{}"), host.data(), port());
 }
 
 Endpoint Endpoint::parse(std::string_view text) {
@@ -129,7 +88,7 @@ std::vector<Address> Endpoint::look_up(int flags) const {
   std::vector<Address> found;
   for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
     Address address;
-    std::memcpy(&address.storage_, entry->ai_addr, entry->ai_addrlen);
+    std::memcpy(&address.as_, entry->ai_addr, entry->ai_addrlen);
     found.push_back(address.with_port(port_));
   }
   freeaddrinfo(list);

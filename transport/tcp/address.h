@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/socket.h>
+#include <netinet/in.h>
 
 #include <cstdint>
 #include <string>
@@ -23,17 +23,17 @@ class Address {
   // Takes numbers only, and never asks a name server. Throws InputError.
   static Address parse(std::string_view text);
   // The two ends of a socket. They throw SocketError.
-  static Address local_end(int descriptor);
-  static Address remote_end(int descriptor);
+  static Address local_end(int descriptor) { return query(getsockname, descriptor); }
+  static Address remote_end(int descriptor) { return query(getpeername, descriptor); }
 
   bool is_loopback() const;
-  uint16_t port() const;
+  uint16_t port() const { return ntohs(is_v4() ? as_.v4.sin_port : as_.v6.sin6_port); }
   Address with_port(uint16_t port) const;
   std::string to_string() const;
 
-  int family() const { return storage_.ss_family; }
-  const sockaddr* data() const { return reinterpret_cast<const sockaddr*>(&storage_); }
-  socklen_t size() const;
+  int family() const { return as_.any.sa_family; }
+  const sockaddr* data() const { return &as_.any; }
+  socklen_t size() const { return is_v4() ? sizeof as_.v4 : sizeof as_.v6; }
 
  private:
   friend class Endpoint;
@@ -41,13 +41,13 @@ class Address {
   Address() = default;
 
   static Address query(int (*call)(int, sockaddr*, socklen_t*), int descriptor);
+  bool is_v4() const { return family() == AF_INET; }
 
-  template <typename T>
-  T read_as() const;
-  template <typename T>
-  static Address from(const T& address);
-
-  sockaddr_storage storage_{};
+  union {
+    sockaddr_in6 v6;
+    sockaddr_in v4;
+    sockaddr any;
+  } as_{};
 };
 
 // HOST:PORT as a user gives it, where HOST may be a name.

@@ -1,0 +1,116 @@
+#include "drypod.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "drypod/core/base/text.h"
+#include "drypod/launcher/cli/command_line.h"
+#include "drypod/launcher/cli/commands.h"
+#include "drypod/launcher/job/controller.h"
+#ifdef DRYPOD_WITH_XLA
+#include "drypod/launcher/frontends/xla/handler.h"
+#endif
+
+using namespace drypod;
+using namespace drypod::launcher;
+
+struct DrypodSession {
+  std::shared_ptr<Controller> controller;
+};
+
+namespace {
+
+// Returns the status that `body` returns. An exception, which must not cross into C, becomes an
+// exit status and a message in `*text`.
+template <typename Body>
+int catch_errors(char** text, const Body& body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    *text = strdup("this machine is out of memory");
+    return kClusterFailed;
+  } catch (const std::exception& error) {
+    *text = strdup(printable(error.what()).c_str());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kClusterFailed;
+  }
+}
+
+// As `catch_errors`, for a `body` that returns the string to put in `*text`.
+template <typename Body>
+int return_text(char** text, const Body& body) {
+  return catch_errors(text, [&] {
+    *text = strdup(body().c_str());
+    return kFine;
+  });
+}
+
+template <typename Body>
+int print_errors(const Body& body) {
+  char* message = nullptr;
+  const int status = catch_errors(&message, body);
+  if (message != nullptr) std::fprintf(stderr, "drypod: %s\n", message);
+  std::free(message);
+  return status;
+}
+
+}  // namespace
+
+int drypod_main(int argc, const char* const* argv) {
+  return print_errors([&] { return run_command({argv + 1, argv + argc}); });
+}
+
+int drypod_open(int count, const char* const* options, DrypodSession** session, char** text) {
+  return return_text(text, [&] {
+    const auto controller = open_controller(parse_options({options, options + count}));
+    if (!controller) return std::string();
+    *session = new DrypodSession{controller};
+    return describe_devices(controller->calls().pod(), controller->hosts());
+  });
+}
+
+void drypod_guard_exit(DrypodSession* session) { session->controller->hosts().watchdog().arm(); }
+
+int drypod_take_findings(DrypodSession* session, char** text) {
+  return return_text(text, [&] { return session->controller->take_findings(); });
+}
+
+int drypod_close(DrypodSession* session, int script_status) {
+  const std::unique_ptr<DrypodSession> owned(session);
+  const int status = print_errors([&] { return owned->controller->close(script_status); });
+  owned->controller->hosts().watchdog().disarm();
+  return status;
+}
+
+void drypod_free(char* text) { std::free(text); }
+
+int drypod_open_profile(DrypodSession* session, const char* directory, int level, int throttle,
+                        int power_levels, int thermal, char** text) {
+  return return_text(text, [&] {
+    scheduler::Profiler* const profiler = session->controller->profiler();
+    if (profiler == nullptr) return std::string("0");
+    scheduler::PowerTracks tracks = profiler->default_tracks();
+    if (level >= 0) tracks.level = level;
+    if (throttle >= 0) tracks.throttle = throttle != 0;
+    if (power_levels >= 0) tracks.power_levels = power_levels != 0;
+    if (thermal >= 0) tracks.thermal = thermal != 0;
+    return std::to_string(profiler->open(directory, tracks));
+  });
+}
+
+int drypod_close_profile(DrypodSession* session, int number, const char* host_file, char** text) {
+  return return_text(text, [&] {
+    scheduler::Profiler* const profiler = session->controller->profiler();
+    return profiler != nullptr ? profiler->close(number, host_file) : "{}";
+  });
+}
+
+#ifdef DRYPOD_WITH_XLA
+DrypodXlaTarget drypod_connect_xla(DrypodSession* session) {
+  const XlaTarget target = connect_xla(session->controller);
+  return {target.instantiate, target.execute, target.state_id, target.state_info};
+}
+
+void drypod_begin_executable(int32_t device_set) { begin_xla_executable(device_set); }
+#endif
