@@ -34,8 +34,7 @@ _FEATURES = {
     "nftables": "nft 'table inet t { chain c { type filter hook input priority 0; counter; }; }'",
     "iptables": "iptables -t nat -N LAB",
     "control groups that freeze": (
-        "cd /sys/fs/cgroup; [[ -f cgroup.controllers ]] || cd freezer;"
-        ' rmdir "$(mktemp -dp .)"'
+        'cd /sys/fs/cgroup; [[ -f cgroup.controllers ]] || cd freezer; rmdir "$(mktemp -dp .)"'
     ),
 }
 _ENGINE = """
@@ -86,8 +85,12 @@ def build_images(lab, folder):
     (folder / "probe").mkdir()
     for feature, script in _FEATURES.items():
         require_feature(feature, f"cd {shlex.quote(str(folder / 'probe'))}; {script}")
-    if not all(path.stat().st_mode & stat.S_IROTH for path in (NATIVE, NATIVE / "drypod", ROOT / "tests")):
-        pytest.skip("the containers have a user of their own, and the umask hides the checkout from it")
+    if not all(
+        path.stat().st_mode & stat.S_IROTH for path in (NATIVE, NATIVE / "drypod", ROOT / "tests")
+    ):
+        pytest.skip(
+            "the containers have a user of their own, and the umask hides the checkout from it"
+        )
     (folder / "engine.conf").write_text(_ENGINE)
     (folder / "storage.conf").write_text(_STORAGE.format(folder / "store"))
     lab.environment |= {
