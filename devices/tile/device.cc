@@ -24,29 +24,28 @@ class Device final : public devices::Device {
 
   std::unique_ptr<devices::Run> start(devices::Launch launch,
                                       devices::Environment& environment) override {
-    std::optional<timing::TensixCosts> costs;
-    if (launch.is_traced) costs.emplace(timing::Spec::of(chip_));
-    std::vector<std::shared_ptr<ChipMemory>> memories;
+    std::optional<timing::Spec::Tensix> costs;
+    if (launch.is_traced) costs = timing::Spec::of(chip_).tensix;
+    std::vector<ChipMemory> memories;
     memories.reserve(launch.chips.size());
     for (const devices::Launch::Local& local : launch.chips) {
       memories.push_back(memory_of(launch.mesh[local.position].chip, launch.keeps_memory));
     }
-    return std::make_unique<Run>(geometry_, std::move(memories), options_, std::move(launch), costs,
-                                 environment);
+    return std::make_unique<Run>(geometry_, std::move(memories), options_, std::move(launch),
+                                 std::move(costs), environment);
   }
 
  private:
-  // Memory that is not kept belongs to its run alone, so an idle chip holds none.
-  std::shared_ptr<ChipMemory> memory_of(ChipId chip, bool is_kept) {
+  // A launch that does not keep memory frees what the chip had kept, and its run owns the new.
+  ChipMemory memory_of(ChipId chip, bool is_kept) {
     std::unique_lock lock(mutex_);
     if (!is_kept) {
       kept_.erase(chip);
       lock.unlock();
-      return std::make_shared<ChipMemory>(ChipMemory{pool_->take()});
+      return {pool_->take()};
     }
-    std::shared_ptr<ChipMemory>& memory = kept_[chip];
-    if (!memory)
-      memory = std::make_shared<ChipMemory>(ChipMemory{pool_->take(), dram_pool_->take()});
+    ChipMemory& memory = kept_[chip];
+    if (!memory.is_kept()) memory = {pool_->take(), dram_pool_->take()};
     return memory;
   }
 
@@ -56,7 +55,7 @@ class Device final : public devices::Device {
   std::shared_ptr<MemoryPool> pool_;
   std::shared_ptr<MemoryPool> dram_pool_;
   std::mutex mutex_;
-  std::map<ChipId, std::shared_ptr<ChipMemory>> kept_;
+  std::map<ChipId, ChipMemory> kept_;
 };
 
 }  // namespace

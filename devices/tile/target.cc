@@ -5,9 +5,18 @@
 #include "drypod/devices/tile/builtins/programs.h"
 #include "drypod/devices/tile/factory.h"
 #include "drypod/devices/tile/lowering/lower.h"
+#include "drypod/devices/tile/machine/program.h"
 
 namespace drypod::tile {
 namespace {
+
+KernelSpec with_image(KernelSpec kernel, const proto::tile::Program& program, const Image& image) {
+  kernel.family = Family::kTile;
+  kernel.has_communication = program.chips() > 1;
+  for (const auto& binary : image.binaries()) kernel.has_communication |= binary.uses_fabric();
+  kernel.module = image.SerializeAsString();
+  return kernel;
+}
 
 class Target final : public devices::Target {
  public:
@@ -29,8 +38,12 @@ class Target final : public devices::Target {
                                      const std::filesystem::path& folder) const override {
     proto::tile::Program program;
     if (!program.ParseFromString(kernel.module)) throw InputError("it is no tile program");
-    return lower(program, std::move(kernel), folder, geometry_, compiler_,
-                 RuntimeArguments::kWithDispatch);
+    Image image = lower(program, kernel, folder, geometry_, compiler_);
+    std::vector<std::string> arguments;
+    for (Image::Chip& chip : *image.mutable_chips()) {
+      arguments.push_back(take_arguments(chip).SerializeAsString());
+    }
+    return {with_image(std::move(kernel), program, image), std::move(arguments)};
   }
 
   std::optional<KernelSpec> builtin(const devices::Builtin& builtin) const override {
@@ -40,8 +53,7 @@ class Target final : public devices::Target {
     merge_text(*text, "a built-in program", program);
     KernelSpec kernel{.operands = builtin.operands, .results = builtin.results};
     if (builtin.op == devices::Builtin::Op::kPermute) kernel.aliases[2] = 0;
-    return lower(program, std::move(kernel), "/", geometry_, compiler_, RuntimeArguments::kInImage)
-        .kernel;
+    return with_image(kernel, program, lower(program, kernel, "/", geometry_, compiler_));
   }
 
  private:

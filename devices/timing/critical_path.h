@@ -1,10 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <vector>
 
-#include "drypod/devices/timing/ledger.h"
+#include "drypod/devices/timing/stats.h"
 
 namespace drypod::timing {
 
@@ -32,9 +31,9 @@ class CriticalPaths {
     return static_cast<Path>(waits_.size()) - 1;
   }
 
-  void charge(Path path, Ledger& ledger) const {
+  void charge(Path path, Stats& stats) const {
     for (; path != kEmpty; path = waits_[path].before) {
-      Ledger::CriticalWait& total = ledger.critical_waits[waits_[path].label];
+      Stats::CriticalWait& total = stats.critical_waits[waits_[path].label];
       ++total.count;
       total.time += waits_[path].time;
     }

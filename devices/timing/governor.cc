@@ -13,12 +13,12 @@ namespace {
 constexpr size_t kSamplerDetail = 4;
 
 Governor::Meters make_meters(const Spec::Power& power, size_t samples) {
-  const Time firmware = from_seconds(power.firmware_period_seconds);
-  const Time sampler = from_seconds(power.sampler_period_seconds);
-  return {{firmware, samples, power.idle_core_watts},
-          {firmware, samples, power.idle_memory_watts},
-          {sampler, kSamplerDetail * samples, power.idle_core_watts},
-          {sampler, kSamplerDetail * samples, power.idle_memory_watts},
+  const Time firmware = from_seconds(power.firmware_period_seconds());
+  const Time sampler = from_seconds(power.sampler_period_seconds());
+  return {{firmware, samples, power.idle_core_watts()},
+          {firmware, samples, power.idle_memory_watts()},
+          {sampler, kSamplerDetail * samples, power.idle_core_watts()},
+          {sampler, kSamplerDetail * samples, power.idle_memory_watts()},
           {firmware, samples},
           {firmware, samples},
           {firmware, samples}};
@@ -30,12 +30,12 @@ Governor::Governor(const Spec& spec, ChipId chip, size_t most_samples, Timeline&
     : spec_(spec),
       chip_(chip),
       timeline_(timeline),
-      period_(from_seconds(spec.power.firmware_period_seconds)),
+      period_(from_seconds(spec.power.firmware_period_seconds())),
       meters_(make_meters(spec.power, most_samples)),
-      core_celsius_(spec.power.ambient_celsius +
-                    spec.power.idle_core_watts * spec.power.core_celsius_per_watt),
-      memory_celsius_(spec.power.ambient_celsius +
-                      spec.power.idle_memory_watts * spec.power.memory_celsius_per_watt) {
+      core_celsius_(spec.power.ambient_celsius() +
+                    spec.power.idle_core_watts() * spec.power.core_celsius_per_watt()),
+      memory_celsius_(spec.power.ambient_celsius() +
+                      spec.power.idle_memory_watts() * spec.power.memory_celsius_per_watt()) {
   choose_clock(0, 0, 0);
 }
 
@@ -49,8 +49,8 @@ Time Governor::run(Time now, const Work& work, double& share_left) {
   share_left -= share;
 
   const double joules = share *
-                        (spec_.power.matrix_watts * static_cast<double>(work.matrix_cycles) +
-                         spec_.power.vector_watts * static_cast<double>(work.vector_cycles)) /
+                        (spec_.power.matrix_watts() * static_cast<double>(work.matrix_cycles) +
+                         spec_.power.vector_watts() * static_cast<double>(work.vector_cycles)) /
                         (spec_.clock_hz * spec_.cores);
   if (joules > 0) {
     spent_.units += joules;
@@ -73,8 +73,8 @@ void Governor::finish(Time end) {
   end_throttle_span();
 }
 
-// Closes the periods that ended by `now`. Only the first has any activity and only the second a
-// clock set by it, so the others are closed together.
+// Closes the periods that ended by `now`. Only the first has any activity, and only the second can
+// be throttled because of it, so the rest are closed in one step.
 void Governor::advance(Time now) {
   for (int closed = 0; now >= period_start_ + period_; ++closed) {
     close_period(closed < 2 ? period_start_ + period_ : now - now % period_);
@@ -86,14 +86,14 @@ void Governor::close_period(Time end) {
   const Time start = std::exchange(period_start_, end);
   const Joules spent = std::exchange(spent_, {});
   const double seconds = to_seconds(end - start);
-  const double core_watts = power.idle_core_watts + (spent.units + spent.links) / seconds;
-  const double memory_watts = power.idle_memory_watts + spent.memory / seconds;
+  const double core_watts = power.idle_core_watts() + (spent.units + spent.links) / seconds;
+  const double memory_watts = power.idle_memory_watts() + spent.memory / seconds;
 
-  const double approach = -std::expm1(-seconds / power.thermal_seconds);
-  core_celsius_ +=
-      approach * (power.ambient_celsius + core_watts * power.core_celsius_per_watt - core_celsius_);
-  memory_celsius_ += approach * (power.ambient_celsius +
-                                 memory_watts * power.memory_celsius_per_watt - memory_celsius_);
+  const double approach = -std::expm1(-seconds / power.thermal_seconds());
+  core_celsius_ += approach * (power.ambient_celsius() +
+                               core_watts * power.core_celsius_per_watt() - core_celsius_);
+  memory_celsius_ += approach * (power.ambient_celsius() +
+                                 memory_watts * power.memory_celsius_per_watt() - memory_celsius_);
 
   meters_.core_watts.add(start, end, spent.units + spent.links);
   meters_.memory_watts.add(start, end, spent.memory);
@@ -111,19 +111,19 @@ void Governor::close_period(Time end) {
 void Governor::choose_clock(double unit_watts, double link_watts, double memory_watts) {
   const Spec::Power& power = spec_.power;
   const double wanted = unit_watts * 100 / (100 - throttle_percent_);
-  const double other_core_watts = power.idle_core_watts + link_watts;
+  const double other_core_watts = power.idle_core_watts() + link_watts;
   const double under_cap =
-      power.cap_watts - other_core_watts - power.idle_memory_watts - memory_watts;
+      power.cap_watts() - other_core_watts - power.idle_memory_watts() - memory_watts;
   const double under_limit =
-      core_celsius_ < power.limit_celsius
+      core_celsius_ < power.limit_celsius()
           ? under_cap
-          : (power.limit_celsius - power.ambient_celsius) / power.core_celsius_per_watt -
+          : (power.limit_celsius() - power.ambient_celsius()) / power.core_celsius_per_watt() -
                 other_core_watts;
   const double allowed = std::min(under_cap, under_limit);
 
   int throttle = 0;
   if (wanted > allowed) {
-    const double share = std::max(allowed > 0 ? allowed / wanted : 0, power.slowest_clock_share);
+    const double share = std::max(allowed > 0 ? allowed / wanted : 0, power.slowest_clock_share());
     throttle = 100 - static_cast<int>(100 * share + 1e-6);
   }
   const bool is_too_hot = throttle > 0 && under_limit < under_cap;

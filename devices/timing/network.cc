@@ -9,9 +9,9 @@ namespace {
 
 bool wraps(const Dims& topology, int axis, const Spec::Links& links) {
   const auto fits = [&](int64_t length) {
-    return links.wrap_multiple > 0 && length % links.wrap_multiple == 0;
+    return links.wrap_multiple() > 0 && length % links.wrap_multiple() == 0;
   };
-  return links.wrap_together ? std::ranges::all_of(topology, fits) : fits(topology[axis]);
+  return links.wrap_together() ? std::ranges::all_of(topology, fits) : fits(topology[axis]);
 }
 
 // Signed hops along one axis.
@@ -23,13 +23,13 @@ int distance(int from, int to, int length, bool is_ring) {
 
 }  // namespace
 
-Route Network::route(Place from, Place to, bool is_copy) {
+Route Network::route(Place from, Place to, bool repeats_source) {
   const Spec::Memory& memory = hardware_.spec(from.chip).memory;
   const bool uses_main_memory = from.core == kMainMemory || to.core == kMainMemory;
-  Route route{.latency = from_seconds(uses_main_memory ? memory.latency_seconds
-                                                       : memory.core_latency_seconds),
-              .burst_bytes = memory.burst_bytes};
-  if (!is_copy) add_end(from, kCoreOut, route);
+  Route route{.latency = from_seconds(uses_main_memory ? memory.latency_seconds()
+                                                       : memory.core_latency_seconds()),
+              .burst_bytes = memory.burst_bytes()};
+  if (!repeats_source) add_end(from, kCoreOut, route);
   add_links(from.chip, to.chip, route);
   add_end(to, kCoreIn, route);
   return route;
@@ -39,19 +39,19 @@ Time Network::signal_latency(Place from, Place to) {
   if (from == to) return 0;
   Route route;
   add_links(from.chip, to.chip, route);
-  return from_seconds(hardware_.spec(from.chip).memory.core_latency_seconds) + route.link_latency;
+  return from_seconds(hardware_.spec(from.chip).memory.core_latency_seconds()) + route.link_latency;
 }
 
 void Network::add_end(Place place, Port core_port, Route& route) {
   const Spec& spec = hardware_.spec(place.chip);
   const Spec::Memory& memory = spec.memory;
   const bool is_main = place.core == kMainMemory;
-  const Channel unused = is_main
-                             ? Channel{Channel::Kind::kMemory, place.chip, memory.bytes_per_second,
-                                       memory.bytes_per_second * memory.efficiency,
-                                       spec.power.memory_watts / memory.bytes_per_second}
-                             : Channel{Channel::Kind::kCorePort, place.chip,
-                                       memory.core_bytes_per_second, memory.core_bytes_per_second};
+  const Channel unused =
+      is_main ? Channel{Channel::Kind::kMemory, place.chip, memory.bytes_per_second(),
+                        memory.bytes_per_second() * memory.efficiency(),
+                        spec.power.memory_watts() / memory.bytes_per_second()}
+              : Channel{Channel::Kind::kCorePort, place.chip, memory.core_bytes_per_second(),
+                        memory.core_bytes_per_second()};
   route.channels.push_back(
       &channels_.try_emplace({place.chip, is_main ? kMemory : core_port, place.core}, unused)
            .first->second);
@@ -72,9 +72,9 @@ void Network::add_links(ChipId from, ChipId to, Route& route) {
   const std::array<int, 3> start = pod.coords(from);
   const std::array<int, 3> end = pod.coords(to);
   if (start == end) {
-    const double peak = std::max(links.die_bytes_per_second, links.bytes_per_second);
-    route.channels.push_back(link(from, kDie, peak, links.efficiency));
-    route.link_latency += from_seconds(links.hop_seconds);
+    const double peak = std::max(links.die_bytes_per_second(), links.bytes_per_second());
+    route.channels.push_back(link(from, kDie, peak, links.efficiency()));
+    route.link_latency += from_seconds(links.hop_seconds());
     return;
   }
 
@@ -87,8 +87,8 @@ void Network::add_links(ChipId from, ChipId to, Route& route) {
     const int hops = distance(start[axis], end[axis], length, wraps(island.topology, axis, links));
     for (int here = start[axis], hop = 0; hop < std::abs(hops); ++hop) {
       route.channels.push_back(
-          link(chip, 2 * axis + (hops < 0 ? 1 : 0), links.bytes_per_second, links.efficiency));
-      route.link_latency += from_seconds(links.hop_seconds);
+          link(chip, 2 * axis + (hops < 0 ? 1 : 0), links.bytes_per_second(), links.efficiency()));
+      route.link_latency += from_seconds(links.hop_seconds());
       const int next = (here + (hops < 0 ? length - 1 : 1)) % length;
       chip += (next - here) * stride;
       here = next;
@@ -99,7 +99,7 @@ void Network::add_links(ChipId from, ChipId to, Route& route) {
 
 Channel* Network::link(ChipId chip, int port, double peak, double efficiency) {
   const Channel unused{Channel::Kind::kLink, chip, peak, peak * efficiency,
-                       hardware_.spec(chip).power.link_watts / peak};
+                       hardware_.spec(chip).power.link_watts() / peak};
   return &channels_.try_emplace({chip, port, 0}, unused).first->second;
 }
 

@@ -11,7 +11,7 @@
 
 namespace drypod::timing {
 
-// Something that data passes through, one burst at a time.
+// A memory, a core's port or one direction of a link. It carries one burst at a time.
 struct Channel {
   enum class Kind : uint8_t { kMemory, kCorePort, kLink };
 
@@ -45,9 +45,9 @@ class Network {
   // `hardware` outlives it.
   explicit Network(const Hardware& hardware) : hardware_(hardware) {}
 
-  // The route's channels live as long as the network. With `is_copy`, it is for a further target of
-  // a multicast, and so leaves out the source's port.
-  Route route(Place from, Place to, bool is_copy = false);
+  // The route's channels live as long as the network. With `repeats_source`, it is for a further
+  // target of a multicast, and so leaves out the source's port.
+  Route route(Place from, Place to, bool repeats_source = false);
   Time signal_latency(Place from, Place to);
 
  private:

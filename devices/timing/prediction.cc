@@ -5,10 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <set>
-#include <string_view>
-
-#include "drypod/core/proto/timing.pb.h"
 
 namespace drypod::timing {
 namespace {
@@ -31,7 +27,7 @@ struct Load {
   double link = 0;
   bool is_throttled = false;
 
-  void add(const Ledger::ProcessorUse& use, const Spec& spec) {
+  void add(const Stats::ProcessorUse& use, const Spec& spec) {
     const Work& work = use.work;
     const double cycle = ratio(to_seconds(use.busy), static_cast<double>(work.cycles));
     const int64_t other = work.cycles - std::max(work.matrix_cycles, work.vector_cycles);
@@ -67,13 +63,13 @@ double seconds_at_peak(int64_t bytes, const Channel& channel) {
   return static_cast<double>(bytes) / channel.peak_bytes_per_second;
 }
 
-Work work_of(const Ledger::ChipUse& use) {
+Work work_of(const Stats::ChipUse& use) {
   Work work;
   for (const auto& [id, processor] : use.processors) work += processor.work;
   return work;
 }
 
-void describe(const Ledger::Kernel& kernel, const Simulator& simulator, Prediction::Kernel& row) {
+void describe(const Stats::Kernel& kernel, const Simulator& simulator, Prediction::Kernel& row) {
   const auto& [chip, use] = *std::ranges::max_element(
       kernel.chips, {}, [](const auto& each) { return each.second.time; });
   const Spec& spec = simulator.hardware().spec(chip);
@@ -109,7 +105,7 @@ void describe(const Ledger::Kernel& kernel, const Simulator& simulator, Predicti
 
 void add_kernels(const Simulator& simulator, Prediction& prediction) {
   std::vector<Prediction::Kernel> rows;
-  for (const Ledger::Kernel& kernel : simulator.ledger().kernels) {
+  for (const Stats::Kernel& kernel : simulator.stats().kernels) {
     describe(kernel, simulator, rows.emplace_back());
   }
   std::ranges::stable_sort(rows, std::greater<>(), &Prediction::Kernel::seconds);
@@ -124,7 +120,7 @@ void add_utilization(const Simulator& simulator, Prediction& prediction) {
   };
   std::map<ChipId, Busy> chips;
   std::unordered_map<const Channel*, int64_t> carried;
-  for (const Ledger::Kernel& kernel : simulator.ledger().kernels) {
+  for (const Stats::Kernel& kernel : simulator.stats().kernels) {
     for (const auto& [chip, use] : kernel.chips)
       chips[chip].matrix_cycles += work_of(use).matrix_cycles;
     for (const auto& [channel, bytes] : kernel.bytes) carried[channel] += bytes;
@@ -150,15 +146,15 @@ void add_utilization(const Simulator& simulator, Prediction& prediction) {
 }
 
 void add_waits(const Simulator& simulator, Prediction& prediction) {
-  const Ledger& ledger = simulator.ledger();
-  std::vector<std::pair<LabelId, Ledger::CriticalWait>> waits(ledger.critical_waits.begin(),
-                                                              ledger.critical_waits.end());
+  const Stats& stats = simulator.stats();
+  std::vector<std::pair<LabelId, Stats::CriticalWait>> waits(stats.critical_waits.begin(),
+                                                             stats.critical_waits.end());
   std::ranges::stable_sort(waits, std::greater<>(), [](const auto& w) { return w.second.time; });
   waits.resize(std::min(waits.size(), kMostWaits));
   for (const auto& [id, wait] : waits) {
     const Label& label = simulator.timeline().label_of(id);
     Prediction::Wait& row = *prediction.add_critical_waits();
-    row.set_kernel(ledger.kernels[label.kernel].name);
+    row.set_kernel(stats.kernels[label.kernel].name);
     row.set_file(label.file);
     row.set_line(label.line);
     row.set_awaited(label.name);
@@ -186,11 +182,11 @@ void add_power(const Simulator& simulator, Prediction& prediction) {
 }  // namespace
 
 void predict(const Simulator& simulator, Prediction& prediction) {
-  const Ledger& ledger = simulator.ledger();
-  prediction.set_device_seconds(to_seconds(ledger.device_time));
-  prediction.set_host_dispatch_seconds(to_seconds(ledger.host_time));
+  const Stats& stats = simulator.stats();
+  prediction.set_device_seconds(to_seconds(stats.device_time));
+  prediction.set_host_dispatch_seconds(to_seconds(stats.host_time));
   prediction.set_total_seconds(to_seconds(simulator.now()));
-  prediction.set_executions(static_cast<double>(ledger.executions));
+  prediction.set_executions(static_cast<double>(stats.executions));
   add_utilization(simulator, prediction);
   add_kernels(simulator, prediction);
   add_waits(simulator, prediction);
@@ -200,9 +196,9 @@ void predict(const Simulator& simulator, Prediction& prediction) {
   prediction.add_notes(
       "Power, temperature and throttling are estimated: only TPU v4's 90, 170 and 192 W and "
       "Tenstorrent's board power are published.");
-  if (ledger.forced_waits > 0) {
+  if (stats.forced_waits > 0) {
     prediction.add_notes(fmt::format(
-        "{} wait(s) had no signal within the profile, and were let go.", ledger.forced_waits));
+        "{} wait(s) had no signal within the profile, and were let go.", stats.forced_waits));
   }
   if (simulator.timeline().is_summarised()) {
     prediction.add_notes("The timeline is summarised; these figures are not.");

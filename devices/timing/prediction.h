@@ -1,10 +1,7 @@
 #pragma once
 
+#include "drypod/core/proto/timing.pb.h"
 #include "drypod/devices/timing/simulator.h"
-
-namespace drypod::proto::timing {
-class Prediction;
-}
 
 namespace drypod::timing {
 

@@ -41,7 +41,7 @@ struct Event {
 // becomes an Arrival after its latency. A transfer joins a queue, which reserves the channels of
 // its route a burst at a time, so that transfers which share a channel interleave. A chip enters
 // its next task when all of its processors have left the last one. If the events run out while
-// some processor is parked, the oldest such wait is let go, and counted in the ledger.
+// some processor is parked, the oldest such wait is let go, and counted in the stats.
 class Replay {
  public:
   Replay(Simulator& simulator, std::span<const Task> tasks, Time start)
@@ -61,7 +61,7 @@ class Replay {
         std::visit([this](const auto& what) { handle(what); }, event.what);
       }
     } while (force_a_wait());
-    paths_.charge(last_path_, simulator_.ledger());
+    paths_.charge(last_path_, simulator_.stats());
     return now_;
   }
 
@@ -70,8 +70,8 @@ class Replay {
     events_by_time_.push({time, event_count_++, what});
   }
 
-  void enter_next(ChipId chip, CriticalPaths::Path path) {
-    std::queue<size_t>& backlog = backlogs_.at(chip);
+  void enter_next(ChipId id, CriticalPaths::Path path) {
+    std::queue<size_t>& backlog = backlogs_.at(id);
     if (backlog.empty()) return;
     std::unique_ptr<TaskState>& task = running_tasks_[backlog.front()];
     if (!task) {
@@ -80,41 +80,41 @@ class Replay {
     }
     backlog.pop();
 
-    ChipState& part = task->parts.at(chip);
-    part.entered = {path, now_};
-    if (!task->barrier_latency) return launch(part, now_);
-    if (++task->entered < task->parts.size()) return;
+    ChipState& chip = task->chips.at(id);
+    chip.entered = {path, now_};
+    if (!task->barrier_latency) return launch(chip, now_);
+    if (++task->entered < task->chips.size()) return;
     const Time end = now_ + *task->barrier_latency;
-    const Point last = part.entered;
-    for (auto& [member, waiting] : task->parts) {
+    const Point last = chip.entered;
+    for (auto& [member, waiting] : task->chips) {
       const LabelId label = writer_.waited_at_barrier(waiting, end);
       waiting.entered.path = paths_.after_wait(waiting.entered, last, label, end);
       launch(waiting, end);
     }
   }
 
-  void launch(ChipState& part, Time time) {
-    schedule(time + from_seconds(simulator_.hardware().spec(part.chip).launch_seconds), &part);
+  void launch(ChipState& chip, Time time) {
+    schedule(time + from_seconds(simulator_.hardware().spec(chip.id).launch_seconds), &chip);
   }
 
-  void handle(ChipState* part) {
-    part->running = part->processors.size();
-    if (part->running == 0) return leave(*part, part->entered.path);
-    for (ProcessorState* processor : part->processors) {
-      processor->path = part->entered.path;
+  void handle(ChipState* chip) {
+    chip->running = chip->processors.size();
+    if (chip->running == 0) return leave(*chip, chip->entered.path);
+    for (ProcessorState* processor : chip->processors) {
+      processor->path = chip->entered.path;
       schedule(now_, processor);
     }
   }
 
-  void leave(ChipState& part, CriticalPaths::Path path) {
-    writer_.left_kernel(part, now_);
+  void leave(ChipState& chip, CriticalPaths::Path path) {
+    writer_.left_kernel(chip, now_);
     last_path_ = path;
-    enter_next(part.chip, path);
-    release(*part.task);
+    enter_next(chip.id, path);
+    release(*chip.task);
   }
 
   void release(TaskState& task) {
-    if (--task.holders == 0) running_tasks_.erase(size_t{task.index});
+    if (--task.references == 0) running_tasks_.erase(size_t{task.index});
   }
 
   // Runs a processor until it must let time pass.
@@ -127,7 +127,7 @@ class Replay {
         case Step::kWork:
           return work(processor, trace.works[index]);
         case Step::kSignal:
-          send({processor.part->task, &processor.signals[index], nullptr, {processor.path, now_}});
+          send({processor.chip->task, &processor.signals[index], nullptr, {processor.path, now_}});
           break;
         case Step::kTransfer:
           enqueue(processor, processor.transfers[index]);
@@ -145,12 +145,11 @@ class Replay {
       }
     }
     while (!processor.scopes.empty()) writer_.left_scope(processor, now_);
-    if (--processor.part->running == 0) leave(*processor.part, processor.path);
+    if (--processor.chip->running == 0) leave(*processor.chip, processor.path);
   }
 
   void work(ProcessorState& processor, const Work& work) {
-    const Time end =
-        simulator_.governor(processor.part->chip).run(now_, work, processor.share_left);
+    const Time end = simulator_.governor(processor.chip->id).run(now_, work, processor.share_left);
     processor.use.busy += end - now_;
     if (processor.share_left <= 0) {
       processor.use.work += work;
@@ -195,7 +194,7 @@ class Replay {
       }
     }
     if (first == nullptr) return false;
-    ++simulator_.ledger().forced_waits;
+    ++simulator_.stats().forced_waits;
     std::erase(first->awaited[current_wait(*first)]->waiters, first);
     unblock(*first, {}, 0);
     return true;
@@ -203,7 +202,7 @@ class Replay {
 
   void send(const Arrival& arrival) {
     if (arrival.increment->counter == nullptr && arrival.data == nullptr) return;
-    ++arrival.task->holders;
+    ++arrival.task->references;
     schedule(now_ + arrival.increment->latency, arrival);
   }
 
@@ -226,7 +225,7 @@ class Replay {
 
   void enqueue(ProcessorState& processor, const BoundTransfer& bound) {
     TransferQueue& queue = *bound.queue;
-    ++processor.part->task->holders;
+    ++processor.chip->task->references;
     queue.entries.push_back({&processor, &bound, {processor.path, now_}});
     if (queue.entries.size() == 1) start_first(queue);
   }
@@ -255,7 +254,7 @@ class Replay {
     const TransferQueue::Entry done = queue->entries.front();
     queue->entries.pop_front();
     const BoundTransfer& bound = *done.bound;
-    TaskState& task = *done.issuer->part->task;
+    TaskState& task = *done.issuer->chip->task;
     const uint64_t flow = writer_.transferred(done, queue->started, now_ + bound.landed.latency);
     send({&task, &bound.sent, nullptr, done.issued});
     send({&task, &bound.landed, &bound, done.issued, flow});

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "drypod/core/base/text.h"
+#include "drypod/devices/interface/debug_info.h"
 #include "drypod/devices/timing/replay.h"
 
 namespace drypod::timing {
@@ -31,7 +32,7 @@ Simulator::Simulator(Hardware hardware, size_t most_spans)
 void Simulator::run(std::span<const Task> execution) {
   std::set<ChipId> chips;
   for (const Task& task : execution) {
-    for (const devices::Launch::Member& member : task.mesh) chips.insert(member.chip);
+    for (const devices::MeshMember& member : task.mesh) chips.insert(member.chip);
   }
   if (chips.empty()) return;
   Time dispatch = 0;
@@ -43,12 +44,12 @@ void Simulator::run(std::span<const Task> execution) {
   const Time start = now();
   timeline_.add(timeline_.line({.chip = kHostDevice}),
                 {start, dispatch, timeline_.label({"Dispatch"})});
-  ledger_.host_time += dispatch;
-  ledger_.device_time += replay(*this, execution, now()) - (start + dispatch);
+  stats_.host_time += dispatch;
+  stats_.device_time += replay(*this, execution, now()) - (start + dispatch);
   const Span whole{.start = start,
                    .duration = now() - start,
                    .label = timeline_.label({"Execution"}),
-                   .amount = ledger_.executions++};
+                   .amount = stats_.executions++};
   for (const ChipId chip : chips) {
     timeline_.add(timeline_.line({.chip = chip, .kind = Track::kExecutions}), whole);
   }
@@ -70,27 +71,27 @@ Governor& Simulator::governor(ChipId chip) {
   return *governor;
 }
 
-int32_t Simulator::kernel_of(const Task& task, const devices::Launch::Member& member) {
+int32_t Simulator::kernel_of(const Task& task, const devices::MeshMember& member) {
   const Executable& executable = member.executable;
   const auto [known, is_new] = kernels_by_executable_.try_emplace({executable, task.name});
   if (!is_new) return known->second;
 
   const std::string& name = task.name.empty() && executable ? executable->spec().name : task.name;
   for (auto [same, end] = kernels_by_name_.equal_range(name); same != end; ++same) {
-    if (is_same_code(ledger_.kernels[same->second].executable.get(), executable.get())) {
+    if (is_same_code(stats_.kernels[same->second].executable.get(), executable.get())) {
       return known->second = same->second;
     }
   }
-  const auto kernel = static_cast<int32_t>(ledger_.kernels.size());
+  const auto kernel = static_cast<int32_t>(stats_.kernels.size());
   kernels_by_name_.emplace(name, kernel);
-  ledger_.kernels.push_back({valid_utf8(name), executable});
-  ledger_.kernels.back().label = label_at(name, kernel, 0);
+  stats_.kernels.push_back({valid_utf8(name), executable});
+  stats_.kernels.back().label = label_at(name, kernel, 0);
   return known->second = kernel;
 }
 
 LabelId Simulator::label_at(std::string name, int32_t kernel, uint32_t site) {
   Label label{std::move(name), kernel};
-  if (const Executable& executable = ledger_.kernels[kernel].executable) {
+  if (const Executable& executable = stats_.kernels[kernel].executable) {
     const std::vector<Stack>& sites = executable->debug_info().sites;
     if (site < sites.size() && !sites[site].empty()) {
       label.file = sites[site][0].file;

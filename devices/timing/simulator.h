@@ -11,8 +11,8 @@
 
 #include "drypod/devices/timing/governor.h"
 #include "drypod/devices/timing/hardware.h"
-#include "drypod/devices/timing/ledger.h"
 #include "drypod/devices/timing/network.h"
+#include "drypod/devices/timing/stats.h"
 #include "drypod/devices/timing/task.h"
 #include "drypod/devices/timing/timeline.h"
 
@@ -34,19 +34,19 @@ class Simulator {
   void finish();
 
   const Hardware& hardware() const { return hardware_; }
-  Time now() const { return ledger_.host_time + ledger_.device_time; }
+  Time now() const { return stats_.host_time + stats_.device_time; }
   const Timeline& timeline() const { return timeline_; }
-  const Ledger& ledger() const { return ledger_; }
+  const Stats& stats() const { return stats_; }
   // Null for a chip that has run and carried nothing.
   const Governor* find_governor(ChipId chip) const { return governors_[chip].get(); }
 
   // The rest is for the replay of an execution.
   Timeline& timeline() { return timeline_; }
-  Ledger& ledger() { return ledger_; }
+  Stats& stats() { return stats_; }
   Network& network() { return network_; }
   Governor& governor(ChipId chip);
-  // An index into the ledger. Kernels with the same name and code are one.
-  int32_t kernel_of(const Task& task, const devices::Launch::Member& member);
+  // An index into the stats. Kernels with the same name and code are one.
+  int32_t kernel_of(const Task& task, const devices::MeshMember& member);
   LabelId label_at(std::string name, int32_t kernel, uint32_t site);
   uint64_t new_flow() { return ++flows_; }
 
@@ -56,7 +56,7 @@ class Simulator {
   Hardware hardware_;
   Network network_;
   Timeline timeline_;
-  Ledger ledger_;
+  Stats stats_;
   std::vector<std::unique_ptr<Governor>> governors_;  // by chip
   std::map<std::pair<Executable, std::string>, int32_t> kernels_by_executable_;
   std::multimap<std::string, int32_t> kernels_by_name_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <string_view>
 
 #include "drypod/core/base/error.h"
@@ -10,7 +11,6 @@
 namespace drypod::timing {
 namespace {
 
-namespace schema = proto::timing;
 using google::protobuf::FieldDescriptor;
 
 constexpr double kFlopsOfTileProduct = 2.0 * 32 * 32 * 32;
@@ -21,7 +21,8 @@ struct Range {
   double most;
 };
 
-// The first that fits. They keep virtual time finite, and the simulator's steps countable.
+// A field takes the first range that matches its name. The limits keep virtual time finite, and
+// bound the number of the simulator's steps.
 constexpr Range kRanges[] = {
     {"period_seconds", 1e-7, 1},
     {"thermal_seconds", 1e-9, 1e6},
@@ -69,68 +70,12 @@ void check(const google::protobuf::Message& message, const std::string& path) {
   }
 }
 
-Spec::TensorCore read(const schema::Chip::TensorCore& core) {
-  return {core.bf16_flops_per_second(),
-          core.int8_speedup(),
-          core.int4_speedup(),
-          core.fp8_speedup(),
-          core.matrix_size(),
-          core.matrix_latency_cycles(),
-          core.vector_ops_per_cycle(),
-          core.transcendentals_per_cycle(),
-          core.loads_per_cycle(),
-          core.stores_per_cycle(),
-          core.cross_lane_ops_per_cycle(),
-          core.cross_lane_latency_cycles(),
-          core.has_bf16_vector_ops(),
-          core.exposed_share(),
-          core.scalar_ops_per_cycle(),
-          core.branch_cycles(),
-          core.step_cycles(),
-          core.dma_issue_cycles()};
-}
-
-Spec::Tensix read(const schema::Chip::Tensix& core) {
-  return {core.cycles_per_instruction(),  core.noc_issue_cycles(),
-          core.matmul_cycles(),           core.elementwise_cycles(),
-          core.special_function_cycles(), core.unpack_bytes_per_cycle(),
-          core.pack_bytes_per_cycle()};
-}
-
-Spec::Memory read(const schema::Chip::Memory& memory) {
-  return {memory.bytes_per_second(),      memory.efficiency(),           memory.latency_seconds(),
-          memory.core_bytes_per_second(), memory.core_latency_seconds(), memory.burst_bytes()};
-}
-
-Spec::Links read(const schema::Chip::Links& links) {
-  return {links.bytes_per_second(), links.efficiency(),    links.hop_seconds(),
-          links.wrap_multiple(),    links.wrap_together(), links.die_bytes_per_second()};
-}
-
-Spec::Power read(const schema::Chip::Power& power) {
-  return {power.idle_core_watts(),
-          power.idle_memory_watts(),
-          power.matrix_watts(),
-          power.vector_watts(),
-          power.memory_watts(),
-          power.link_watts(),
-          power.cap_watts(),
-          power.limit_celsius(),
-          power.firmware_period_seconds(),
-          power.slowest_clock_share(),
-          power.sampler_period_seconds(),
-          power.ambient_celsius(),
-          power.core_celsius_per_watt(),
-          power.memory_celsius_per_watt(),
-          power.thermal_seconds()};
-}
-
 }  // namespace
 
 Spec Spec::of(const ChipSpec& chip) {
   proto::Chip file;
   file.ParseFromString(chip.message);
-  const schema::Chip& timing = file.timing();
+  const proto::timing::Chip& timing = file.timing();
   const bool is_tile = chip.family == Family::kTile;
   const std::string path = fmt::format("cannot predict times on a {}: timing", chip.name);
   check(timing, path);
@@ -152,11 +97,11 @@ Spec Spec::of(const ChipSpec& chip) {
           .launch_seconds = timing.launch_seconds(),
           .network_bytes_per_second = timing.network_bytes_per_second(),
           .network_latency_seconds = timing.network_latency_seconds(),
-          .tensor_core = read(timing.tensor_core()),
-          .tensix = read(timing.tensix()),
-          .memory = read(timing.memory()),
-          .links = read(timing.links()),
-          .power = read(timing.power())};
+          .tensor_core = timing.tensor_core(),
+          .tensix = timing.tensix(),
+          .memory = timing.memory(),
+          .links = timing.links(),
+          .power = timing.power()};
 }
 
 }  // namespace drypod::timing

@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kDone = 0;
 
 // The counter that a send raises and its receive awaits. Its key is above any that kernels use.
-Lasting mailbox(uint64_t message) {
+PersistentCounter mailbox(uint64_t message) {
   constexpr int32_t kFirstKey = 1 << 30;
   return {kDone, kFirstKey + static_cast<int32_t>(message % kFirstKey)};
 }
@@ -54,13 +54,13 @@ Task send_task(std::string name, ChipId chip, ChipId peer, int64_t bytes, uint64
   start_transfer(tracer, peer, bytes, name);
   // The peer is not in the mesh, so it does not run: its trace only declares the counter.
   std::string trace;
-  encode({.id = {peer}, .lasting = {mailbox(message)}}, trace);
+  encode({.id = {peer}, .persistent = {mailbox(message)}}, trace);
   return make_task(std::move(name), tracer, std::move(trace));
 }
 
 Task receive_task(std::string name, ChipId chip, uint64_t message) {
   Tracer tracer({chip});
-  tracer.keep(mailbox(message));
+  tracer.persist(mailbox(message));
   await_data(tracer);
   return make_task(std::move(name), tracer);
 }

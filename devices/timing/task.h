@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "drypod/devices/interface/device.h"
+#include "drypod/devices/interface/executable.h"
 
 namespace drypod::timing {
 
 // One command, as the simulator takes it: the chips that run it, and their encoded traces.
 struct Task {
   std::string name;  // if empty, each chip's kernel gives it
-  std::vector<devices::Launch::Member> mesh;
+  std::vector<devices::MeshMember> mesh;
   std::vector<std::shared_ptr<const std::string>> traces;
 };
 

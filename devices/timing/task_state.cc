@@ -7,15 +7,16 @@
 namespace drypod::timing {
 namespace {
 
+// Looks up the counters, routes and labels that the traces of one task name.
 class Binder {
  public:
   Binder(TaskState& state, Simulator& simulator, ExecutionState& execution)
       : state_(state), simulator_(simulator), execution_(execution) {}
 
-  void declare_lasting(const ProcessorTrace& trace) {
+  void declare_persistent(const ProcessorTrace& trace) {
     const auto [chip, core, processor] = trace.id;
-    for (const Lasting& counter : trace.lasting) {
-      counters_[{chip, core, counter.counter}] = &execution_.lasting[{chip, core, counter.key}];
+    for (const PersistentCounter& counter : trace.persistent) {
+      counters_[{chip, core, counter.counter}] = &execution_.persistent[{chip, core, counter.key}];
     }
   }
 
@@ -27,7 +28,7 @@ class Binder {
       processor.signals.push_back(increment(signal.counter, signal.amount,
                                             simulator_.network().signal_latency(here, there)));
     }
-    for (const Transfer& transfer : trace.transfers) {
+    for (const TracedTransfer& transfer : trace.transfers) {
       processor.transfers.push_back(bind(transfer, processor));
     }
     for (const Wait& wait : trace.waits) {
@@ -39,12 +40,13 @@ class Binder {
   }
 
  private:
-  BoundTransfer bind(const Transfer& transfer, const ProcessorState& processor) {
-    const auto [entry, is_new] = execution_.queues.try_emplace(
-        {processor.trace.id, checked(transfer.from), checked(transfer.to), transfer.is_copy});
+  BoundTransfer bind(const TracedTransfer& transfer, const ProcessorState& processor) {
+    const auto [entry, is_new] =
+        execution_.queues.try_emplace({processor.trace.id, checked(transfer.from),
+                                       checked(transfer.to), transfer.repeats_source});
     Route& route = entry->second.route;
     if (is_new)
-      route = simulator_.network().route(transfer.from, transfer.to, transfer.is_copy != 0);
+      route = simulator_.network().route(transfer.from, transfer.to, transfer.repeats_source != 0);
     return {&transfer, &entry->second,
             increment(transfer.landed, transfer.landed_amount, route.latency + route.link_latency),
             increment(transfer.sent, transfer.sent_amount, route.latency),
@@ -56,7 +58,7 @@ class Binder {
     for (const Step step : processor.trace.steps) {
       if (step.kind == Step::kTransfer) ++starts[step.index];
     }
-    Ledger::Kernel& kernel = simulator_.ledger().kernels[processor.part->kernel];
+    Stats::Kernel& kernel = simulator_.stats().kernels[processor.chip->kernel];
     for (size_t i = 0; i < starts.size(); ++i) {
       const BoundTransfer& bound = processor.transfers[i];
       for (const Channel* channel : bound.queue->route.channels) {
@@ -89,30 +91,30 @@ class Binder {
 }  // namespace
 
 TaskState::TaskState(const Task& task, Simulator& simulator, ExecutionState& execution) {
-  for (const devices::Launch::Member& member : task.mesh) {
-    parts.emplace(member.chip, ChipState{this, member.chip, simulator.kernel_of(task, member)});
+  for (const devices::MeshMember& member : task.mesh) {
+    chips.emplace(member.chip, ChipState{this, member.chip, simulator.kernel_of(task, member)});
     if (task.mesh.size() > 1 && member.executable && member.executable->starts_with_barrier()) {
       barrier_latency =
           std::max(barrier_latency.value_or(0),
                    simulator.network().signal_latency({task.mesh[0].chip}, {member.chip}));
     }
   }
-  holders = parts.size();
+  references = chips.size();
 
   Binder binder(*this, simulator, execution);
   for (const std::shared_ptr<const std::string>& bytes : task.traces) {
     for (ProcessorTrace& trace : decode(*bytes)) {
-      binder.declare_lasting(trace);
-      if (parts.contains(trace.id.chip) && !trace.steps.empty()) {
+      binder.declare_persistent(trace);
+      if (chips.contains(trace.id.chip) && !trace.steps.empty()) {
         processors.push_back({std::move(trace)});
       }
     }
   }
-  // How the chips were spread over hosts must not show.
+  // Sorted, so that the result does not depend on how the chips were spread over hosts.
   std::ranges::sort(processors, {}, [](const ProcessorState& each) { return each.trace.id; });
   for (ProcessorState& processor : processors) {
-    processor.part = &parts.at(processor.trace.id.chip);
-    processor.part->processors.push_back(&processor);
+    processor.chip = &chips.at(processor.trace.id.chip);
+    processor.chip->processors.push_back(&processor);
     binder.bind(processor);
   }
 }

@@ -34,7 +34,7 @@ struct Increment {
 struct TransferQueue;
 
 struct BoundTransfer {
-  const Transfer* transfer;
+  const TracedTransfer* transfer;
   TransferQueue* queue;
   Increment landed;
   Increment sent;
@@ -57,14 +57,14 @@ struct TransferQueue {
 
 // What the tasks of an execution share.
 struct ExecutionState {
-  std::map<std::tuple<ChipId, int32_t, int32_t>, CounterState> lasting;  // by chip, core and key
+  std::map<std::tuple<ChipId, int32_t, int32_t>, CounterState> persistent;  // by chip, core, key
   std::map<std::tuple<ProcessorId, Place, Place, uint32_t>, TransferQueue> queues;
 };
 
 // One chip's share of a task.
 struct ChipState {
   TaskState* task;
-  ChipId chip;
+  ChipId id;
   int32_t kernel;
   std::vector<ProcessorState*> processors;
   CriticalPaths::Point entered;
@@ -73,7 +73,7 @@ struct ChipState {
 
 struct ProcessorState {
   ProcessorTrace trace;
-  ChipState* part = nullptr;
+  ChipState* chip = nullptr;
   // By the trace's tables.
   std::vector<Increment> signals;
   std::vector<BoundTransfer> transfers;
@@ -84,7 +84,7 @@ struct ProcessorState {
   CriticalPaths::Path path = CriticalPaths::kEmpty;
   std::optional<Time> blocked_since;
   std::vector<std::pair<Name, Time>> scopes;
-  Ledger::ProcessorUse use;
+  Stats::ProcessorUse use;
 
   // Filled when first needed.
   std::vector<std::optional<LabelId>> wait_labels;
@@ -94,12 +94,12 @@ struct ProcessorState {
 };
 
 struct TaskState {
-  // Adds the task's bytes to the ledger. Throws ClusterError if a trace is malformed.
+  // Adds the task's bytes to the stats. Throws ClusterError if a trace is malformed.
   TaskState(const Task& task, Simulator& simulator, ExecutionState& execution);
   TaskState(const TaskState&) = delete;
   TaskState& operator=(const TaskState&) = delete;
 
-  std::map<ChipId, ChipState> parts;
+  std::map<ChipId, ChipState> chips;
   std::vector<ProcessorState> processors;
   std::deque<CounterState> counters;
   // Set if the kernel starts with a barrier: the time from the last entry until all chips start.
@@ -107,7 +107,7 @@ struct TaskState {
 
   size_t index = 0;  // its place in the execution
   size_t entered = 0;
-  size_t holders = 0;  // running chips, and transfers and signals in flight; freed at zero
+  size_t references = 0;  // running chips, and transfers and signals in flight; freed at zero
 };
 
 }  // namespace drypod::timing

@@ -42,7 +42,7 @@ inline bool carries_bytes(Track::Kind kind) {
 
 struct Label {
   std::string name;
-  int32_t kernel = -1;  // in the ledger
+  int32_t kernel = -1;  // in the stats
   std::string file;
   int line = 0;
 
@@ -61,7 +61,7 @@ struct Span {
 };
 
 // The spans of a whole profile. Past `most_spans`, the longest lines are summarised: time is cut
-// into cells, and a cell's spans of one label become one, as long as they were together.
+// into cells, and a cell's spans of one label become one, with the sum of their durations.
 class Timeline {
  public:
   struct Line {
@@ -72,10 +72,10 @@ class Timeline {
 
   explicit Timeline(size_t most_spans) : most_spans_(most_spans), limit_(most_spans) {}
 
-  // It lasts as long as the timeline.
+  // The reference is valid as long as the timeline is.
   Line& line(const Track& track) { return lines_.try_emplace(track, track.kind).first->second; }
   LabelId label(Label label);
-  // The span starts no sooner than the line ends.
+  // The span must not start before the end of the line.
   void add(Line& line, const Span& span);
 
   const std::map<Track, Line>& lines() const { return lines_; }

@@ -5,7 +5,7 @@
 namespace drypod::timing {
 namespace {
 
-// Beyond these, a transfer is drawn from the end of an earlier one.
+// If more transfers overlap, one is drawn as starting when an earlier one ends.
 constexpr size_t kMostLanes = 6;
 
 }  // namespace
@@ -14,7 +14,7 @@ LabelId TimelineWriter::waited(ProcessorState& processor, uint32_t wait, Time no
   std::optional<LabelId>& label = processor.wait_labels[wait];
   if (!label) {
     const Wait& awaited = processor.trace.waits[wait];
-    label = simulator_.label_at(processor.trace.names[awaited.name], processor.part->kernel,
+    label = simulator_.label_at(processor.trace.names[awaited.name], processor.chip->kernel,
                                 awaited.site);
   }
   if (const Time start = *processor.blocked_since; start < now) {
@@ -25,10 +25,10 @@ LabelId TimelineWriter::waited(ProcessorState& processor, uint32_t wait, Time no
   return *label;
 }
 
-LabelId TimelineWriter::waited_at_barrier(const ChipState& part, Time end) {
-  const LabelId label = simulator_.label_at("the mesh to enter", part.kernel, 0);
-  timeline_.add(timeline_.line({.chip = part.chip, .core = 0, .kind = Track::kWaits}),
-                {part.entered.time, end - part.entered.time, label});
+LabelId TimelineWriter::waited_at_barrier(const ChipState& chip, Time end) {
+  const LabelId label = simulator_.label_at("the mesh to enter", chip.kernel, 0);
+  timeline_.add(timeline_.line({.chip = chip.id, .core = 0, .kind = Track::kWaits}),
+                {chip.entered.time, end - chip.entered.time, label});
   return label;
 }
 
@@ -51,7 +51,7 @@ uint64_t TimelineWriter::transferred(const TransferQueue::Entry& entry, Time sta
 }
 
 void TimelineWriter::arrived(const BoundTransfer& bound, Time now, uint64_t flow) {
-  const Transfer& transfer = *bound.transfer;
+  const TracedTransfer& transfer = *bound.transfer;
   const int32_t core = transfer.landed.chip == transfer.to.chip ? transfer.landed.core : 0;
   timeline_.add(timeline_.line({.chip = transfer.to.chip, .core = core, .kind = Track::kArrivals}),
                 {.start = now, .label = bound.label, .amount = transfer.bytes, .flow = flow});
@@ -67,30 +67,30 @@ void TimelineWriter::left_scope(ProcessorState& processor, Time now) {
                 {start, now - start, *label});
 }
 
-void TimelineWriter::left_kernel(const ChipState& part, Time now) {
-  Ledger::Kernel& kernel = simulator_.ledger().kernels[part.kernel];
-  const Span span{.start = part.entered.time,
-                  .duration = now - part.entered.time,
+void TimelineWriter::left_kernel(const ChipState& chip, Time now) {
+  Stats::Kernel& kernel = simulator_.stats().kernels[chip.kernel];
+  const Span span{.start = chip.entered.time,
+                  .duration = now - chip.entered.time,
                   .label = kernel.label,
-                  .amount = simulator_.ledger().executions};
-  Ledger::ChipUse& use = kernel.chips[part.chip];
+                  .amount = simulator_.stats().executions};
+  Stats::ChipUse& use = kernel.chips[chip.id];
   ++use.calls;
   use.time += span.duration;
-  for (const ProcessorState* processor : part.processors) {
+  for (const ProcessorState* processor : chip.processors) {
     const ProcessorId id = processor->trace.id;
-    Ledger::ProcessorUse& sum = use.processors[{id.core, id.processor}];
+    Stats::ProcessorUse& sum = use.processors[{id.core, id.processor}];
     sum.work += processor->use.work;
     sum.busy += processor->use.busy;
   }
 
-  timeline_.add(timeline_.line({.chip = part.chip, .kind = Track::kDispatches}), span);
+  timeline_.add(timeline_.line({.chip = chip.id, .kind = Track::kDispatches}), span);
   const auto add_to_core = [&](int32_t core) {
-    timeline_.add(timeline_.line({.chip = part.chip, .core = core, .kind = Track::kKernels}), span);
+    timeline_.add(timeline_.line({.chip = chip.id, .core = core, .kind = Track::kKernels}), span);
     ++kernel.spans;
   };
   // A tile chip is drawn as one device, and a TPU as one for each core.
-  if (part.processors.empty() || simulator_.hardware().is_tile(part.chip)) return add_to_core(0);
-  for (const ProcessorState* processor : part.processors) add_to_core(processor->trace.id.core);
+  if (chip.processors.empty() || simulator_.hardware().is_tile(chip.id)) return add_to_core(0);
+  for (const ProcessorState* processor : chip.processors) add_to_core(processor->trace.id.core);
 }
 
 Timeline::Line& TimelineWriter::line_of(const ProcessorState& processor, Track::Kind kind,

@@ -1,6 +1,5 @@
 #include "drypod/devices/timing/trace.h"
 
-#include <algorithm>
 #include <cstring>
 #include <type_traits>
 
@@ -68,7 +67,7 @@ void for_each_field(Trace& trace, Visit& visit) {
   visit(trace.signals);
   visit(trace.transfers);
   visit(trace.waits);
-  visit(trace.lasting);
+  visit(trace.persistent);
   visit(trace.names);
 }
 
@@ -79,7 +78,7 @@ void validate(const ProcessorTrace& trace) {
   for (const Step step : trace.steps) require(step.index < sizes[step.kind]);
   for (const Work& work : trace.works) require(work.cycles > 0);
   for (const Wait& wait : trace.waits) require(wait.name < trace.names.size());
-  for (const Transfer& transfer : trace.transfers) {
+  for (const TracedTransfer& transfer : trace.transfers) {
     require(transfer.name < trace.names.size() && transfer.bytes >= 0);
   }
 }

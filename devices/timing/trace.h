@@ -64,7 +64,7 @@ struct Signal {
 };
 
 // Starts moving data, and goes on. A processor's transfers between two places finish in order.
-struct Transfer {
+struct TracedTransfer {
   Place from;
   Place to;
   int64_t bytes = 0;
@@ -74,7 +74,7 @@ struct Transfer {
   int64_t sent_amount = 0;
   Name name = 0;
   // 1 for each target of a multicast after the first: the source is read only once.
-  uint32_t is_copy = 0;
+  uint32_t repeats_source = 0;
 };
 
 // Blocks until a counter of the processor's own core holds `amount`, and then lowers it by `taken`.
@@ -87,8 +87,8 @@ struct Wait {
   uint32_t padding = 0;  // spelt out, since entries are compared as bytes
 };
 
-// One of the core's counters that keeps its value from kernel to kernel, under `key`.
-struct Lasting {
+// A counter of the core that keeps its value from kernel to kernel, under `key`.
+struct PersistentCounter {
   uint32_t counter = 0;
   int32_t key = 0;
 };
@@ -107,9 +107,9 @@ struct ProcessorTrace {
   std::vector<Step> steps;
   std::vector<Work> works;
   std::vector<Signal> signals;
-  std::vector<Transfer> transfers;
+  std::vector<TracedTransfer> transfers;
   std::vector<Wait> waits;
-  std::vector<Lasting> lasting;
+  std::vector<PersistentCounter> persistent;
   std::vector<std::string> names;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -10,7 +12,7 @@
 
 namespace drypod::timing {
 
-// Writes down what one processor does, in program order. Record a wait once, when it has passed.
+// Records what one processor does, in program order. Record a wait once, when it has passed.
 // Only the thread that is running the processor may call it.
 class Tracer {
  public:
@@ -23,41 +25,38 @@ class Tracer {
   // Consecutive work is merged, so this is cheap enough for every instruction.
   void work(const Work& work) { pending_ += work; }
   void signal(const Signal& signal);
-  void transfer(const Transfer& transfer);
+  void transfer(const TracedTransfer& transfer) { insert(position(), transfer); }
   void wait(const Wait& wait);
   // Scopes nest. Those that are left open end with the kernel.
-  void enter_scope(Name name);
-  void leave_scope();
-  void keep(Lasting counter) { trace_.lasting.push_back(counter); }
+  void enter_scope(Name name) { add(Step::kEnterScope, name); }
+  void leave_scope() { add(Step::kLeaveScope, 0); }
+  void persist(PersistentCounter counter) { trace_.persistent.push_back(counter); }
 
   // For hardware that starts a transfer sooner than the emulator learns of it. Inserting at a
   // position moves every later position up by one.
   size_t position();
-  void insert(size_t position, const Transfer& transfer);
+  void insert(size_t position, const TracedTransfer& transfer);
 
   // Adds the trace to `bytes`, as `encode` does.
   void finish(std::string& bytes);
 
  private:
-  // Finds the entries of a table by value.
-  class Index {
-   public:
-    template <typename Entry>
-    uint32_t find_or_add(std::vector<Entry>& table, const Entry& entry);
+  // Maps the bytes of each entry of a table to its index there. It is flat, since a node for each
+  // entry would cost more than a small kernel does.
+  template <typename Entry>
+  using Index = boost::unordered_flat_map<std::array<char, sizeof(Entry)>, uint32_t>;
 
-   private:
-    std::vector<uint32_t> slots_;  // an entry's index plus one, by hash
-  };
-
+  template <typename Entry>
+  static uint32_t intern(const Entry& entry, std::vector<Entry>& table, Index<Entry>& index);
   void flush();
   void add(Step::Kind kind, uint32_t index);
 
   ProcessorTrace trace_;
   Work pending_;
-  Index works_;
-  Index signals_;
-  Index transfers_;
-  Index waits_;
+  Index<Work> works_;
+  Index<Signal> signals_;
+  Index<TracedTransfer> transfers_;
+  Index<Wait> waits_;
 };
 
 }  // namespace drypod::timing

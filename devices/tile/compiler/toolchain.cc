@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/replace.hpp>
+#include <iomanip>
 #include <map>
 #include <set>
 #include <sstream>
@@ -52,16 +53,6 @@ std::string line_marker(std::string_view file) {
     escaped += is_plain ? std::string(1, letter) : fmt::format("\\{:03o}", letter);
   }
   return fmt::format("\n#line 1 \"{}\"\n", escaped);
-}
-
-// Undoes the escaping of clang's list of headers: a backslash before each quote and backslash.
-std::string unescaped(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\\' && i + 1 < text.size()) ++i;
-    plain += text[i];
-  }
-  return plain;
 }
 
 // Each name that stands between `before` and `after`.
@@ -157,7 +148,8 @@ Toolchain::Output Toolchain::build(const KernelSource& source) const {
   std::set<fs::path> files;
   std::istringstream lines(read_file(job.path() / "headers", kLargestFile));
   for (std::string line; std::getline(lines, line);) {
-    const std::string file = unescaped(line);
+    std::string file;  // clang escapes its quotes and backslashes
+    std::istringstream('"' + line + '"') >> std::quoted(file);
     if (is_users(file)) files.insert(source.folder / file);
     if (file.ends_with("/drypod/fabric.h")) built.binary.set_uses_fabric(true);
   }

@@ -45,6 +45,5 @@ struct Geometry {
 };
 
 constexpr int64_t divide_up(int64_t n, int64_t divisor) { return (n + divisor - 1) / divisor; }
-constexpr int64_t round_up(int64_t n, int64_t step) { return divide_up(n, step) * step; }
 
 }  // namespace drypod::tile

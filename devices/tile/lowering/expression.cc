@@ -7,11 +7,11 @@
 #include <bit>
 #include <cctype>
 #include <charconv>
-#include <string>
 #include <utility>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
+#include "drypod/devices/tile/lowering/scope.h"
 
 namespace drypod::tile {
 namespace {
@@ -24,24 +24,26 @@ struct Operator {
   int precedence;
 };
 // A longer one comes before its prefix.
-constexpr std::array<Operator, 18> kOperators{{{"||", 1},
-                                               {"&&", 2},
-                                               {"|", 3},
-                                               {"^", 4},
-                                               {"&", 5},
-                                               {"==", 6},
-                                               {"!=", 6},
-                                               {"<<", 8},
-                                               {">>", 8},
-                                               {"<=", 7},
-                                               {">=", 7},
-                                               {"<", 7},
-                                               {">", 7},
-                                               {"+", 9},
-                                               {"-", 9},
-                                               {"*", 10},
-                                               {"/", 10},
-                                               {"%", 10}}};
+constexpr std::array<Operator, 18> kOperators{{
+    {"||", 1},
+    {"&&", 2},
+    {"|", 3},
+    {"^", 4},
+    {"&", 5},
+    {"==", 6},
+    {"!=", 6},
+    {"<<", 8},
+    {">>", 8},
+    {"<=", 7},
+    {">=", 7},
+    {"<", 7},
+    {">", 7},
+    {"+", 9},
+    {"-", 9},
+    {"*", 10},
+    {"/", 10},
+    {"%", 10},
+}};
 
 int64_t compute(std::string_view op, int64_t a, int64_t b) {
   int64_t result = 0;
@@ -77,9 +79,12 @@ int64_t bits_as(std::string_view type, double value) {
   return type == "bf16" ? half : half << 16 | half;
 }
 
+// A recursive-descent parser that evaluates as it reads, with precedence climbing for the binary
+// operators. Every value is a list. The branch that `?:`, `&&` or `||` does not take is parsed
+// without being evaluated, so it may divide by zero or use an unknown name.
 class Parser {
  public:
-  Parser(std::string_view text, const Names& names) : rest_(text), names_(names) {}
+  Parser(std::string_view text, const Scope& scope) : rest_(text), scope_(scope) {}
 
   Numbers parse() {
     Numbers all = trimmed(rest_).empty() ? Numbers() : list();
@@ -110,7 +115,6 @@ class Parser {
     return numbers[0];
   }
 
-  // What is skipped is only parsed, so it may divide by zero.
   template <typename Parse>
   Numbers skipping_if(bool skips, const Parse& parse) {
     const bool before = std::exchange(is_skipping_, is_skipping_ || skips);
@@ -188,7 +192,7 @@ class Parser {
     }
     const std::string_view name = word();
     if (take("(")) return {call(name)};
-    Numbers value = is_skipping_ ? Numbers() : names_.value(name);
+    Numbers value = is_skipping_ ? Numbers() : scope_.value(name);
     if (!take("[")) return value;
     const int64_t index = one(choice());
     expect("]");
@@ -236,7 +240,7 @@ class Parser {
     if (arguments.size() == 1 && name == "log2") {
       return std::bit_width(static_cast<uint64_t>(std::max<int64_t>(arguments[0], 1))) - 1;
     }
-    return names_.call(name, arguments);
+    return scope_.call(name, arguments);
   }
 
   // A product or quotient of decimal numbers and integer expressions, up to a parenthesis.
@@ -267,16 +271,16 @@ class Parser {
   }
 
   std::string_view rest_;
-  const Names& names_;
+  const Scope& scope_;
   int depth_ = 0;
   bool is_skipping_ = false;
 };
 
 }  // namespace
 
-Numbers evaluate(std::string_view text, const Names& names) {
+Numbers evaluate(std::string_view text, const Scope& scope) {
   try {
-    return Parser(text, names).parse();
+    return Parser(text, scope).parse();
   } catch (const InputError& error) {
     throw InputError(fmt::format("in {}: {}", in_quotes(text), error.what()));
   }

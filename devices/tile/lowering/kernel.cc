@@ -45,19 +45,19 @@ std::string read_define(const std::string& given, const Scope& scope) {
   return define;
 }
 
-void configure(const schema::Kernel& kernel, KernelFacts& facts, Image::Kernel& image) {
+void configure(const schema::Kernel& kernel, CompileTimeInfo& info, Image::Kernel& image) {
   if (kernel.has_reader()) {
     image.set_first_processor(abi::kNcrisc);
   } else if (kernel.has_writer()) {
-    facts.noc = 1;
+    info.noc = 1;
   } else if (kernel.has_data_movement()) {
-    facts.noc = kernel.data_movement().noc();
+    info.noc = kernel.data_movement().noc();
     image.set_first_processor(kernel.data_movement().processor());
-    if (facts.noc > 1 || image.first_processor() > 1) {
+    if (info.noc > 1 || image.first_processor() > 1) {
       throw InputError("its processor and its noc must be 0 or 1");
     }
   } else if (kernel.has_compute()) {
-    const schema::Kernel::Compute& compute = facts.compute = kernel.compute();
+    const schema::Kernel::Compute& compute = info.compute = kernel.compute();
     image.set_first_processor(abi::kUnpack);
     image.set_fidelity_phases(phases_of(compute));
     image.set_wide_dst(compute.fp32_dest_acc_en());
@@ -78,14 +78,14 @@ uint32_t one_word(std::string_view text, const Scope& scope) {
   return scope.number(text, INT32_MIN, UINT32_MAX);
 }
 
-void declare(KernelFacts& facts, std::string_view space, const std::string& name,
+void declare(CompileTimeInfo& info, std::string_view space, const std::string& name,
              const std::string& type, const std::string& value) {
   require_identifier(name);
-  facts.declarations +=
+  info.declarations +=
       fmt::format("namespace {} {{ constexpr {} {}{{{}}}; }}\n", space, type, name, value);
 }
 
-void add_binding(std::string_view binding, const Scope& scope, KernelFacts& facts,
+void add_binding(std::string_view binding, const Scope& scope, CompileTimeInfo& info,
                  Image::Kernel& image) {
   const auto [left, right] = parse_assignment(binding);
   const std::string space = left.substr(0, left.find("::"));
@@ -93,19 +93,19 @@ void add_binding(std::string_view binding, const Scope& scope, KernelFacts& fact
   if (space == "dfb" || space == "sem") {
     const bool is_buffer = space == "dfb";
     const uint32_t count = is_buffer ? abi::kMostCircularBuffers : abi::kSemaphoreCount;
-    declare(facts, space, name, is_buffer ? "DFBBindingToken<>" : "uint32_t",
+    declare(info, space, name, is_buffer ? "DFBBindingToken<>" : "uint32_t",
             fmt::to_string(scope.number(right, 0, count - 1)));
   } else if (space == "tensor") {
     require_identifier(right);
-    declare(facts, space, name,
-            fmt::format("TensorBindingToken<{}, {}>", facts.arguments.size(),
+    declare(info, space, name,
+            fmt::format("TensorBindingToken<{}, {}>", info.arguments.size(),
                         image.common_arguments_size()),
             "");
-    std::ranges::copy(scope.words(right + ".accessor"), std::back_inserter(facts.arguments));
+    std::ranges::copy(scope.words(right + ".accessor"), std::back_inserter(info.arguments));
     image.add_common_arguments(one_word(right + ".address", scope));
   } else if (space == "scratch") {
     require_identifier(right);
-    declare(facts, space, name, "ScratchpadBindingToken",
+    declare(info, space, name, "ScratchpadBindingToken",
             scope.interpolate(fmt::format("${{{0}.address, {0}.bytes}}", right)));
   } else {
     throw InputError(in_quotes(left) + " is not in dfb::, sem::, tensor:: or scratch::");
@@ -115,7 +115,7 @@ void add_binding(std::string_view binding, const Scope& scope, KernelFacts& fact
 // Evaluates each core's runtime arguments. Named ones come after the longest list of unnamed ones,
 // so that they have the same offset on every core.
 void give_runtime_arguments(const schema::Kernel& kernel, const Cores& cores, const Scope& scope,
-                            const Geometry& geometry, KernelFacts& facts, Image::Kernel& image) {
+                            const Geometry& geometry, CompileTimeInfo& info, Image::Kernel& image) {
   std::vector<const Texts*> lists(geometry.cores(), &kernel.runtime_args());
   for (const schema::Kernel::CoreArgs& own : kernel.core_args()) {
     for (const uint32_t core : scope.cores(own.core_ranges())) {
@@ -136,7 +136,7 @@ void give_runtime_arguments(const schema::Kernel& kernel, const Cores& cores, co
   }
   for (const std::string& argument : kernel.named_runtime_args()) {
     const auto [name, formula] = parse_assignment(argument);
-    declare(facts, "args", name, "experimental::RtaArg<uint32_t>", fmt::to_string(4 * longest));
+    declare(info, "args", name, "experimental::RtaArg<uint32_t>", fmt::to_string(4 * longest));
     for (int i = 0; i < image.instances_size(); ++i) {
       Image::Kernel::Instance& instance = *image.mutable_instances(i);
       instance.mutable_arguments()->Resize(longest, 0);
@@ -187,29 +187,29 @@ LoweredKernel lower_kernel(const schema::Kernel& kernel, const KernelSource& sou
   LoweredKernel lowered;
   Image::Kernel& image = lowered.image;
   image.set_name(valid_utf8(name_of(kernel)));
-  KernelFacts facts{.arguments = scope.words(kernel.compile_time_args())};
-  configure(kernel, facts, image);
+  CompileTimeInfo info{.arguments = scope.words(kernel.compile_time_args())};
+  configure(kernel, info, image);
   for (const Image::CircularBuffer& buffer : chip.circular_buffers()) {
     if (std::ranges::find_first_of(cores, buffer.cores()) != cores.end()) {
-      facts.buffers.push_back(&buffer);
+      info.buffers.push_back(&buffer);
     }
   }
   for (const std::string& argument : kernel.named_compile_time_args()) {
     const auto [name, formula] = parse_assignment(argument);
     const uint32_t value = one_word(formula, scope);
-    declare(facts, "args", name, "experimental::CtaVal<uint32_t>", fmt::format("{}u", value));
-    facts.named_arguments.emplace_back(name, value);
+    declare(info, "args", name, "experimental::CtaVal<uint32_t>", fmt::format("{}u", value));
+    info.named_arguments.emplace_back(name, value);
   }
   for (const uint32_t word : scope.words(kernel.common_runtime_args())) {
     image.add_common_arguments(word);
   }
-  for (const std::string& binding : kernel.bindings()) add_binding(binding, scope, facts, image);
-  give_runtime_arguments(kernel, cores, scope, geometry, facts, image);
+  for (const std::string& binding : kernel.bindings()) add_binding(binding, scope, info, image);
+  give_runtime_arguments(kernel, cores, scope, geometry, info, image);
 
   const uint32_t last = kernel.has_compute() ? abi::kPack : image.first_processor();
   for (uint32_t processor = image.first_processor(); processor <= last; ++processor) {
     KernelSource& own = lowered.sources.emplace_back(source);
-    own.prelude = write_prelude(facts, static_cast<abi::Processor>(processor), geometry);
+    own.prelude = write_prelude(info, static_cast<abi::Processor>(processor), geometry);
     for (const std::string& define : kernel.defines()) {
       own.defines.push_back(read_define(define, scope));
     }

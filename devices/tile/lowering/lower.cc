@@ -90,7 +90,8 @@ class Lowering {
     *chip.add_kernels() = std::move(lowered.image);
   }
 
-  // Most compute kernels are the same for their three processors, which the first build shows.
+  // Compiles each kernel for its first processor. A compute kernel is compiled again for its other
+  // two only if it mentions a macro that differs between them.
   void compile(Compiler& compiler) {
     std::vector<KernelSource> sources;
     sources.reserve(builds_.size());
@@ -130,45 +131,20 @@ class Lowering {
   std::vector<const std::vector<KernelSource>*> builds_;
 };
 
-// Moves a chip's runtime arguments out of its image, and returns them as a launch takes them.
-std::string extract_arguments(Image::Chip& chip) {
-  schema::RuntimeArguments arguments;
-  for (Image::Kernel& kernel : *chip.mutable_kernels()) {
-    schema::RuntimeArguments::Kernel& added = *arguments.add_kernels();
-    added.mutable_common_arguments()->Swap(kernel.mutable_common_arguments());
-    for (Image::Kernel::Instance& instance : *kernel.mutable_instances()) {
-      added.add_instances()->mutable_arguments()->Swap(instance.mutable_arguments());
-    }
-  }
-  return arguments.SerializeAsString();
-}
-
 }  // namespace
 
-devices::Specialization lower(const schema::Program& program, KernelSpec kernel,
-                              const std::filesystem::path& folder, const Geometry& geometry,
-                              Compiler& compiler, RuntimeArguments where) {
-  Image image;
+Image lower(const schema::Program& program, const KernelSpec& kernel,
+            const std::filesystem::path& folder, const Geometry& geometry, Compiler& compiler) {
+  Image refusal;
   // The guards are given up if the program does not fit with them.
   for (const uint32_t guard_bytes : {kGuardBytes, 0U}) {
     try {
-      image = Lowering(program, kernel, folder, geometry).run(guard_bytes, compiler);
-      break;
+      return Lowering(program, kernel, folder, geometry).run(guard_bytes, compiler);
     } catch (const Shortage& shortage) {
-      image.set_shortage(shortage.reason);
+      refusal.set_shortage(shortage.reason);
     }
   }
-  kernel.family = Family::kTile;
-  kernel.has_communication = program.chips() > 1;
-  for (const schema::Binary& binary : image.binaries()) {
-    kernel.has_communication |= binary.uses_fabric();
-  }
-  std::vector<std::string> arguments;
-  for (Image::Chip& chip : *image.mutable_chips()) {
-    if (where == RuntimeArguments::kWithDispatch) arguments.push_back(extract_arguments(chip));
-  }
-  kernel.module = image.SerializeAsString();
-  return {std::move(kernel), std::move(arguments)};
+  return refusal;
 }
 
 }  // namespace drypod::tile

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <optional>
 #include <set>
 
 #include "drypod/core/base/text.h"
 #include "drypod/devices/tile/api/drypod/abi.h"
+#include "drypod/devices/tile/hardware/format.h"
 
 namespace drypod::tile {
 namespace {
@@ -30,9 +32,32 @@ std::optional<Format> format_named(schema::DataFormat format) {
   return kFormats[format - 1];
 }
 
+// The format of an array's pages, if the compute processors know one.
+std::optional<Format> format_of(const ArraySpec& array) {
+  if (array.layout == Layout::kBlockFloat8) return Format::kBlockFloat8;
+  if (array.layout == Layout::kBlockFloat4) return Format::kBlockFloat4;
+  switch (array.type) {
+    case ElementType::kF32:
+      return Format::kFloat32;
+    case ElementType::kBF16:
+      return Format::kBFloat16;
+    case ElementType::kF16:
+      return Format::kFloat16;
+    case ElementType::kI1:
+    case ElementType::kI32:
+      return Format::kInt32;
+    case ElementType::kI16:
+      return Format::kUInt16;
+    case ElementType::kI8:
+      return Format::kUInt8;
+    default:
+      return std::nullopt;
+  }
+}
+
 // An array as one matrix, whose rows are those of all its leading dimensions.
-struct Folded {
-  explicit Folded(const ArraySpec& array) : is_tiled(array.layout != Layout::kRowMajor) {
+struct MatrixShape {
+  explicit MatrixShape(const ArraySpec& array) : is_tiled(array.layout != Layout::kRowMajor) {
     const Dims& shape = array.shape;
     if (!shape.empty()) columns = shape.back();
     for (int d = 0; d + 1 < shape.size(); ++d) {
@@ -55,8 +80,8 @@ int64_t shard_bytes(const Image::Tensor& tensor) {
 
 // In elements.
 int64_t shard_width(const Image::Tensor& tensor, const ArraySpec& array) {
-  return Folded(array).is_tiled ? tensor.shard_columns() * kTileSide
-                                : tensor.page_bytes() / storage_bytes(array.type);
+  return MatrixShape(array).is_tiled ? tensor.shard_columns() * kTileSide
+                                     : tensor.page_bytes() / storage_bytes(array.type);
 }
 
 // The compile-time arguments of a TensorAccessor.
@@ -109,28 +134,6 @@ void require_unique(const Entries& entries, Number number, std::string_view kind
 
 }  // namespace
 
-std::optional<Format> format_of(const ArraySpec& array) {
-  if (array.layout == Layout::kBlockFloat8) return Format::kBlockFloat8;
-  if (array.layout == Layout::kBlockFloat4) return Format::kBlockFloat4;
-  switch (array.type) {
-    case ElementType::kF32:
-      return Format::kFloat32;
-    case ElementType::kBF16:
-      return Format::kBFloat16;
-    case ElementType::kF16:
-      return Format::kFloat16;
-    case ElementType::kI1:
-    case ElementType::kI32:
-      return Format::kInt32;
-    case ElementType::kI16:
-      return Format::kUInt16;
-    case ElementType::kI8:
-      return Format::kUInt8;
-    default:
-      return std::nullopt;
-  }
-}
-
 Cores cores_of(const Texts& ranges, const schema::Program& program, const Scope& scope) {
   if (!ranges.empty()) return scope.cores(ranges);
   return program.core_ranges().empty() ? Cores{0} : scope.cores(program.core_ranges());
@@ -157,7 +160,7 @@ MemoryPlan::MemoryPlan(const schema::Program& program, const KernelSpec& kernel,
     const std::string& name = program.tensors(binding).name();
     require_identifier(name);
     const ArraySpec& array = kernel.array(binding);
-    const Folded matrix(array);
+    const MatrixShape matrix(array);
     define(name + ".shape", {array.shape.begin(), array.shape.end()});
     define(name + ".elements", {array.shape.product()});
     define(name + ".element_size", {storage_bytes(array.type)});
@@ -196,7 +199,7 @@ void MemoryPlan::place_tensor(int binding) {
     tensors_.push_back(Image::Tensor(tensors_[owner]));
     return;
   }
-  const Folded matrix(array);
+  const MatrixShape matrix(array);
   int64_t page_bytes = matrix.is_tiled
                            ? bytes_in(array.layout, array.type, {kTileSide, kTileSide})
                            : std::max<int64_t>(matrix.columns, 1) * storage_bytes(array.type);
@@ -241,7 +244,7 @@ void MemoryPlan::place_tensor(int binding) {
 
 void MemoryPlan::shard(const schema::Tensor::Shards& shards, const ArraySpec& array,
                        Image::Tensor& tensor) const {
-  const Folded matrix(array);
+  const MatrixShape matrix(array);
   const Texts& ranges =
       shards.core_ranges().empty() ? program_.core_ranges() : shards.core_ranges();
   const Cores cores = ranges.empty() ? Cores{0} : scope_.cores(ranges, shards.column_major());
@@ -292,7 +295,8 @@ void MemoryPlan::define_tensor(const std::string& name, int binding) {
   define(name + ".accessor", accessor_of(tensor, geometry_));
   if (tensor.shard_cores().empty()) return;
   const ArraySpec& array = kernel_.array(binding);
-  define(name + ".shard_rows", {tensor.shard_rows() * (Folded(array).is_tiled ? kTileSide : 1)});
+  define(name + ".shard_rows",
+         {tensor.shard_rows() * (MatrixShape(array).is_tiled ? kTileSide : 1)});
   define(name + ".shard_columns", {shard_width(tensor, array)});
   define(name + ".shard_pages", {tensor.shard_rows() * tensor.shard_columns()});
 }
@@ -372,7 +376,7 @@ void MemoryPlan::lay_over_tensor(const schema::CircularBuffer& buffer, const Sco
   out.set_tensor(tensor.name());
   if (array.shape.size() >= 2) {
     out.set_tensor_width(shard_width(tensor, array));
-    out.set_tensor_is_tiled(Folded(array).is_tiled);
+    out.set_tensor_is_tiled(MatrixShape(array).is_tiled);
   }
   if (buffer.core_ranges().empty()) *out.mutable_cores() = tensor.shard_cores();
 }

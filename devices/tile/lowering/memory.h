@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "drypod/core/kernel/kernel_spec.h"
 #include "drypod/core/proto/tile_image.pb.h"
-#include "drypod/devices/tile/hardware/format.h"
 #include "drypod/devices/tile/lowering/scope.h"
 
 namespace drypod::tile {
@@ -16,9 +14,6 @@ namespace drypod::tile {
 struct Shortage {
   std::string reason;
 };
-
-// The format of an array's pages, if the compute processors know one.
-std::optional<Format> format_of(const ArraySpec& array);
 
 // Gives addresses to what a program keeps in DRAM and L1. Tensors and scratch take L1 from the top
 // down, on all cores in step; circular buffers take it from the bottom up. Throws InputError and

@@ -50,26 +50,26 @@ std::string write_chip(const Geometry& geometry) {
          table("kBankX", x) + table("kBankY", y) + table("kBankOffset", offsets);
 }
 
-std::string write_arguments(const KernelFacts& facts) {
+std::string write_arguments(const CompileTimeInfo& info) {
   std::string names;
   std::vector<uint32_t> values;
-  for (const auto& [name, value] : facts.named_arguments) {
+  for (const auto& [name, value] : info.named_arguments) {
     names += fmt::format("\"{}\", ", name);
     values.push_back(value);
   }
   return fmt::format(
              "#define KERNEL_COMPILE_TIME_ARGS {}\ninline constexpr uint32_t kArgumentCount = {};\n"
              "inline constexpr const char* kArgumentNames[] = {{{}nullptr}};\n",
-             fmt::join(facts.arguments, ","), facts.arguments.size(), names) +
-         table("kArguments", facts.arguments) + table("kNamedArguments", values);
+             fmt::join(info.arguments, ","), info.arguments.size(), names) +
+         table("kArguments", info.arguments) + table("kNamedArguments", values);
 }
 
-std::string write_formats(const KernelFacts& facts) {
-  const Compute& compute = facts.compute;
+std::string write_formats(const CompileTimeInfo& info) {
+  const Compute& compute = info.compute;
   std::vector<uint32_t> formats(abi::kMostCircularBuffers, kNoFormat);
   std::vector<uint32_t> unpacked = formats;
   std::vector<uint32_t> bytes(formats.size(), tile_bytes(Format::kBlockFloat8));
-  for (const auto* const buffer : facts.buffers) {
+  for (const auto* const buffer : info.buffers) {
     const uint32_t index = buffer->index();
     auto format = static_cast<Format>(formats[index] = buffer->format());
     bytes[index] = tile_bytes(format);
@@ -123,26 +123,19 @@ std::string arguments_for(std::string_view parameters) {
 }  // namespace
 
 uint32_t phases_of(const Compute& compute) {
-  switch (compute.math_fidelity()) {
-    case Compute::LoFi:
-      return 1;
-    case Compute::HiFi2:
-      return 2;
-    case Compute::HiFi3:
-      return 3;
-    default:
-      return 4;
-  }
+  const Compute::Fidelity fidelity = compute.math_fidelity();
+  return fidelity >= Compute::LoFi && fidelity <= Compute::HiFi3 ? static_cast<uint32_t>(fidelity)
+                                                                 : 4;
 }
 
-std::string write_prelude(const KernelFacts& facts, abi::Processor processor,
+std::string write_prelude(const CompileTimeInfo& info, abi::Processor processor,
                           const Geometry& geometry) {
   const bool computes = processor >= abi::kUnpack;
   return fmt::format(
       "#include <stdint.h>\n{}#define NOC_INDEX {}\n"
       "namespace drypod::generated {{\n{}{}{}}}\n#include \"drypod/{}\"\n{}",
-      kProcessorMacros[processor], facts.noc, write_chip(geometry), write_arguments(facts),
-      write_formats(facts), computes ? "base.h" : "dataflow.h", facts.declarations);
+      kProcessorMacros[processor], info.noc, write_chip(geometry), write_arguments(info),
+      write_formats(info), computes ? "base.h" : "dataflow.h", info.declarations);
 }
 
 std::string write_epilogue(std::string_view source) {

@@ -15,7 +15,7 @@
 namespace drypod::tile {
 
 // What a kernel knows when it is compiled.
-struct KernelFacts {
+struct CompileTimeInfo {
   uint32_t noc = 0;
   proto::tile::Kernel::Compute compute;
   std::vector<uint32_t> arguments;
@@ -24,7 +24,7 @@ struct KernelFacts {
   std::string declarations;  // of the names that the program binds
 };
 
-std::string write_prelude(const KernelFacts& facts, abi::Processor processor,
+std::string write_prelude(const CompileTimeInfo& info, abi::Processor processor,
                           const Geometry& geometry);
 
 // Calls the kernel. One that is marked TT_KERNEL is given its named arguments as its parameters.

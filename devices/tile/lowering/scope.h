@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,8 +27,8 @@ struct Definitions {
   std::map<std::string, std::string, std::less<>> formulas;
 };
 
-// Evaluates a program's expressions in one place. Everything throws InputError.
-class Scope final : public Names {
+// Evaluates a program's expressions, perhaps for one chip or core. Everything throws InputError.
+class Scope {
  public:
   // Both outlive it.
   Scope(const Geometry& geometry, const Definitions& definitions)
@@ -38,8 +39,9 @@ class Scope final : public Names {
   Scope among(const Cores& cores) const;
   Scope on_core(size_t index) const;
 
-  Numbers value(std::string_view name) const override;
-  int64_t call(std::string_view name, std::span<const int64_t> arguments) const override;
+  // What the names in an expression stand for.
+  Numbers value(std::string_view name) const;
+  int64_t call(std::string_view name, std::span<const int64_t> arguments) const;
 
   // One number, from `least` to `most`.
   int64_t number(std::string_view text, int64_t least, int64_t most) const;
@@ -66,7 +68,7 @@ class Scope final : public Names {
 std::pair<std::string, std::string> parse_assignment(std::string_view text);
 void require_identifier(std::string_view name);
 
-// Says in an InputError what it concerns.
+// Runs `action`, and puts `subject` before the message of any InputError.
 template <typename Action>
 auto within(std::string_view subject, const Action& action) {
   try {

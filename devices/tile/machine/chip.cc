@@ -29,7 +29,7 @@ void Endpoint::record(const Access& access, const VectorClock& clock) const {
 }
 
 Chip::Chip(Setup setup) : setup_(std::move(setup)) {
-  const ChipMemory& memory = *setup_.memory;
+  const ChipMemory& memory = setup_.memory;
   for (uint32_t core = 0; core < geometry().cores(); ++core) {
     const CorePlan& plan = setup_.cores[core];
     const L1& l1 = l1_.emplace_back(
@@ -49,7 +49,10 @@ Chip::Chip(Setup setup) : setup_(std::move(setup)) {
   if (memory.is_kept()) {
     const uint32_t banks = geometry().banks.size();
     const uint32_t bytes = geometry().bank_bytes;
-    banks_plan_ = {"DRAM", true, 0, bytes, bytes, banks};
+    banks_plan_.set_name("DRAM");
+    banks_plan_.set_page_bytes(bytes);
+    banks_plan_.set_page_stride(bytes);
+    banks_plan_.set_pages(banks);
     banks_.emplace(banks_plan_, std::span(memory.dram.get(), size_t{banks} * bytes), banks, true,
                    setup_.findings);
   }
@@ -61,17 +64,17 @@ size_t Chip::bytes_per_core(const Geometry& geometry) {
 }
 
 std::byte* Chip::local_memory(uint32_t core, uint32_t processor) const {
-  return setup_.memory->cores.get() + core * bytes_per_core(geometry()) + geometry().l1_bytes +
+  return setup_.memory.cores.get() + core * bytes_per_core(geometry()) + geometry().l1_bytes +
          processor * abi::kLocalBytes;
 }
 
 void Chip::bind(int binding) {
   const KernelSpec& kernel = setup_.program.spec();
   if (kernel.owner_of(binding) != binding) return;
-  const Tensor& tensor = setup_.program.tensors()[binding];
+  const Image::Tensor& tensor = setup_.program.tensor(binding);
   const std::span<std::byte> bytes = setup_.bindings[binding].bytes();
   const bool is_operand = kernel.is_operand(binding);
-  if (!tensor.in_dram) {
+  if (!tensor.in_dram()) {
     if (is_operand) move_pages(binding, true);
     return;
   }
@@ -81,21 +84,21 @@ void Chip::bind(int binding) {
 }
 
 void Chip::move_pages(int binding, bool into_l1) {
-  const Tensor& tensor = setup_.program.tensors()[binding];
+  const Image::Tensor& tensor = setup_.program.tensor(binding);
   const std::span<std::byte> bytes = setup_.bindings[binding].bytes();
-  for (uint32_t page = 0; page < tensor.pages; ++page) {
+  for (uint32_t page = 0; page < tensor.pages(); ++page) {
     const PagePlace place = place_of_page(tensor, page, geometry());
-    const std::span<std::byte> outside = bytes.subspan(size_t{page} * tensor.page_bytes);
+    const std::span<std::byte> outside = bytes.subspan(size_t{page} * tensor.page_bytes());
     std::byte* const inside = l1_[place.core].bytes().data() + place.address;
     std::memcpy(into_l1 ? inside : outside.data(), into_l1 ? outside.data() : inside,
-                std::min<size_t>(tensor.page_bytes, outside.size()));
+                std::min<size_t>(tensor.page_bytes(), outside.size()));
   }
 }
 
 void Chip::save_results() {
   const KernelSpec& kernel = setup_.program.spec();
   for (int binding = std::ssize(kernel.operands); binding < kernel.bindings(); ++binding) {
-    if (!setup_.program.tensors()[binding].in_dram) move_pages(binding, false);
+    if (!setup_.program.tensor(binding).in_dram()) move_pages(binding, false);
   }
 }
 
@@ -126,7 +129,7 @@ Endpoint Chip::in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool write
 Endpoint Chip::in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool writes) {
   DramTensor* nearest = nullptr;
   for (DramTensor& tensor : dram_) {
-    if (tensor.plan().address <= address) nearest = &tensor;
+    if (tensor.plan().address() <= address) nearest = &tensor;
   }
   if (banks_ && (nearest == nullptr || address >= nearest->end())) nearest = &*banks_;
   if (nearest == nullptr || address >= geometry().bank_bytes) {
@@ -134,7 +137,8 @@ Endpoint Chip::in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool wri
                 fmt::format("addresses {:#x} in bank {}", address, bank),
                 "pass the kernel a tensor's address, as in \"x.address\""};
   }
-  const DramTensor::Span span{bank, static_cast<int64_t>(address - nearest->plan().address), bytes};
+  const DramTensor::Span span{bank, static_cast<int64_t>(address - nearest->plan().address()),
+                              bytes};
   nearest->check(span, writes);
   return {.tensor = nearest, .address = static_cast<uint32_t>(address), .span = span};
 }
@@ -168,11 +172,7 @@ void Chip::land(const Endpoint& target, const std::byte* data, const Access& acc
 
 void Chip::land_increment(const Endpoint& target, uint32_t amount, const Access& access,
                           const VectorClock* clock) const {
-  if (clock != nullptr) {
-    target.l1->land_increment(target.address, amount, *clock, access);
-  } else {
-    target.l1->add(target.address, amount);
-  }
+  target.l1->land_increment(target.address, amount, clock, access);
   setup_.wake(target.l1->core());
 }
 

@@ -4,9 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "drypod/devices/tile/machine/dram.h"
@@ -28,7 +26,7 @@ struct Endpoint {
   void record(const Access& access, const VectorClock& clock) const;
 };
 
-// The bytes of one chip. The Device owns them, and shares them with one run at a time.
+// The bytes of one chip, which copies share. The Device lends them to one run at a time.
 struct ChipMemory {
   MemoryPool::Block cores;  // each core's L1, then its processors' local memories
   // Bank after bank. Only memory that outlives its runs has it: otherwise all of DRAM that a kernel
@@ -44,7 +42,7 @@ class Chip {
  public:
   struct Setup {
     const Geometry& geometry;
-    std::shared_ptr<ChipMemory> memory;
+    ChipMemory memory;
     const Program& program;
     const std::vector<CorePlan>& cores;
     const std::vector<Payload>& bindings;
@@ -69,7 +67,7 @@ class Chip {
   std::vector<uint32_t> cores_in(uint64_t address, uint32_t noc) const;
   Endpoint in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool writes, ProcessorSite where);
 
-  // These make a write take effect. `clock` is the sender's, or null if order is not followed.
+  // These make a write take effect. `clock` is the sender's, or null if no clocks are kept.
   void land(const Endpoint& target, const std::byte* data, const Access& access,
             const VectorClock* clock) const;
   void land_increment(const Endpoint& target, uint32_t amount, const Access& access,
@@ -88,7 +86,7 @@ class Chip {
   std::deque<L1> l1_;
   std::deque<DramTensor> dram_;
   // Kept DRAM, as a tensor with one page in each bank. It serves the addresses of no binding.
-  Tensor banks_plan_;
+  Image::Tensor banks_plan_;
   std::optional<DramTensor> banks_;
 };
 

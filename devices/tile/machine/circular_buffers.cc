@@ -5,9 +5,10 @@
 namespace drypod::tile {
 
 CircularBuffers::CircularBuffers(const CorePlan& plan) {
-  for (const BufferPlan& buffer : plan.buffers) {
-    rings_[buffer.index] = std::make_unique<Ring>(Ring{
-        buffer, {fmt::format("circular buffer {}", buffer.index), buffer.index, buffer.pages}});
+  for (const Image::CircularBuffer* buffer : plan.buffers) {
+    const uint32_t index = buffer->index();
+    rings_[index] = std::make_unique<Ring>(
+        Ring{*buffer, {fmt::format("circular buffer {}", index), index, buffer->pages()}});
   }
 }
 
@@ -15,11 +16,11 @@ void CircularBuffers::set_up(abi::Context& context) const {
   const uint32_t shift = context.processor >= abi::kUnpack ? abi::kComputeAddressShift : 0;
   for (const std::unique_ptr<Ring>& ring : rings_) {
     if (!ring) continue;
-    const BufferPlan& plan = ring->plan;
-    const uint32_t first = plan.address >> shift;
-    const uint32_t size = plan.pages * plan.page_bytes >> shift;
-    context.circular_buffers[plan.index] = {
-        size, first + size, plan.page_bytes >> shift, plan.pages, first, first, 0};
+    const Image::CircularBuffer& plan = ring->plan;
+    const uint32_t first = plan.address() >> shift;
+    const uint32_t size = plan.pages() * plan.page_bytes() >> shift;
+    context.circular_buffers[plan.index()] = {
+        size, first + size, plan.page_bytes() >> shift, plan.pages(), first, first, 0};
   }
 }
 
@@ -31,16 +32,16 @@ CircularBuffers::Ring& CircularBuffers::ring(uint32_t index) const {
 }
 
 std::string CircularBuffers::describe(uint32_t index, uint32_t pages) const {
-  const Handoff& counts = ring(index).pages;
+  const SlotQueue& counts = ring(index).pages;
   return fmt::format("{} page{} of {}, which has {} of {} filled", pages, pages == 1 ? "" : "s",
                      counts.name(), counts.pushed() - counts.popped(), counts.capacity());
 }
 
 void CircularBuffers::check_size(const Ring& ring, uint32_t pages, std::string_view verb) {
-  if (pages <= ring.plan.pages) return;
+  if (pages <= ring.plan.pages()) return;
   throw Fault{FindingKind::kCircularBuffer,
               fmt::format("a wait is for more pages than {} holds", ring.pages.name()),
-              fmt::format("{} {} pages of its {}", verb, pages, ring.plan.pages),
+              fmt::format("{} {} pages of its {}", verb, pages, ring.plan.pages()),
               "it would never return; make the buffer larger"};
 }
 
@@ -59,22 +60,22 @@ bool CircularBuffers::wait(Issuer& issuer, uint32_t index, uint32_t pages, bool 
   return buffer.pages.wait(issuer, pages);
 }
 
-void CircularBuffers::push(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages) {
+void CircularBuffers::push(Issuer& issuer, uint32_t index, uint32_t pages) {
   if (pages == 0) return;
   Ring& buffer = ring(index);
   claim(issuer, buffer, buffer.producer, true);
-  abi::CircularBufferView& view = context.circular_buffers[index];
+  abi::CircularBufferView& view = issuer.context.circular_buffers[index];
   advance(issuer, buffer, view, view.fifo_wr_ptr, pages);
   view.fifo_wr_tile_ptr = 0;
   buffer.pages.push(issuer, pages);
   ++version_;
 }
 
-void CircularBuffers::pop(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages) {
+void CircularBuffers::pop(Issuer& issuer, uint32_t index, uint32_t pages) {
   if (pages == 0) return;
   Ring& buffer = ring(index);
   claim(issuer, buffer, buffer.consumer, false);
-  abi::CircularBufferView& view = context.circular_buffers[index];
+  abi::CircularBufferView& view = issuer.context.circular_buffers[index];
   advance(issuer, buffer, view, view.fifo_rd_ptr, pages);
   buffer.pages.pop(issuer, pages);
   if (!buffer.unawaited_pop && buffer.pages.popped() > buffer.pages.awaited()) {
@@ -102,7 +103,7 @@ void CircularBuffers::advance(const Issuer& issuer, const Ring& ring, abi::Circu
   if (next > view.fifo_limit) {
     issuer.report({FindingKind::kCircularBuffer,
                    fmt::format("a push or pop steps across the end of {}", ring.pages.name()),
-                   fmt::format("moves on by {} pages, of {}", pages, ring.plan.pages),
+                   fmt::format("moves on by {} pages, of {}", pages, ring.plan.pages()),
                    "the counts of each lap must add up to exactly the buffer's size"});
   }
   pointer = next >= view.fifo_limit ? next - view.fifo_size : next;
@@ -119,10 +120,10 @@ void CircularBuffers::report_unawaited_pop(const Ring& ring, FindingCollector& f
 void CircularBuffers::report_imbalance(FindingCollector& findings) const {
   for (const std::unique_ptr<Ring>& ring : rings_) {
     // One that lies over a tensor needs no producer, and no consumer.
-    if (!ring || (!ring->plan.tensor.empty() && !(ring->producer && ring->consumer))) continue;
+    if (!ring || (!ring->plan.tensor().empty() && !(ring->producer && ring->consumer))) continue;
     const int64_t filled = ring->pages.pushed() - ring->pages.popped();
     if (filled < 0) report_unawaited_pop(*ring, findings);
-    if (filled <= ring->plan.pages) continue;
+    if (filled <= ring->plan.pages()) continue;
     findings.report(*ring->producer,
                     {FindingKind::kCircularBuffer,
                      fmt::format("more is pushed to {} than it holds", ring->pages.name()),

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "drypod/devices/tile/machine/handoff.h"
 #include "drypod/devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/slot_queue.h"
 
 namespace drypod::tile {
 
@@ -20,7 +20,8 @@ class CircularBuffers {
   explicit CircularBuffers(const CorePlan& plan);
 
   void set_up(abi::Context& context) const;
-  const BufferPlan& plan(uint32_t index) const { return ring(index).plan; }
+  const Image::CircularBuffer& plan(uint32_t index) const { return ring(index).plan; }
+  Format format(uint32_t index) const { return static_cast<Format>(plan(index).format()); }
   // Rises whenever a count does.
   int64_t version() const { return version_; }
   // "2 pages of circular buffer 0, which has 1 of 4 filled"
@@ -30,16 +31,16 @@ class CircularBuffers {
   bool reserve(Issuer& issuer, uint32_t index, uint32_t pages, bool is_query);
   bool wait(Issuer& issuer, uint32_t index, uint32_t pages, bool is_query);
 
-  void push(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages);
-  void pop(Issuer& issuer, abi::Context& context, uint32_t index, uint32_t pages);
+  void push(Issuer& issuer, uint32_t index, uint32_t pages);
+  void pop(Issuer& issuer, uint32_t index, uint32_t pages);
 
   // Call once no core can run. Reports the buffers whose pushes and pops do not match.
   void report_imbalance(FindingCollector& findings) const;
 
  private:
   struct Ring {
-    const BufferPlan& plan;
-    Handoff pages;
+    const Image::CircularBuffer& plan;
+    SlotQueue pages;
     std::optional<ProcessorSite> producer;
     std::optional<ProcessorSite> consumer;
     std::optional<ProcessorSite> unawaited_pop;  // the first pop of what no wait had seen

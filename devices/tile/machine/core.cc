@@ -14,26 +14,22 @@ constexpr int64_t kLongestSeededTurn = 1 << 10;
 
 }  // namespace
 
-Core::Core(const Setup& setup)
-    : buffers_(setup.plan),
-      engine_(setup.plan.compute ? std::make_unique<TileEngine>(*setup.plan.compute, buffers_,
-                                                                setup.chip.l1(setup.who.core))
-                                 : nullptr),
-      parts_{setup.chip,        setup.fabric, setup.findings,
-             setup.environment, buffers_,     setup.arguments,
-             engine_.get(),     setup.costs,  setup.options.checks != CheckMode::kOff,
-             setup.number} {
+Core::Core(ProcessorIndex who, const CorePlan& plan, CoreResources resources)
+    : resources_(std::move(resources)) {
+  if (plan.compute != nullptr) {
+    resources_.engine = std::make_unique<TileEngine>(*plan.compute, resources_.buffers,
+                                                     resources_.chip.l1(who.core));
+  }
   // The reader first, since the others wait for it.
   for (const abi::Processor index :
        {abi::kNcrisc, abi::kUnpack, abi::kMath, abi::kPack, abi::kBrisc}) {
-    ProcessorIndex who = setup.who;
     who.processor = index;
-    const ProcessorPlan& plan = setup.plan.processors[index];
-    if (plan.binary != nullptr) processors_.emplace_back(who, plan, parts_);
+    const ProcessorPlan& own = plan.processors[index];
+    if (own.binary != nullptr) processors_.emplace_back(who, own, resources_);
   }
-  if (setup.options.seed) {
-    std::seed_seq seed{*setup.options.seed, uint64_t{setup.who.position}, uint64_t{setup.who.core}};
-    random_.emplace(seed);
+  if (const std::optional<uint64_t> seed = resources_.options.seed) {
+    std::seed_seq sequence{*seed, uint64_t{who.position}, uint64_t{who.core}};
+    random_.emplace(sequence);
   }
 }
 
@@ -43,6 +39,9 @@ bool Core::drain() {
   return has_moved;
 }
 
+// The processors take turns until the slice is used up. Transfers land only when none of them can
+// run, or at the end of the slice. With a seed, one processor runs for a random time instead, and
+// its transfers may land early.
 devices::Run::Status Core::resume() {
   using enum devices::Run::Status;
   const simd::FloatMode mode;
@@ -57,7 +56,7 @@ devices::Run::Status Core::resume() {
     const int64_t before = used;
     for (Processor& processor : processors_) used += processor.run(random_ ? 1 : kTurn);
     if (used == before && !drain()) {
-      return std::ranges::all_of(processors_, &Processor::is_over) ? kFinished : kBlocked;
+      return std::ranges::all_of(processors_, &Processor::has_ended) ? kFinished : kBlocked;
     }
     if (random_) return kRunnable;
   }
@@ -69,14 +68,14 @@ bool Core::finish(devices::Outcome& outcome, std::string& trace) {
   // A compute processor that waits for another is left out of the report, since the other's wait is
   // the cause.
   const bool is_compute_held = std::ranges::any_of(processors_, [](const Processor& processor) {
-    return processor.is_compute() && !processor.is_over() && !processor.waits_for_engine();
+    return processor.is_compute() && !processor.has_ended() && !processor.waits_for_engine();
   });
   for (Processor& processor : processors_) {
     processor.finish(outcome, trace);
-    if (processor.is_over() || (is_compute_held && processor.waits_for_engine())) continue;
+    if (processor.has_ended() || (is_compute_held && processor.waits_for_engine())) continue;
     outcome.blocked.push_back(processor.describe_wait());
   }
-  return std::ranges::all_of(processors_, &Processor::is_over);
+  return std::ranges::all_of(processors_, &Processor::has_ended);
 }
 
 }  // namespace drypod::tile

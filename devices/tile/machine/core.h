@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <memory>
 #include <optional>
 #include <random>
 
@@ -13,32 +12,18 @@ namespace drypod::tile {
 // call it.
 class Core {
  public:
-  struct Setup {
-    ProcessorIndex who;
-    const CorePlan& plan;
-    const std::vector<KernelArguments>& arguments;
-    Chip& chip;
-    Fabric& fabric;
-    FindingCollector& findings;
-    devices::Environment& environment;
-    const timing::TensixCosts* costs;
-    devices::RunOptions options;
-    int number;
-  };
-
-  explicit Core(const Setup& setup);
+  // `plan` outlives it. It adds the engine to `resources`.
+  Core(ProcessorIndex who, const CorePlan& plan, CoreResources resources);
 
   devices::Run::Status resume();
   // Called once, when no core can run. Returns whether all of its kernels ended.
   bool finish(devices::Outcome& outcome, std::string& trace);
-  void report_imbalance() const { buffers_.report_imbalance(parts_.findings); }
+  void report_imbalance() const { resources_.buffers.report_imbalance(resources_.findings); }
 
  private:
   bool drain();
 
-  CircularBuffers buffers_;
-  std::unique_ptr<TileEngine> engine_;
-  CoreParts parts_;
+  CoreResources resources_;
   std::deque<Processor> processors_;
   std::optional<std::minstd_rand> random_;
 };

@@ -10,31 +10,31 @@ namespace drypod::tile {
 template <typename Visit>
 void DramTensor::for_each_piece(Span span, const Visit& visit) const {
   for (int64_t done = 0; done < span.bytes;) {
-    const int64_t page = (span.offset + done) / plan_.page_stride * banks_ + span.bank;
-    const int64_t within = (span.offset + done) % plan_.page_stride;
-    const int64_t offset = page * plan_.page_bytes + within;
+    const int64_t page = (span.offset + done) / plan_.page_stride() * banks_ + span.bank;
+    const int64_t within = (span.offset + done) % plan_.page_stride();
+    const int64_t offset = page * plan_.page_bytes() + within;
     const int64_t bytes =
-        std::min({span.bytes - done, plan_.page_bytes - within, std::ssize(bytes_) - offset});
+        std::min({span.bytes - done, plan_.page_bytes() - within, std::ssize(bytes_) - offset});
     if (bytes > 0) visit(offset, done, bytes);
-    done += plan_.page_stride - within;
+    done += plan_.page_stride() - within;
   }
 }
 
 void DramTensor::check(Span span, bool writes) const {
   const int64_t last = span.offset + std::max<int64_t>(span.bytes, 1) - 1;
-  const int64_t page = last / plan_.page_stride * banks_ + span.bank;
+  const int64_t page = last / plan_.page_stride() * banks_ + span.bank;
   const auto action = [&] {
     return fmt::format("{} {} bytes of '{}', up to page {} of its {}", writes ? "writes" : "reads",
-                       span.bytes, plan_.name, page, plan_.pages);
+                       span.bytes, plan_.name(), page, plan_.pages());
   };
-  if (page >= plan_.pages) {
+  if (page >= plan_.pages()) {
     throw Fault{FindingKind::kOutOfBounds,
-                fmt::format("a transfer runs past the end of '{}'", plan_.name), action(),
-                fmt::format("its pages are {} bytes", plan_.page_bytes)};
+                fmt::format("a transfer runs past the end of '{}'", plan_.name()), action(),
+                fmt::format("its pages are {} bytes", plan_.page_bytes())};
   }
   if (writes && !is_writable_) {
     throw Fault{FindingKind::kOutOfBounds,
-                fmt::format("a transfer overwrites the operand '{}'", plan_.name), action(),
+                fmt::format("a transfer overwrites the operand '{}'", plan_.name()), action(),
                 "to work in place, alias the operand with a result"};
   }
 }
@@ -50,7 +50,7 @@ void DramTensor::record(Span span, const Access& access, const VectorClock& cloc
   }
   for (const ShadowMemory::Conflict& conflict : conflicts) {
     findings_.report_race(conflict.earlier, access, [&] {
-      return fmt::format("page {} of '{}'", conflict.offset / plan_.page_bytes, plan_.name);
+      return fmt::format("page {} of '{}'", conflict.offset / plan_.page_bytes(), plan_.name());
     });
   }
 }

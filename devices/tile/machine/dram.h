@@ -23,14 +23,14 @@ class DramTensor {
   };
 
   // `plan`, `bytes` and `findings` outlive it.
-  DramTensor(const Tensor& plan, std::span<std::byte> bytes, uint32_t banks, bool is_writable,
-             FindingCollector& findings)
+  DramTensor(const Image::Tensor& plan, std::span<std::byte> bytes, uint32_t banks,
+             bool is_writable, FindingCollector& findings)
       : plan_(plan), bytes_(bytes), banks_(banks), is_writable_(is_writable), findings_(findings) {}
 
-  const Tensor& plan() const { return plan_; }
+  const Image::Tensor& plan() const { return plan_; }
   // The first address after it, in every bank.
   uint64_t end() const {
-    return plan_.address + divide_up(plan_.pages, banks_) * plan_.page_stride;
+    return plan_.address() + divide_up(plan_.pages(), banks_) * plan_.page_stride();
   }
   // Throws Fault unless the span is part of the tensor, and may be used so.
   void check(Span span, bool writes) const;
@@ -45,7 +45,7 @@ class DramTensor {
   template <typename Visit>
   void for_each_piece(Span span, const Visit& visit) const;
 
-  const Tensor& plan_;
+  const Image::Tensor& plan_;
   std::span<std::byte> bytes_;
   uint32_t banks_;
   bool is_writable_;

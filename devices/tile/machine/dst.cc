@@ -8,17 +8,17 @@
 namespace drypod::tile {
 namespace {
 
-Tile& settled(Dst::Slot slot) {
+Tile& zeroed_if_clear(Dst::Slot slot) {
   if (slot.was_clear) slot.tile.lanes.fill(0);
   return slot.tile;
 }
 
 }  // namespace
 
-Dst::Dst(const ComputeConfig& config)
-    : is_wide_(config.wide_dst),
-      tiles_per_section_(kTiles / (config.wide_dst ? 2 : 1) / (config.full_sync ? 1 : 2)),
-      sections_("Dst", kDstIndex, config.full_sync ? 1 : 2) {}
+Dst::Dst(const Image::Kernel& config)
+    : is_wide_(config.wide_dst()),
+      tiles_per_section_(kTiles / (config.wide_dst() ? 2 : 1) / (config.full_sync() ? 1 : 2)),
+      sections_("Dst", kDstIndex, config.full_sync() ? 1 : 2) {}
 
 void Dst::release(Issuer& pack) {
   const int64_t first = sections_.popped() % sections_.capacity() * tiles_per_section_;
@@ -46,14 +46,16 @@ Dst::Slot Dst::write(const Issuer& math, uint32_t index) {
   return take(sections_.pushed(), index);
 }
 
-Tile& Dst::update(const Issuer& math, uint32_t index) { return settled(write(math, index)); }
+Tile& Dst::update(const Issuer& math, uint32_t index) {
+  return zeroed_if_clear(write(math, index));
+}
 
 const Tile& Dst::read(const Issuer& pack, uint32_t index) {
   if (!sections_.is_front_awaited()) {
     pack.report({FindingKind::kRace, "pack reads Dst while math may still be writing it",
                  "reads Dst without having waited for it", "call tile_regs_wait first"});
   }
-  return settled(take(sections_.popped(), index));
+  return zeroed_if_clear(take(sections_.popped(), index));
 }
 
 }  // namespace drypod::tile

@@ -14,29 +14,14 @@ namespace {
 using Header = abi::PacketHeader;
 
 // A packet's command is these words, and then two for each epoch.
-enum Word : size_t {
-  kAddress,
-  kSemaphore,
-  kValue,
-  kCommand,
-  kSender,
-  kSite,
-  kRoute,
-  kTime,
-  kWords
-};
+enum Word { kAddress, kSemaphore, kValue, kCommand, kSender, kSite, kRoute, kTime, kWords };
 
 std::string encode(const FabricMessage& message) {
   const Header& header = message.header;
   const Access& access = message.access;
-  std::vector<uint64_t> words{header.address,
-                              header.semaphore,
-                              header.value,
-                              header.command,
-                              std::bit_cast<uint64_t>(access.who),
-                              access.site,
-                              access.route,
-                              access.end.time};
+  const auto sender = std::bit_cast<uint64_t>(access.who);
+  std::vector<uint64_t> words{header.address, header.semaphore, header.value, header.command,
+                              sender,         access.site,      access.route, access.end.time};
   for (const Epoch& epoch : message.epochs) words.insert(words.end(), {epoch.thread, epoch.time});
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)};
 }
@@ -65,7 +50,7 @@ FabricMessage decode(const devices::Packet& packet) {
 void check_increment(const Endpoint& target) {
   if (target.l1 == nullptr) {
     throw Fault{FindingKind::kOutOfBounds, "only a word of L1 can be incremented",
-                fmt::format("increments '{}' in DRAM", target.tensor->plan().name)};
+                fmt::format("increments '{}' in DRAM", target.tensor->plan().name())};
   }
   if (target.address % sizeof(uint32_t) != 0) {
     throw Fault{FindingKind::kMisaligned, "an increment is not of a whole word",
@@ -112,7 +97,7 @@ void Fabric::send(uint32_t position, const FabricMessage& message) {
 void Fabric::deliver(const devices::Packet& packet) {
   const FabricMessage message = decode(packet);
   const size_t position =
-      std::ranges::find(launch_.mesh, packet.semaphore.owner.chip, &devices::Launch::Member::chip) -
+      std::ranges::find(launch_.mesh, packet.semaphore.owner.chip, &devices::MeshMember::chip) -
       launch_.mesh.begin();
   const ProcessorIndex& sender = message.access.who;
   if (position >= local_.size() || local_[position] == nullptr ||

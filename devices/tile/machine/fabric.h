@@ -12,7 +12,7 @@ namespace drypod::tile {
 struct FabricMessage {
   abi::PacketHeader header{};
   Access access;              // the sender's, but for its kind
-  std::vector<Epoch> epochs;  // the sender's clock; empty if order is not followed
+  std::vector<Epoch> epochs;  // the sender's clock; empty if no clocks are kept
   Payload data;
 };
 

@@ -57,7 +57,7 @@ std::pair<std::string, std::string> explain(const Access& a, const Access& b) {
 }  // namespace
 
 Site FindingCollector::site_of(ProcessorSite where, const std::string& action) const {
-  const devices::Launch::Member& member = launch_.mesh.at(where.who.position);
+  const devices::MeshMember& member = launch_.mesh.at(where.who.position);
   const std::vector<Stack>& sites = member.executable->debug_info().sites;
   return {.chip = member.chip,
           .core = where.who.core,

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 
 #include "drypod/devices/interface/probe.h"
 #include "drypod/devices/tile/machine/finding_collector.h"
@@ -20,11 +22,19 @@ inline memory::Ref bytes_at(int32_t buffer, uint32_t address, int64_t bytes) {
 }
 
 // It sees each of a core's counters as a semaphore. A word of L1 is numbered by its address. The
-// others count the slots of a Handoff that were filled or freed, and the transfers of a NoC
+// others count the slots of a SlotQueue that were filled or freed, and the transfers of a NoC
 // channel.
 enum class CounterKind : uint32_t { kFilled = 1, kFreed, kChannel };
 constexpr int32_t counter_id(CounterKind kind, uint32_t index) {
   return static_cast<int32_t>(static_cast<uint32_t>(kind) << 24 | index);
+}
+
+// The registers a0 to a6 of an abi::Call.
+using CallArguments = std::array<uint32_t, 7>;
+
+// The result of a call that has none, or nothing if the caller must wait.
+inline std::optional<uint32_t> done_if(bool is_done) {
+  return is_done ? std::optional<uint32_t>(0) : std::nullopt;
 }
 
 // A processor, as the units that it drives see it. Only its core's thread may use it.
@@ -35,6 +45,7 @@ struct Issuer {
   ChipId chip = 0;
   uint32_t site = 0;  // of what it is doing
   FindingCollector& findings;
+  abi::Context& context;  // in its local memory
 
   // Whether vector clocks are kept, which both the checks and the probes need.
   bool tracks_order = false;

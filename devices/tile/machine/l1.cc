@@ -13,6 +13,7 @@ std::atomic_ref<uint32_t> word_at(std::span<std::byte> bytes, uint32_t address) 
   return std::atomic_ref(*reinterpret_cast<uint32_t*>(bytes.data() + (address & ~3U)));
 }
 
+// What a wait knows once it has seen the signal.
 VectorClock once_seen(VectorClock clock, const Access& signal) {
   clock.join(signal.arrival());
   return clock;
@@ -49,7 +50,7 @@ void L1::check(uint64_t address, uint64_t bytes, bool writes, ProcessorSite wher
       address >= near->end + kGuardBytes) {
     return;
   }
-  // Kernels do round a read up, and then ignore the excess.
+  // A read is only a warning, since kernels round reads up and ignore the excess.
   findings_.report_always(
       where,
       {near->is_circular ? FindingKind::kCircularBuffer : FindingKind::kOutOfBounds,
@@ -92,8 +93,6 @@ void L1::put(uint32_t address, std::span<const std::byte> data) const {
   }
 }
 
-void L1::add(uint32_t address, uint32_t amount) const { word_at(bytes_, address) += amount; }
-
 uint32_t L1::word(uint32_t address) const {
   return word_at(bytes_, address).load(std::memory_order_acquire);
 }
@@ -109,13 +108,17 @@ void L1::land_flag(uint32_t address, std::span<const std::byte> data, const Vect
   }
 }
 
-void L1::land_increment(uint32_t address, uint32_t amount, const VectorClock& clock,
+void L1::land_increment(uint32_t address, uint32_t amount, const VectorClock* clock,
                         const Access& access) {
-  const VectorClock seen = once_seen(clock, access);
+  if (clock == nullptr) {
+    word_at(bytes_, address) += amount;
+    return;
+  }
+  const VectorClock seen = once_seen(*clock, access);
   const std::scoped_lock lock(mutex_);
-  add(address, amount);
-  Signal& signal = signal_at(address);
-  signal.signals.add_increment(seen, amount);
+  word_at(bytes_, address) += amount;
+  SignalledWord& signal = signal_at(address);
+  signal.history.add_increment(seen, amount);
   signal.count += amount;
   signal.rising.clear();
   signal.is_remote = true;
@@ -128,13 +131,13 @@ void L1::announce_store(uint32_t address, const VectorClock& clock, const Access
   add_store(address, seen, is_traced);
 }
 
-L1::Signal& L1::signal_at(uint32_t address) {
-  return signals_.try_emplace(address & ~3U, Signal{SignalHistory(home_)}).first->second;
+L1::SignalledWord& L1::signal_at(uint32_t address) {
+  return signals_.try_emplace(address & ~3U, SignalledWord{SignalHistory(home_)}).first->second;
 }
 
 void L1::add_store(uint32_t address, const VectorClock& seen, bool is_traced) {
-  Signal& signal = signal_at(address);
-  signal.signals.add_store(seen);
+  SignalledWord& signal = signal_at(address);
+  signal.history.add_store(seen);
   const uint32_t value = word(address);
   if (!is_traced || (!signal.rising.empty() && value < signal.rising.back())) signal.rising.clear();
   if (!is_traced) return;
@@ -164,11 +167,11 @@ bool L1::try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& iss
 
 void L1::observe(uint32_t address, Issuer& issuer, uint32_t awaited) {
   if (const auto entry = signals_.find(address & ~3U); entry != signals_.end()) {
-    Signal& signal = entry->second;
+    SignalledWord& signal = entry->second;
     const uint32_t surplus = word(address) - awaited;
-    signal.signals.acquire(issuer.clock, surplus);
+    signal.history.acquire(issuer.clock, surplus);
     if (issuer.probes.empty()) return;
-    // What came after the signal that was enough depends on the schedule, so it is left out.
+    // The trace waits for the first signal that sufficed, since later ones depend on the schedule.
     const auto enough = std::ranges::lower_bound(signal.rising, awaited);
     const int64_t spare =
         enough != signal.rising.end() ? signal.rising.end() - enough - 1 : surplus;
@@ -176,7 +179,7 @@ void L1::observe(uint32_t address, Issuer& issuer, uint32_t awaited) {
                          {static_cast<int32_t>(entry->first), signal.count - spare, std::nullopt,
                           issuer.site, "semaphore"});
   } else if (const Access* write = shadow_.last_write(address)) {
-    // It polls a word of the data itself.
+    // The word was never signalled: the kernel polls the data of an ordinary write.
     issuer.clock.join(write->arrival());
   }
 }

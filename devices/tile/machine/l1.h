@@ -36,17 +36,15 @@ class L1 {
   // Checks and records an access that is over at once, and returns its bytes.
   std::byte* touch(uint64_t address, uint64_t bytes, Access::Kind kind, const Issuer& issuer);
 
-  // These write whole words atomically, since a processor may be polling them. `put` does so only
-  // for data as short as a flag.
+  // Data as short as a flag is written a word at a time, atomically, since it may be polled.
   void put(uint32_t address, std::span<const std::byte> data) const;
-  void add(uint32_t address, uint32_t amount) const;
   uint32_t word(uint32_t address) const;
 
   // These write a word and record it as a signal, under one lock. A wait that it satisfies joins
-  // `clock`, and is ordered after `access`.
+  // `clock`, and is ordered after `access`. An increment with no clock is not recorded.
   void land_flag(uint32_t address, std::span<const std::byte> data, const VectorClock& clock,
                  const Access& access);
-  void land_increment(uint32_t address, uint32_t amount, const VectorClock& clock,
+  void land_increment(uint32_t address, uint32_t amount, const VectorClock* clock,
                       const Access& access);
   // Records a word that the core itself has stored as a signal. `is_traced` is whether the probes
   // were told of it.
@@ -63,15 +61,15 @@ class L1 {
   bool try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& issuer);
 
  private:
-  struct Signal {
-    SignalHistory signals;
+  struct SignalledWord {
+    SignalHistory history;
     int64_t count = 0;  // the word's counter in a trace: a store adds one, an increment its amount
     std::vector<uint32_t> rising;  // the values of the last stores, back to where the word fell
     bool is_remote = false;
   };
 
   // These need `mutex_`.
-  Signal& signal_at(uint32_t address);
+  SignalledWord& signal_at(uint32_t address);
   void add_store(uint32_t address, const VectorClock& seen, bool is_traced);
   void observe(uint32_t address, Issuer& issuer, uint32_t awaited);
 
@@ -86,7 +84,7 @@ class L1 {
 
   std::mutex mutex_;
   ShadowMemory shadow_;
-  std::unordered_map<uint32_t, Signal> signals_;  // by the word's address
+  std::unordered_map<uint32_t, SignalledWord> signals_;  // by the word's address
 };
 
 constexpr bool is_semaphore(uint32_t address) {

@@ -18,18 +18,19 @@ MemoryPool::~MemoryPool() {
 }
 
 MemoryPool::Block MemoryPool::take() {
+  const auto release = [pool = shared_from_this()](std::byte* block) { pool->give_back(block); };
   if (std::unique_lock lock(mutex_); !spare_.empty()) {
-    Block block(spare_.back(), {shared_from_this()});
+    std::byte* const block = spare_.back();
     spare_.pop_back();
     lock.unlock();
-    clear(block.get());
-    return block;
+    clear(block);
+    return {block, release};
   }
   void* const block = mmap(nullptr, block_bytes_, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (block == MAP_FAILED) throw std::bad_alloc();
   madvise(block, block_bytes_, MADV_NOHUGEPAGE);
-  return {static_cast<std::byte*>(block), {shared_from_this()}};
+  return {static_cast<std::byte*>(block), release};
 }
 
 void MemoryPool::give_back(std::byte* block) {
@@ -41,7 +42,8 @@ void MemoryPool::give_back(std::byte* block) {
   }
 }
 
-// A page that is not resident may have been swapped out, so it is dropped.
+// Zeroes the resident pages. The others may be in swap, so they are discarded, which zeroes them
+// too.
 void MemoryPool::clear(std::byte* block) const {
   const size_t page = getpagesize();
   std::vector<unsigned char> is_resident((block_bytes_ + page - 1) / page);

@@ -11,11 +11,7 @@ namespace drypod::tile {
 // since clearing a page is much quicker than faulting it in. Thread-safe.
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
-  struct Return {
-    std::shared_ptr<MemoryPool> pool;
-    void operator()(std::byte* block) const { pool->give_back(block); }
-  };
-  using Block = std::unique_ptr<std::byte, Return>;
+  using Block = std::shared_ptr<std::byte>;  // its last owner returns it to the pool
 
   explicit MemoryPool(size_t block_bytes) : block_bytes_(block_bytes) {}
   MemoryPool(const MemoryPool&) = delete;

@@ -18,7 +18,12 @@ constexpr size_t kMostInFlight = 4096;
 constexpr uint32_t kAll = ~0U;
 
 // The bits of a route above its target and virtual channel.
-enum Way : uint32_t { kToCore = 1 << 24, kToBank = 2 << 24, kToMany = 3 << 24, kToChip = 4 << 24 };
+enum RouteKind : uint32_t {
+  kToCore = 1 << 24,
+  kToBank = 2 << 24,
+  kToMany = 3 << 24,
+  kToChip = 4 << 24
+};
 
 uint32_t route_to(const Endpoint& target, abi::NocOptions options) {
   const uint32_t channel = options.virtual_channel << 20;
@@ -35,9 +40,25 @@ devices::Dma::End end_of(ChipId chip, const Endpoint& endpoint) {
 
 }  // namespace
 
+bool Noc::call(abi::Call call, const CallArguments& a) {
+  using abi::Call;
+  const auto options_in = [&](int i) { return std::bit_cast<abi::NocOptions>(a[i]); };
+  if (call == Call::kFabricHeader)
+    return send_header(options_in(0).noc, a[1], static_cast<int32_t>(a[2]));
+  const uint32_t bytes = call == Call::kIncrement ? sizeof(uint32_t) : a[4];
+  const Request request{uint64_t{a[1]} << 32 | a[0], options_in(2), a[3], bytes, a[5]};
+  if (call == Call::kRead && bytes != 0) read(request);
+  if (call == Call::kWrite && bytes != 0) send(Pending::Kind::kWrite, request);
+  if (call == Call::kWriteWord) write_word(request, a[4]);
+  if (call == Call::kIncrement) send(Pending::Kind::kIncrement, request);
+  if (call == Call::kBarrier) barrier(static_cast<abi::Channel>(a[0] % kChannels), options_in(1));
+  if (call == Call::kFabricPayload) send_payload(options_in(0).noc, a[1], a[2]);
+  return true;
+}
+
 Access Noc::start(Kind kind, abi::Channel channel, abi::NocOptions options, bool is_signal) {
   Port& port = ports_[options.noc];
-  Channel& state = port.channels[static_cast<int>(channel)];
+  ChannelState& state = port.channels[static_cast<int>(channel)];
   state.last = {port.time, issuer_.site, is_signal};
   state.last_by_transaction[options.transaction] = port.time;
   return {
@@ -58,7 +79,6 @@ void Noc::check_alignment(uint32_t local, const Endpoint& remote, bool reads) co
 }
 
 void Noc::read(const Request& request) {
-  if (request.bytes == 0) return;
   const Endpoint source = chip_.resolve(request.remote, request.bytes, false, issuer_.where());
   l1_.check(request.local, request.bytes, true, issuer_.where());
   check_alignment(request.local, source, true);
@@ -80,10 +100,6 @@ void Noc::read(const Request& request) {
          request.options.noc, kReads);
 }
 
-void Noc::write(const Request& request) {
-  if (request.bytes != 0) send(Pending::Kind::kWrite, request);
-}
-
 void Noc::write_word(const Request& request, uint32_t byte_enables) {
   for (uint32_t rest = byte_enables & 0xF; rest != 0;) {
     const uint32_t first = std::countr_zero(rest);
@@ -92,12 +108,6 @@ void Noc::write_word(const Request& request, uint32_t byte_enables) {
                                 bytes, request.receivers});
     rest &= ~0U << (first + bytes);
   }
-}
-
-void Noc::increment(const Request& request) {
-  Request word = request;
-  word.bytes = sizeof(uint32_t);
-  send(Pending::Kind::kIncrement, word);
 }
 
 std::vector<Endpoint> Noc::targets_of(const Request& request) {
@@ -156,7 +166,7 @@ void Noc::send(Pending::Kind kind, const Request& request) {
 
   std::shared_ptr<VectorClock> clock;
   if (issuer_.tracks_order && is_signal) {
-    // Whoever sees the signal covers that it has left, and so has all before it.
+    // A wait that sees the signal also knows that it, and every earlier write, has left this core.
     clock = std::make_shared<VectorClock>(issuer_.clock);
     clock->join(source.end);
   }
@@ -180,7 +190,7 @@ void Noc::send(Pending::Kind kind, const Request& request) {
 
 void Noc::barrier(abi::Channel channel, abi::NocOptions options) {
   Port& port = ports_[options.noc];
-  Channel& state = port.channels.at(static_cast<size_t>(channel));
+  ChannelState& state = port.channels.at(static_cast<size_t>(channel));
   const uint32_t time =
       options.by_transaction ? state.last_by_transaction[options.transaction] : state.last.time;
   complete(channel == kReads ? port.reads : port.writes, time);
@@ -229,7 +239,8 @@ bool Noc::send_header(uint32_t noc, uint32_t address, int32_t step) {
                             data.size())};
   }
 
-  // Barriers see only as far as the router, so nothing but its route shows that it has arrived.
+  // A barrier waits only until the packet has reached the router. So its arrival is ordered only
+  // before later packets on the same route.
   const abi::NocOptions options{.noc = noc};
   const Access source = take_source(options, address, sizeof header, false);
   Access access = start(Kind::kWriteTarget, kArrivals, options, false);
@@ -293,7 +304,7 @@ void Noc::report_unfinished() const {
     for (const abi::Channel channel : {kReads, kDepartures}) {
       const Started& last = channels[static_cast<int>(channel)].last;
       if (issuer_.clock.covers({thread_of(issuer_.who, noc, channel), last.time})) continue;
-      // A signal is so short that it has nearly always left, and many kernels end with one.
+      // A last signal is only a warning: it has nearly always left, and many kernels end with one.
       const bool is_data =
           !last.is_signal ||
           !issuer_.clock.covers({thread_of(issuer_.who, noc, channel), ports_[noc].last_data});

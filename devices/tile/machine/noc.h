@@ -18,14 +18,6 @@ namespace drypod::tile {
 // that start a transfer throw Fault.
 class Noc {
  public:
-  struct Request {
-    uint64_t remote;
-    abi::NocOptions options;
-    uint32_t local;  // or the value of a word
-    uint32_t bytes;
-    uint32_t receivers;
-  };
-
   // The references outlive it. `number` is the core's in the run.
   Noc(Issuer& issuer, Chip& chip, Fabric& fabric, int number)
       : issuer_(issuer),
@@ -34,16 +26,9 @@ class Noc {
         fabric_(fabric),
         number_(number) {}
 
-  void read(const Request& request);
-  void write(const Request& request);
-  void write_word(const Request& request, uint32_t byte_enables);
-  void increment(const Request& request);
-  void barrier(abi::Channel channel, abi::NocOptions options);
-
-  void send_payload(uint32_t noc, uint32_t address, uint32_t bytes);
-  // Sends a fabric packet. Returns false, and does nothing, if a link is congested.
-  bool send_header(uint32_t noc, uint32_t address, int32_t step);
-
+  // Makes a call from abi::Call::kRead to kFabricHeader. Returns false, and does nothing, if the
+  // fabric is congested.
+  bool call(abi::Call call, const CallArguments& a);
   // Lets all transfers take effect, which orders nothing. Returns whether there were any.
   bool drain();
   // Call when the kernel ends. Reports the transfers that no barrier has waited for.
@@ -53,6 +38,13 @@ class Noc {
   static constexpr int kChannels = 4;
   static constexpr int kTransactions = 16;
 
+  struct Request {
+    uint64_t remote;
+    abi::NocOptions options;
+    uint32_t local;  // or the value of a word
+    uint32_t bytes;
+    uint32_t receivers;
+  };
   // A transfer that has started, and has not yet taken effect.
   struct Pending {
     enum class Kind : uint8_t { kRead, kWrite, kWord, kIncrement, kPayload, kHeader };
@@ -71,7 +63,7 @@ class Noc {
     bool is_signal = false;
   };
   // The transfers that one kind of barrier waits for.
-  struct Channel {
+  struct ChannelState {
     Started last;
     std::array<uint32_t, kTransactions> last_by_transaction{};
     int64_t traced = 0;  // since the last barrier
@@ -79,10 +71,16 @@ class Noc {
   struct Port {
     uint32_t time = 0;
     uint32_t last_data = 0;  // the time of the last write that was not a signal
-    std::array<Channel, kChannels> channels;
+    std::array<ChannelState, kChannels> channels;
     std::deque<Pending> reads;
     std::deque<Pending> writes;
   };
+
+  void read(const Request& request);
+  void write_word(const Request& request, uint32_t byte_enables);
+  void barrier(abi::Channel channel, abi::NocOptions options);
+  void send_payload(uint32_t noc, uint32_t address, uint32_t bytes);
+  bool send_header(uint32_t noc, uint32_t address, int32_t step);
 
   // Numbers a transfer, and returns its access that ends with `channel`.
   Access start(Access::Kind kind, abi::Channel channel, abi::NocOptions options, bool is_signal);

@@ -35,14 +35,14 @@ const Tile* prepare(const Tile& tile, Options options, Tile& spare) {
 
 }  // namespace
 
-void pack_tile(const TileMemory& memory, Issuer& issuer, abi::Context& context, const Tile& tile,
-               Options options, uint32_t buffer, uint32_t page) {
-  const Format format = memory.buffers.plan(buffer).format;
-  abi::CircularBufferView& view = context.circular_buffers[buffer];
+void pack_tile(const TileMemory& memory, Issuer& issuer, const Tile& tile, Options options,
+               uint32_t buffer, uint32_t page) {
+  const Format format = memory.buffers.format(buffer);
+  abi::CircularBufferView& view = issuer.context.circular_buffers[buffer];
   const uint32_t offset = page == abi::kAppend ? view.fifo_wr_tile_ptr : page * view.fifo_page_size;
   if (page == abi::kAppend) view.fifo_wr_tile_ptr += view.fifo_page_size;
   std::byte* const to =
-      memory.touch(issuer, context, buffer, uint64_t{offset} << abi::kComputeAddressShift,
+      memory.touch(issuer, buffer, 0, uint64_t{offset} << abi::kComputeAddressShift,
                    tile_bytes(format), Access::Kind::kPack);
 
   Tile spare;
@@ -53,29 +53,27 @@ void pack_tile(const TileMemory& memory, Issuer& issuer, abi::Context& context, 
     apply(is_integer(format) ? LaneOp::kAddI : LaneOp::kAddF, sum, sum.source(), result->source());
     result = &sum;
   }
-  pack_faces(format, *result, to, memory.config.precise_block_floats);
+  pack_faces(format, *result, to, memory.config.precise_block_floats());
   issuer.work({Issuer::Work::Kind::kPack, tile_bytes(format)});
 }
 
-void pack_into_rows(const TileMemory& memory, Issuer& issuer, const abi::Context& context,
-                    const Tile& tile, Options options, uint32_t buffer, RowPlace place) {
-  const Format format = memory.buffers.plan(buffer).format;
+void pack_into_rows(const TileMemory& memory, Issuer& issuer, const Tile& tile, Options options,
+                    uint32_t buffer, RowPlace place) {
+  const Format format = memory.buffers.format(buffer);
   const simd::Extent extent{std::min(place.extent.rows, kTileSide),
                             std::min(place.extent.cols, kTileSide)};
   if (is_block_float(format) || extent.rows == 0) {
     throw Fault{FindingKind::kTileLayout, "the packer cannot make such rows", "untilizes"};
   }
   const uint64_t element = element_bytes(format);
-  const uint64_t page_bytes = uint64_t{context.circular_buffers[buffer].fifo_page_size}
-                              << abi::kComputeAddressShift;
   // The gaps between its rows count as written, since only this packer fills them.
   std::byte* const to =
-      memory.touch(issuer, context, buffer,
-                   static_cast<uint32_t>(place.page * page_bytes) + place.column * element,
+      memory.touch(issuer, buffer, place.page, place.column * element,
                    ((extent.rows - 1) * place.pitch + extent.cols) * element, Access::Kind::kPack);
   Tile spare;
   pack_rows(format, *prepare(tile, options, spare), extent, to, place.pitch * element);
-  issuer.work({Issuer::Work::Kind::kPack, extent.rows * extent.cols * element});
+  issuer.work(
+      {Issuer::Work::Kind::kPack, static_cast<int64_t>(extent.rows * extent.cols * element)});
 }
 
 }  // namespace drypod::tile

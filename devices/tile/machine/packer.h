@@ -8,8 +8,8 @@
 namespace drypod::tile {
 
 // `page` may be abi::kAppend.
-void pack_tile(const TileMemory& memory, Issuer& issuer, abi::Context& context, const Tile& tile,
-               abi::PackOptions options, uint32_t buffer, uint32_t page);
+void pack_tile(const TileMemory& memory, Issuer& issuer, const Tile& tile, abi::PackOptions options,
+               uint32_t buffer, uint32_t page);
 
 // Where part of a tile goes among rows. All but the page are in elements.
 struct RowPlace {
@@ -18,7 +18,7 @@ struct RowPlace {
   uint32_t pitch;
   simd::Extent extent;
 };
-void pack_into_rows(const TileMemory& memory, Issuer& issuer, const abi::Context& context,
-                    const Tile& tile, abi::PackOptions options, uint32_t buffer, RowPlace place);
+void pack_into_rows(const TileMemory& memory, Issuer& issuer, const Tile& tile,
+                    abi::PackOptions options, uint32_t buffer, RowPlace place);
 
 }  // namespace drypod::tile

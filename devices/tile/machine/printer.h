@@ -8,7 +8,7 @@
 
 namespace drypod::tile {
 
-// Turns one processor's DPRINT calls into whole lines.
+// Turns one processor's DPRINT calls into whole lines. Only the core's thread may call it.
 class Printer {
  public:
   Printer(std::string prefix, devices::Environment& environment)

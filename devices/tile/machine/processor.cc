@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "drypod/devices/tile/hardware/c_library.h"
@@ -32,42 +31,40 @@ Fault wild_pointer(std::string action) {
 
 }  // namespace
 
-Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, const CoreParts& parts)
-    : parts_(parts),
+Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResources& core)
+    : core_(core),
       binary_(*plan.binary),
-      l1_(parts.chip.l1(who.core)),
+      l1_(core.chip.l1(who.core)),
       issuer_{.who = who,
-              .chip = parts.fabric.chip_at(who.position),
-              .findings = parts.findings,
-              .tracks_order =
-                  parts.has_checks || parts.costs != nullptr || parts.fabric.launch().make_probe,
+              .chip = core.fabric.chip_at(who.position),
+              .findings = core.findings,
+              .context =
+                  *reinterpret_cast<abi::Context*>(core.chip.local_memory(who.core, who.processor) +
+                                                   (abi::kContext - abi::kLocalMemory)),
+              .tracks_order = core.options.checks != CheckMode::kOff || core.costs ||
+                              core.fabric.launch().make_probe,
               .clock = VectorClock(who)},
-      hart_(binary_.code, {l1_.bytes(), parts.chip.local_memory(who.core, who.processor)}, *this,
+      hart_(binary_.code, {l1_.bytes(), core.chip.local_memory(who.core, who.processor)}, *this,
             issuer_.tracks_order),
       scalar_accesses_(issuer_, l1_),
       next_spin_check_(kFirstSpinCheck) {
   issuer_.tick();
   const CoreId id{issuer_.chip, who.core, CoreKind::kMain, static_cast<uint8_t>(who.processor)};
-  if (parts.costs != nullptr)
-    issuer_.probes.attach(std::make_unique<TimingProbe>(*parts.costs, id));
-  if (const auto& make_probe = parts.fabric.launch().make_probe)
+  if (core.costs) issuer_.probes.attach(std::make_unique<TimingProbe>(*core.costs, id));
+  if (const auto& make_probe = core.fabric.launch().make_probe)
     issuer_.probes.attach(make_probe(id));
-  if (!is_compute()) noc_ = std::make_unique<Noc>(issuer_, parts.chip, parts.fabric, parts.number);
+  if (!is_compute()) noc_ = std::make_unique<Noc>(issuer_, core.chip, core.fabric, core.number);
   set_up(plan);
 }
 
-abi::Context& Processor::context() const {
-  return *reinterpret_cast<abi::Context*>(hart_.memory().local +
-                                          (abi::kContext - abi::kLocalMemory));
-}
-
 void Processor::set_up(const ProcessorPlan& plan) {
-  const Geometry& geometry = parts_.chip.geometry();
+  const Geometry& geometry = core_.chip.geometry();
   const uint32_t core = issuer_.who.core;
   const uint32_t kernel = std::min<uint32_t>(issuer_.who.processor, abi::kUnpack);
-  const KernelArguments& given = parts_.arguments[plan.kernel];
-  const std::vector<uint32_t>& own = given.by_instance[plan.instance];
-  abi::Context& out = context();
+  const RuntimeArguments::Kernel& given = core_.arguments.kernels(plan.kernel);
+  const auto& own = given.instances(plan.instance).arguments();
+  const auto& common = given.common_arguments();
+  abi::Context& out = issuer_.context;
   out.processor = static_cast<abi::Processor>(issuer_.who.processor);
   out.arguments = abi::kArguments + kernel * abi::kArgumentWords * sizeof(uint32_t);
   out.common_arguments = out.arguments + own.size() * sizeof(uint32_t);
@@ -76,16 +73,16 @@ void Processor::set_up(const ProcessorPlan& plan) {
   out.logical[0] = core % geometry.width();
   out.logical[1] = core / geometry.width();
   std::ranges::copy(plan.relative, out.relative);
-  parts_.buffers.set_up(out);
+  core_.buffers.set_up(out);
 
-  l1_.put(out.arguments, std::as_bytes(std::span(own)));
-  l1_.put(out.common_arguments, std::as_bytes(std::span(given.common)));
+  l1_.put(out.arguments, std::as_bytes(std::span(own.data(), own.size())));
+  l1_.put(out.common_arguments, std::as_bytes(std::span(common.data(), common.size())));
   std::ranges::copy(std::as_bytes(std::span(binary_.globals)),
                     hart_.memory().find(abi::kGlobals, 0));
   hart_.x[Hart::kStackPointer] = abi::kContext;
 }
 
-// A library function has no lines of the user's, so what it does is placed where it was called.
+// A library function has no lines of the user's, so it takes the site of its caller.
 uint32_t Processor::site_at(uint32_t pc) const {
   if (binary_.sites[pc] != 0) return binary_.sites[pc];
   const uint32_t caller = (hart_.x[Hart::kReturnAddress] - abi::kCode) / 4 - 1;
@@ -94,8 +91,8 @@ uint32_t Processor::site_at(uint32_t pc) const {
 
 Call Processor::pending_call() const { return static_cast<Call>(hart_.x[Hart::kCallNumber]); }
 
-Arguments Processor::arguments() const {
-  Arguments values;
+CallArguments Processor::arguments() const {
+  CallArguments values;
   std::copy_n(hart_.x.begin() + Hart::kFirstArgument, values.size(), values.begin());
   return values;
 }
@@ -114,9 +111,9 @@ void Processor::on_misaligned(uint32_t address, uint32_t bytes) {
 }
 
 int64_t Processor::run(int64_t budget) {
-  if (state_ == State::kOver) return 0;
+  if (state_ == State::kEnded) return 0;
   if (state_ == State::kSpinning) {
-    if (spin_.holds(hart_.memory()) && spin_version_ == parts_.buffers.version()) return 0;
+    if (spin_.holds(hart_.memory()) && spin_version_ == core_.buffers.version()) return 0;
     state_ = State::kRunning;
   }
   try {
@@ -124,7 +121,7 @@ int64_t Processor::run(int64_t budget) {
     return 1 + interpret(budget);
   } catch (const Fault& fault) {
     issuer_.findings.halt(issuer_.where(), fault);
-    state_ = State::kOver;
+    state_ = State::kEnded;
     return 1;
   }
 }
@@ -141,16 +138,17 @@ int64_t Processor::interpret(int64_t budget) {
   int64_t used = 0;
   while (state_ == State::kRunning && used < budget) {
     const int64_t before = hart_.retired;
-    const Stop stop = execute(std::clamp<int64_t>(next_spin_check_ - quiet_, 1, budget - used));
+    const Stop stop =
+        execute(std::clamp<int64_t>(next_spin_check_ - since_effect_, 1, budget - used));
     used += hart_.retired - before;
-    quiet_ += hart_.retired - before;
+    since_effect_ += hart_.retired - before;
     if (stop == Stop::kCall) {
       used += kCallCost;
       make_call();
     } else if (stop != Stop::kTimeUp) {
       fail(stop);
     }
-    if (state_ == State::kRunning && quiet_ >= next_spin_check_) look_for_spin();
+    if (state_ == State::kRunning && since_effect_ >= next_spin_check_) look_for_spin();
   }
   scalar_accesses_.flush();
   return used;
@@ -170,17 +168,18 @@ void Processor::fail(Stop reason) {
       fmt::format("{} {:#x}", reason == Stop::kBadJump ? "jumps to" : verb, hart_.next_address()));
 }
 
+// The checks back off exponentially, so that a long computation pays little for them.
 void Processor::look_for_spin() {
-  next_spin_check_ = quiet_ + std::min(quiet_, kMostBetweenSpinChecks);
+  next_spin_check_ = since_effect_ + std::min(since_effect_, kMostBetweenSpinChecks);
   std::optional<riscv::Spin> spin = riscv::find_spin(hart_, [&] {
     if (hart_.next().op != riscv::Op::kCall) return execute(1) == Stop::kTimeUp;
     return is_query(pending_call()) && execute(1) == Stop::kCall && make_call();
   });
   if (!spin) return;
   spin_ = std::move(*spin);
-  spin_version_ = parts_.buffers.version();
+  spin_version_ = core_.buffers.version();
   state_ = State::kSpinning;
-  quiet_ = 0;
+  since_effect_ = 0;
   next_spin_check_ = kFirstSpinCheck;
   reported_ = hart_.retired;
 }
@@ -202,42 +201,41 @@ bool Processor::make_call() {
   hart_.x[Hart::kFirstArgument] = *result;
   ++hart_.pc;
   if (!is_query(call)) {
-    quiet_ = 0;
+    since_effect_ = 0;
     next_spin_check_ = kFirstSpinCheck;
   }
   return true;
 }
 
-std::optional<uint32_t> Processor::dispatch(Call call, const Arguments& a) {
+std::optional<uint32_t> Processor::dispatch(Call call, const CallArguments& a) {
   if (call >= Call::kLibrary) {
     return call_library(static_cast<uint32_t>(call) - static_cast<uint32_t>(Call::kLibrary), a);
   }
   const bool uses_mailbox = call == Call::kPost || call == Call::kReceive;
-  if (uses_mailbox && parts_.engine != nullptr)
-    return parts_.engine->call(issuer_, context(), call, a);
+  if (uses_mailbox && core_.engine) return core_.engine->call(issuer_, call, a);
   if (call >= Call::kRead && (call >= Call::kAcquireDst) != is_compute()) {
     throw Fault{FindingKind::kIllegalInstruction, "a call is for another kind of processor",
                 "makes it"};
   }
-  if (call >= Call::kAcquireDst) return parts_.engine->call(issuer_, context(), call, a);
-  if (call >= Call::kRead) return done_if(use_noc(call, a));
+  if (call >= Call::kAcquireDst) return core_.engine->call(issuer_, call, a);
+  if (call >= Call::kRead) return done_if(noc_->call(call, a));
   if (call >= Call::kReserve) return use_buffer(call, a[0], a[1]);
   if (call == Call::kWaitWord) return wait_for_word(a[0], a[1], a[2] != 0);
   if (call == Call::kAssertionFailed) {
     throw Fault{FindingKind::kAssertion, "an assertion fails", "asserts it"};
   }
   if (call == Call::kPrint) {
-    const Geometry& geometry = parts_.chip.geometry();
+    const Geometry& geometry = core_.chip.geometry();
     if (!printer_) {
       printer_.emplace(fmt::format("{}:{}:{}: ", issuer_.chip, geometry.core_name(issuer_.who.core),
                                    kPrintNames[issuer_.who.processor]),
-                       parts_.environment);
+                       core_.environment);
     }
     return printer_->print(hart_.memory(), static_cast<abi::Printed>(a[0]), a[1], a[2]);
   }
   if (noc_) noc_->report_unfinished();
   if (printer_) printer_->flush();
-  state_ = State::kOver;
+  state_ = State::kEnded;
   return 0;
 }
 
@@ -253,11 +251,11 @@ std::optional<uint32_t> Processor::use_buffer(Call call, uint32_t index, uint32_
   const bool is_at_back =
       call == Call::kReserve || call == Call::kPush || call == Call::kCanReserve;
   if (is_compute() && issuer_.who.processor != (is_at_back ? abi::kPack : abi::kUnpack)) return 1;
-  CircularBuffers& buffers = parts_.buffers;
+  CircularBuffers& buffers = core_.buffers;
   if (call == Call::kPush) {
-    buffers.push(issuer_, context(), index, pages);
+    buffers.push(issuer_, index, pages);
   } else if (call == Call::kPop) {
-    buffers.pop(issuer_, context(), index, pages);
+    buffers.pop(issuer_, index, pages);
   } else if (!(is_at_back ? buffers.reserve(issuer_, index, pages, is_query(call))
                           : buffers.wait(issuer_, index, pages, is_query(call)))) {
     return done_if(is_query(call));
@@ -265,48 +263,33 @@ std::optional<uint32_t> Processor::use_buffer(Call call, uint32_t index, uint32_
   return 1;
 }
 
-bool Processor::use_noc(Call call, const Arguments& a) {
-  const auto options_in = [&](int i) { return std::bit_cast<abi::NocOptions>(a[i]); };
-  const Noc::Request request{uint64_t{a[1]} << 32 | a[0], options_in(2), a[3], a[4], a[5]};
-  if (call == Call::kFabricHeader) {
-    return noc_->send_header(options_in(0).noc, a[1], static_cast<int32_t>(a[2]));
-  }
-  if (call == Call::kRead) noc_->read(request);
-  if (call == Call::kWrite) noc_->write(request);
-  if (call == Call::kWriteWord) noc_->write_word(request, a[4]);
-  if (call == Call::kIncrement) noc_->increment(request);
-  if (call == Call::kBarrier) noc_->barrier(static_cast<abi::Channel>(a[0] % 4), options_in(1));
-  if (call == Call::kFabricPayload) noc_->send_payload(options_in(0).noc, a[1], a[2]);
-  return true;
-}
-
-std::byte* Processor::reach(uint32_t address, uint32_t bytes, Access::Kind kind) {
+std::byte* Processor::touch(uint32_t address, uint32_t bytes, Access::Kind kind) {
   std::byte* const place = hart_.memory().find(address, bytes);
   if (place == nullptr) throw wild_pointer(fmt::format("passes {} bytes at {:#x}", bytes, address));
   return hart_.memory().is_l1(address) ? l1_.touch(address, bytes, kind, issuer_) : place;
 }
 
-uint32_t Processor::call_library(uint32_t function, const Arguments& a) {
+uint32_t Processor::call_library(uint32_t function, const CallArguments& a) {
   if (function >= library().size()) fail(Stop::kIllegal);
   if (const auto compute = library()[function].compute) {
     const uint64_t result = compute(a.data());
     hart_.x[Hart::kFirstArgument + 1] = result >> 32;
     return result;
   }
-  const auto from = [&](int i, uint32_t bytes) { return reach(a[i], bytes, Access::Kind::kLoad); };
+  const auto from = [&](int i, uint32_t bytes) { return touch(a[i], bytes, Access::Kind::kLoad); };
   switch (static_cast<MemoryFunction>(function)) {
     case MemoryFunction::kMemcpy:
     case MemoryFunction::kMemmove:
-      if (a[2] != 0) std::memmove(reach(a[0], a[2], Access::Kind::kStore), from(1, a[2]), a[2]);
+      if (a[2] != 0) std::memmove(touch(a[0], a[2], Access::Kind::kStore), from(1, a[2]), a[2]);
       return a[0];
     case MemoryFunction::kMemset:
-      if (a[2] != 0) std::memset(reach(a[0], a[2], Access::Kind::kStore), a[1] & 0xFF, a[2]);
+      if (a[2] != 0) std::memset(touch(a[0], a[2], Access::Kind::kStore), a[1] & 0xFF, a[2]);
       return a[0];
     case MemoryFunction::kMemcmp:
       return a[2] == 0 ? 0 : std::memcmp(from(0, a[2]), from(1, a[2]), a[2]);
     case MemoryFunction::kStrlen: {
       uint32_t length = 0;
-      while (*reach(a[0] + length, 1, Access::Kind::kLoad) != std::byte{}) ++length;
+      while (*touch(a[0] + length, 1, Access::Kind::kLoad) != std::byte{}) ++length;
       return length;
     }
     default:
@@ -319,7 +302,7 @@ bool Processor::waits_for_engine() const {
 }
 
 devices::BlockedCore Processor::describe_wait() const {
-  const Arguments a = arguments();
+  const CallArguments a = arguments();
   const Call call = pending_call();
   ProcessorSite where = issuer_.where();
   std::string action = call == Call::kAcquireDst || call == Call::kWaitDst
@@ -334,7 +317,7 @@ devices::BlockedCore Processor::describe_wait() const {
                          a[2] != 0 ? "at least " : "", a[1], l1_.word(a[0]));
   } else if (call == Call::kReserve || call == Call::kWaitFront) {
     action = fmt::format("{} {}", call == Call::kReserve ? "waits to reserve" : "waits for",
-                         parts_.buffers.describe(a[0], a[1]));
+                         core_.buffers.describe(a[0], a[1]));
   } else if (call == Call::kFabricHeader) {
     action = "waits for room in the fabric";
   }

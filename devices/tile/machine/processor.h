@@ -11,29 +11,29 @@
 #include "drypod/devices/tile/machine/tile_engine.h"
 #include "drypod/devices/tile/riscv/hart.h"
 #include "drypod/devices/tile/riscv/spin.h"
-#include "drypod/devices/timing/tensix_costs.h"
+#include "drypod/devices/timing/spec.h"
 
 namespace drypod::tile {
 
 // What the processors of one core share. All of it outlives them.
-struct CoreParts {
+struct CoreResources {
   Chip& chip;
   Fabric& fabric;
   FindingCollector& findings;
   devices::Environment& environment;
-  CircularBuffers& buffers;
-  const std::vector<KernelArguments>& arguments;
-  TileEngine* engine;                // null without a compute kernel
-  const timing::TensixCosts* costs;  // null unless the run is traced
-  bool has_checks;
+  const RuntimeArguments& arguments;
+  const std::optional<timing::Spec::Tensix>& costs;  // if the run is traced
+  devices::RunOptions options;
   int number;  // the core's, in the run
+  CircularBuffers buffers;
+  std::unique_ptr<TileEngine> engine;  // null without a compute kernel
 };
 
 // One of a core's five processors, running its kernel. Only the core's thread may call it.
 class Processor final : private riscv::Hart::Observer {
  public:
-  // `plan` and `parts` outlive it.
-  Processor(ProcessorIndex who, const ProcessorPlan& plan, const CoreParts& parts);
+  // `plan` and `core` outlive it.
+  Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResources& core);
 
   // Runs until it must wait, or has used up `budget`, which is in instructions. Returns how much it
   // used, which is 0 only if it can do nothing.
@@ -41,26 +41,25 @@ class Processor final : private riscv::Hart::Observer {
   // See Noc::drain.
   bool drain() { return noc_ && noc_->drain(); }
 
-  bool is_over() const { return state_ == State::kOver; }
+  bool has_ended() const { return state_ == State::kEnded; }
   // Whether it waits only for another of the compute processors.
   bool waits_for_engine() const;
   bool is_compute() const { return issuer_.who.processor >= abi::kUnpack; }
-  // Only for a processor that is not over.
+  // Only for a processor that has not ended.
   devices::BlockedCore describe_wait() const;
   // Called once, when no core can run. Appends what its probes have gathered.
   void finish(devices::Outcome& outcome, std::string& trace);
 
  private:
-  enum class State : uint8_t { kRunning, kWaiting, kSpinning, kOver };
+  enum class State : uint8_t { kRunning, kWaiting, kSpinning, kEnded };
 
   void on_access(uint32_t address, uint32_t bytes, bool is_store) override;
   void on_misaligned(uint32_t address, uint32_t bytes) override;
 
-  abi::Context& context() const;
   void set_up(const ProcessorPlan& plan);
   uint32_t site_at(uint32_t pc) const;
   abi::Call pending_call() const;
-  Arguments arguments() const;
+  CallArguments arguments() const;
 
   riscv::Hart::Stop execute(int64_t instructions);
   int64_t interpret(int64_t budget);
@@ -69,16 +68,15 @@ class Processor final : private riscv::Hart::Observer {
 
   // These return false, or nothing, if the processor must wait.
   bool make_call();
-  std::optional<uint32_t> dispatch(abi::Call call, const Arguments& a);
+  std::optional<uint32_t> dispatch(abi::Call call, const CallArguments& a);
   std::optional<uint32_t> wait_for_word(uint32_t address, uint32_t value, bool is_minimum);
   std::optional<uint32_t> use_buffer(abi::Call call, uint32_t index, uint32_t pages);
-  bool use_noc(abi::Call call, const Arguments& a);
 
-  uint32_t call_library(uint32_t function, const Arguments& a);
-  std::byte* reach(uint32_t address, uint32_t bytes, Access::Kind kind);
+  uint32_t call_library(uint32_t function, const CallArguments& a);
+  std::byte* touch(uint32_t address, uint32_t bytes, Access::Kind kind);
 
-  const CoreParts& parts_;
-  const Binary& binary_;
+  CoreResources& core_;
+  const DecodedBinary& binary_;
   L1& l1_;
   Issuer issuer_;
   riscv::Hart hart_;
@@ -89,7 +87,7 @@ class Processor final : private riscv::Hart::Observer {
   State state_ = State::kRunning;
   riscv::Spin spin_;
   int64_t spin_version_ = 0;  // of the circular buffers
-  int64_t quiet_ = 0;         // instructions since a call that had an effect
+  int64_t since_effect_ = 0;  // instructions since a call that had an effect
   int64_t next_spin_check_ = 0;
   int64_t reported_ = 0;  // the instructions that the probes have been told of
 };

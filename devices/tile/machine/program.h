@@ -2,12 +2,13 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "drypod/devices/interface/device.h"
+#include "drypod/core/proto/tile_image.pb.h"
+#include "drypod/devices/interface/debug_info.h"
+#include "drypod/devices/interface/executable.h"
 #include "drypod/devices/tile/api/drypod/abi.h"
 #include "drypod/devices/tile/hardware/format.h"
 #include "drypod/devices/tile/hardware/geometry.h"
@@ -16,24 +17,14 @@
 // An image, arranged for running; core/proto/tile_image.proto explains the fields.
 namespace drypod::tile {
 
-struct Binary {
+using proto::tile::Image;
+using proto::tile::RuntimeArguments;
+
+struct DecodedBinary {
   std::vector<riscv::Instruction> code;
   std::vector<uint32_t> sites;  // by instruction; 0 where it is in no line of the user's
   std::vector<bool> polls;      // by instruction
   std::string globals;
-};
-
-struct Tensor {
-  std::string name;
-  bool in_dram = false;
-  uint32_t address = 0;
-  uint32_t page_bytes = 0;
-  uint32_t page_stride = 0;
-  uint32_t pages = 0;
-  std::vector<uint32_t> shard_cores;
-  uint32_t pages_across = 0;
-  uint32_t shard_rows = 0;
-  uint32_t shard_columns = 0;
 };
 
 struct Allocation {
@@ -43,34 +34,9 @@ struct Allocation {
   bool is_circular = false;
 };
 
-struct BufferPlan {
-  uint32_t index = 0;
-  uint32_t address = 0;
-  uint32_t page_bytes = 0;
-  uint32_t pages = 0;
-  Format format = Format::kFloat32;
-  std::string tensor;
-  uint32_t tensor_width = 0;
-  bool tensor_is_tiled = false;
-};
-
-struct ComputeConfig {
-  int fidelity_phases = 4;
-  bool wide_dst = false;
-  bool full_sync = false;
-  bool precise_block_floats = false;
-  uint64_t lossless_buffers = 0;
-};
-
-// The runtime arguments of one kernel of a chip.
-struct KernelArguments {
-  std::vector<uint32_t> common;
-  std::vector<std::vector<uint32_t>> by_instance;
-};
-
 struct ProcessorPlan {
-  const Binary* binary = nullptr;  // null if the processor is idle
-  // These index the chip's KernelArguments.
+  const DecodedBinary* binary = nullptr;  // null if the processor is idle
+  // These index the chip's RuntimeArguments.
   int kernel = 0;
   int instance = 0;
   std::array<uint8_t, 2> relative{};
@@ -78,9 +44,9 @@ struct ProcessorPlan {
 
 struct CorePlan {
   std::array<ProcessorPlan, abi::kProcessors> processors;
-  std::optional<ComputeConfig> compute;
+  const Image::Kernel* compute = nullptr;
   std::vector<Allocation> allocations;  // in rising order
-  std::vector<BufferPlan> buffers;
+  std::vector<const Image::CircularBuffer*> buffers;
   std::array<std::optional<uint32_t>, abi::kSemaphoreCount> semaphores;  // their initial values
   bool is_idle = true;
 };
@@ -88,10 +54,10 @@ struct CorePlan {
 struct ChipPlan {
   // Decodes a launch's runtime arguments; for the empty string, gives those of the image. Returns
   // nothing if they are malformed, or do not have an entry for each kernel and instance.
-  std::optional<std::vector<KernelArguments>> decode_arguments(const std::string& encoded) const;
+  std::optional<RuntimeArguments> decode_arguments(const std::string& encoded) const;
 
   std::vector<CorePlan> cores;
-  std::vector<KernelArguments> arguments;  // those of the image
+  RuntimeArguments arguments;  // those of the image
 };
 
 class Program final : public devices::Executable {
@@ -104,9 +70,8 @@ class Program final : public devices::Executable {
   bool starts_with_barrier() const override { return false; }
 
   // Why it does not fit the chip. Unless this is empty, it has no tensors and no plans.
-  const std::string& shortage() const { return shortage_; }
-  // By binding.
-  const std::vector<Tensor>& tensors() const { return tensors_; }
+  const std::string& shortage() const { return image_.shortage(); }
+  const Image::Tensor& tensor(int binding) const { return image_.tensors(binding); }
   // Null if the program is written for a smaller mesh.
   const ChipPlan* plan_for(int position) const;
   // The size of mesh that it is written for, if any.
@@ -115,18 +80,19 @@ class Program final : public devices::Executable {
  private:
   KernelSpec kernel_;
   devices::DebugInfo debug_;
-  std::string shortage_;
-  std::vector<Binary> binaries_;
-  std::vector<Tensor> tensors_;
+  Image image_;  // the plans point into it
+  std::vector<DecodedBinary> binaries_;
   std::vector<ChipPlan> chips_;
-  bool is_by_position_ = false;
 };
+
+// Moves the runtime arguments out of a chip's kernels.
+RuntimeArguments take_arguments(Image::Chip& chip);
 
 // Where a page of a tensor in L1 is.
 struct PagePlace {
   uint32_t core;
   int64_t address;
 };
-PagePlace place_of_page(const Tensor& tensor, uint32_t page, const Geometry& geometry);
+PagePlace place_of_page(const Image::Tensor& tensor, uint32_t page, const Geometry& geometry);
 
 }  // namespace drypod::tile

@@ -6,11 +6,11 @@
 
 namespace drypod::tile {
 
-Run::Run(const Geometry& geometry, std::vector<std::shared_ptr<ChipMemory>> memories,
-         devices::RunOptions options, devices::Launch launch,
-         std::optional<timing::TensixCosts> costs, devices::Environment& environment)
+Run::Run(const Geometry& geometry, std::vector<ChipMemory> memories, devices::RunOptions options,
+         devices::Launch launch, std::optional<timing::Spec::Tensix> costs,
+         devices::Environment& environment)
     : launch_(std::move(launch)),
-      costs_(costs),
+      costs_(std::move(costs)),
       environment_(environment),
       findings_(launch_, options.checks),
       fabric_(launch_, environment, findings_) {
@@ -47,14 +47,13 @@ bool Run::fits_mesh() {
   return true;
 }
 
-void Run::add_chip(const Geometry& geometry, std::shared_ptr<ChipMemory> memory,
-                   const devices::Launch::Local& local, devices::RunOptions options) {
+void Run::add_chip(const Geometry& geometry, ChipMemory memory, const devices::Launch::Local& local,
+                   devices::RunOptions options) {
   const Program& program = program_at(local.position);
   const ChipPlan& plan = *program.plan_for(launch_.first_position + local.position);
   const auto position = static_cast<uint32_t>(local.position);
   // Other hosts cannot know that the arguments are bad, so the chip still takes their packets.
-  std::optional<std::vector<KernelArguments>> arguments =
-      plan.decode_arguments(local.runtime_arguments);
+  std::optional<RuntimeArguments> arguments = plan.decode_arguments(local.runtime_arguments);
   if (arguments) {
     arguments_.push_back(std::move(*arguments));
   } else {
@@ -74,16 +73,10 @@ void Run::add_chip(const Geometry& geometry, std::shared_ptr<ChipMemory> memory,
   fabric_.attach(position, chip);
   for (size_t core = 0; core < numbers.size(); ++core) {
     if (numbers[core] < 0) continue;
-    cores_.emplace_back(Core::Setup{{position, static_cast<uint16_t>(core)},
-                                    plan.cores[core],
-                                    arguments_.back(),
-                                    chip,
-                                    fabric_,
-                                    findings_,
-                                    environment_,
-                                    costs_ ? &*costs_ : nullptr,
-                                    options,
-                                    numbers[core]});
+    cores_.emplace_back(
+        ProcessorIndex{position, static_cast<uint16_t>(core)}, plan.cores[core],
+        CoreResources{chip, fabric_, findings_, environment_, arguments_.back(), costs_, options,
+                      numbers[core], CircularBuffers(plan.cores[core])});
     chip_of_.push_back(launch_.mesh[position].chip);
   }
 }

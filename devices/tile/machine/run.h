@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,8 +15,8 @@ class Run final : public devices::Run {
  public:
   // `memories` has an entry for each of the launch's chips. The references outlive the run. It is
   // traced if it has `costs`.
-  Run(const Geometry& geometry, std::vector<std::shared_ptr<ChipMemory>> memories,
-      devices::RunOptions options, devices::Launch launch, std::optional<timing::TensixCosts> costs,
+  Run(const Geometry& geometry, std::vector<ChipMemory> memories, devices::RunOptions options,
+      devices::Launch launch, std::optional<timing::Spec::Tensix> costs,
       devices::Environment& environment);
 
   int cores() const override { return static_cast<int>(cores_.size()); }
@@ -30,16 +29,16 @@ class Run final : public devices::Run {
  private:
   const Program& program_at(size_t position) const;
   bool fits_mesh();
-  void add_chip(const Geometry& geometry, std::shared_ptr<ChipMemory> memory,
-                const devices::Launch::Local& local, devices::RunOptions options);
+  void add_chip(const Geometry& geometry, ChipMemory memory, const devices::Launch::Local& local,
+                devices::RunOptions options);
 
   devices::Launch launch_;
-  std::optional<timing::TensixCosts> costs_;
+  std::optional<timing::Spec::Tensix> costs_;
   devices::Environment& environment_;
   FindingCollector findings_;
   Fabric fabric_;
   std::deque<Chip> chips_;
-  std::deque<std::vector<KernelArguments>> arguments_;  // by chip
+  std::deque<RuntimeArguments> arguments_;  // by chip
   std::deque<Core> cores_;
   std::vector<ChipId> chip_of_;
   std::string trace_;

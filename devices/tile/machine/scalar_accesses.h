@@ -20,7 +20,7 @@ class ScalarAccesses {
   void flush();
 
  private:
-  struct Run {
+  struct Range {
     uint32_t pc = 0;
     uint32_t site = 0;
     uint32_t begin = 0;
@@ -28,12 +28,12 @@ class ScalarAccesses {
     bool is_store = false;
   };
 
-  void record(Run& run);
+  void record(Range& range);
 
   Issuer& issuer_;
   L1& l1_;
-  std::array<Run, 8> runs_;
-  bool has_runs_ = false;
+  std::array<Range, 8> ranges_;
+  bool has_ranges_ = false;
   bool has_signalled_ = false;
 };
 

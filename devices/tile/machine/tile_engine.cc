@@ -27,31 +27,30 @@ abi::MatmulOptions block_of(uint32_t bits) {
 
 }  // namespace
 
-TileEngine::TileEngine(const ComputeConfig& config, CircularBuffers& buffers, L1& l1)
+TileEngine::TileEngine(const Image::Kernel& config, CircularBuffers& buffers, L1& l1)
     : memory_{config, buffers, l1},
       sources_("source registers", kSourceIndex, kSourceBanks),
       dst_(config),
       vector_unit_(dst_) {}
 
-std::optional<uint32_t> TileEngine::call(Issuer& issuer, abi::Context& context, Call call,
-                                         const Arguments& arguments) {
+std::optional<uint32_t> TileEngine::call(Issuer& issuer, Call call,
+                                         const CallArguments& arguments) {
   if (call == Call::kPost || call == Call::kReceive) {
     return use_mailbox(issuer, call == Call::kPost, arguments[0], arguments[1]);
   }
   if (issuer.who.processor == abi::kMath) return math(issuer, call, arguments);
-  return done_if(issuer.who.processor == abi::kUnpack ? unpack(issuer, context, call, arguments)
-                                                      : pack(issuer, context, call, arguments));
+  return done_if(issuer.who.processor == abi::kUnpack ? unpack(issuer, call, arguments)
+                                                      : pack(issuer, call, arguments));
 }
 
-bool TileEngine::unpack(Issuer& issuer, const abi::Context& context, Call call,
-                        const Arguments& a) {
+bool TileEngine::unpack(Issuer& issuer, Call call, const CallArguments& a) {
   if (call == Call::kCheckPitch) {
     check_pitch(memory_.buffers, issuer, {a[0], a[1], a[2], a[3], a[4] != 0});
   }
   if (!has_operands(call)) return true;
   if (!sources_.reserve(issuer, 1)) return false;
 
-  Unpacker unpacker(memory_, issuer, context, banks_[sources_.pushed() % kSourceBanks]);
+  Unpacker unpacker(memory_, issuer, banks_[sources_.pushed() % kSourceBanks]);
   if (call == Call::kCopy) {
     unpacker.tile(a[0], a[1], true);
   } else if (call == Call::kTilize) {
@@ -73,7 +72,7 @@ bool TileEngine::unpack(Issuer& issuer, const abi::Context& context, Call call,
   return true;
 }
 
-std::optional<uint32_t> TileEngine::math(Issuer& issuer, Call call, const Arguments& a) {
+std::optional<uint32_t> TileEngine::math(Issuer& issuer, Call call, const CallArguments& a) {
   if (has_operands(call)) {
     if (!sources_.wait(issuer, 1)) return std::nullopt;
     compute(issuer, call, a, banks_[sources_.popped() % kSourceBanks]);
@@ -103,8 +102,9 @@ std::optional<uint32_t> TileEngine::math(Issuer& issuer, Call call, const Argume
   }
 }
 
-void TileEngine::compute(Issuer& issuer, Call call, const Arguments& a, Operands& in) {
-  const Precision precision{memory_.config.fidelity_phases, in.mantissa_bits, dst_.is_wide()};
+void TileEngine::compute(Issuer& issuer, Call call, const CallArguments& a, Operands& in) {
+  const Precision precision{static_cast<int>(memory_.config.fidelity_phases()), in.mantissa_bits,
+                            dst_.is_wide()};
   // Unpack and math disagree only if the kernel gives them different code.
   if (in.tiles.size() < 2) in.tiles.resize(2);
   if (call == Call::kMatmul) return multiply(issuer, a, in, precision);
@@ -134,7 +134,8 @@ void TileEngine::compute(Issuer& issuer, Call call, const Arguments& a, Operands
   }
 }
 
-void TileEngine::multiply(Issuer& issuer, const Arguments& a, Operands& in, Precision precision) {
+void TileEngine::multiply(Issuer& issuer, const CallArguments& a, Operands& in,
+                          Precision precision) {
   const abi::MatmulOptions block = block_of(a[0]);
   const uint32_t rows = block.rows;
   const uint32_t columns = block.columns;
@@ -153,15 +154,15 @@ void TileEngine::multiply(Issuer& issuer, const Arguments& a, Operands& in, Prec
   }
 }
 
-bool TileEngine::pack(Issuer& issuer, abi::Context& context, Call call, const Arguments& a) {
+bool TileEngine::pack(Issuer& issuer, Call call, const CallArguments& a) {
   const auto options = std::bit_cast<abi::PackOptions>(a[0]);
   if (call == Call::kWaitDst) return dst_.wait(issuer);
   if (call == Call::kReleaseDst) {
     dst_.release(issuer);
   } else if (call == Call::kPackTile) {
-    pack_tile(memory_, issuer, context, dst_.read(issuer, a[1]), options, a[2], a[3]);
+    pack_tile(memory_, issuer, dst_.read(issuer, a[1]), options, a[2], a[3]);
   } else if (call == Call::kPackRows) {
-    pack_into_rows(memory_, issuer, context, dst_.read(issuer, a[1]), options, a[2],
+    pack_into_rows(memory_, issuer, dst_.read(issuer, a[1]), options, a[2],
                    {a[3], a[4], a[5], {a[6] >> 8, a[6] & 0xFF}});
   }
   return true;

@@ -1,5 +1,10 @@
 #include "drypod/devices/tile/machine/timing_probe.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "drypod/devices/tile/hardware/format.h"
+
 namespace drypod::tile {
 namespace {
 
@@ -14,7 +19,7 @@ timing::Counter counter_of(devices::Address semaphore) {
 }  // namespace
 
 void TimingProbe::transfer(const devices::Dma& dma) {
-  if (!dma.repeats_source) tracer_.work(costs_.noc_issue());
+  if (!dma.repeats_source) tracer_.work({.cycles = std::llround(tensix_.noc_issue_cycles())});
   const devices::Completion departure = dma.departure.value_or(devices::Completion());
   tracer_.transfer({place_of(dma.source), place_of(dma.destination), dma.source.ref.bytes(),
                     counter_of(dma.arrival.semaphore), counter_of(departure.semaphore),
@@ -31,16 +36,31 @@ void TimingProbe::wait(const Wait& wait) {
                 wait.site, tracer_.name(wait.label)});
 }
 
-void TimingProbe::work(const Work& work) {
+// The unpacker works ahead of math, so an operation takes as long as the slower of the two.
+timing::Work TimingProbe::cost_of(const Work& work) const {
   using enum Work::Kind;
-  // Math's instructions only feed a queue while its unit works, so they take no time of their own.
-  if (work.kind == kInstructions && tracer_.id().processor != abi::kMath) {
-    tracer_.work(costs_.instructions(work.amount));
+  const auto amount = static_cast<double>(work.amount);
+  const auto with_unpacking = [&](int64_t cycles) {
+    return std::max<int64_t>(cycles, std::llround(amount / tensix_.unpack_bytes_per_cycle()));
+  };
+  if (work.kind == kMatmul) {
+    const int64_t cycles = std::llround(work.phases * tensix_.matmul_cycles());
+    return {.cycles = with_unpacking(cycles),
+            .matrix_cycles = cycles,
+            .flops = 2 * kTileSide * kTileElements};
   }
-  if (work.kind == kMatmul) tracer_.work(costs_.matmul(work.phases, work.amount));
-  if (work.kind == kElementwise) tracer_.work(costs_.elementwise(work.amount));
-  if (work.kind == kSpecialFunction) tracer_.work(costs_.special_function());
-  if (work.kind == kPack) tracer_.work(costs_.pack(work.amount));
+  if (work.kind == kElementwise) {
+    const int64_t cycles = std::llround(tensix_.elementwise_cycles());
+    return {.cycles = with_unpacking(cycles), .vector_cycles = cycles};
+  }
+  if (work.kind == kSpecialFunction) {
+    const int64_t cycles = std::llround(tensix_.special_function_cycles());
+    return {.cycles = cycles, .vector_cycles = cycles};
+  }
+  if (work.kind == kPack) return {.cycles = std::llround(amount / tensix_.pack_bytes_per_cycle())};
+  // Math's instructions only feed a queue while its unit works, so they take no time of their own.
+  if (work.kind != kInstructions || tracer_.id().processor == abi::kMath) return {};
+  return {.cycles = std::llround(amount * tensix_.cycles_per_instruction())};
 }
 
 }  // namespace drypod::tile

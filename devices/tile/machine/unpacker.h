@@ -18,22 +18,21 @@ struct Operands {
 
 // What the unpacker and packer work on.
 struct TileMemory {
-  const ComputeConfig& config;
+  const Image::Kernel& config;
   CircularBuffers& buffers;
   L1& l1;
 
-  // Checks and records an access at an offset from the read pointer, or for a pack the write
-  // pointer. Throws Fault.
-  std::byte* touch(const Issuer& issuer, const abi::Context& context, uint32_t buffer,
-                   uint64_t offset, uint64_t bytes, Access::Kind kind) const;
+  // Checks and records an access at `offset` in a page. Pages count from the read pointer, or for a
+  // pack from the write pointer. Throws Fault.
+  std::byte* touch(const Issuer& issuer, uint32_t buffer, uint32_t page, uint64_t offset,
+                   uint64_t bytes, Access::Kind kind) const;
 };
 
 // Reads tiles from circular buffers, from their read pointers on. Throws Fault.
 class Unpacker {
  public:
   // Starts `operands` afresh. The references outlive it.
-  Unpacker(const TileMemory& memory, const Issuer& issuer, const abi::Context& context,
-           Operands& operands);
+  Unpacker(const TileMemory& memory, const Issuer& issuer, Operands& operands);
 
   // Each of these adds one tile. One that goes `to_dst` may bypass the narrow source registers.
   Tile& tile(uint32_t buffer, uint32_t page, bool to_dst = false);
@@ -43,13 +42,12 @@ class Unpacker {
   void untilized(uint32_t buffer, uint32_t width, uint32_t index);
 
  private:
-  const std::byte* read(uint32_t buffer, uint32_t page, uint64_t offset, uint64_t bytes) const;
+  const std::byte* read(uint32_t buffer, uint32_t page, uint64_t bytes) const;
   Tile& next();
   void finish(Tile& tile, uint32_t buffer, bool to_dst);
 
   const TileMemory& memory_;
   const Issuer& issuer_;
-  const abi::Context& context_;
   Operands& operands_;
   size_t count_ = 0;
 };

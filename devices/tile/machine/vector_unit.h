@@ -9,7 +9,8 @@
 namespace drypod::tile {
 
 // The SFPU, as operations on whole tiles, of which the kernel headers compose its functions. A
-// value is the index of a tile in Dst, or a temporary. Throws Fault.
+// value is the index of a tile in Dst, or a temporary. Only the core's thread may call it.
+// Throws Fault.
 class VectorUnit {
  public:
   explicit VectorUnit(Dst& dst) : dst_(dst) {}

@@ -15,7 +15,7 @@ bool precedes(const Access& earlier, const Access& later, const VectorClock& clo
 
 bool may_race(const Access& a, const Access& b) {
   if (a.kind == Kind::kIncrement && b.kind == Kind::kIncrement) return false;
-  // That is how a semaphore is polled.
+  // A load that meets a signal is a poll, not a race.
   if ((a.kind == Kind::kLoad && b.is_signal()) || (b.kind == Kind::kLoad && a.is_signal())) {
     return false;
   }

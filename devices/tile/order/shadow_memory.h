@@ -26,7 +26,7 @@ struct Access {
   Kind kind = Kind::kLoad;
   ProcessorIndex who;
   uint32_t site = 0;
-  // It is over for a clock that covers this, or covers the same time of its route.
+  // The access precedes any clock that covers `end`, or the same time on the thread `route`.
   Epoch end;
   Thread route = 0;
 

@@ -5,19 +5,19 @@
 namespace drypod::tile {
 namespace {
 
-// A thread holds, from the top: its chip and core, its lane in that core, and its route.
-constexpr int kLaneShift = 28;
+// A thread holds, from the top: its chip and core, its slot in that core, and its route.
+constexpr int kSlotShift = 28;
 constexpr int kCoreShift = 34;
 constexpr int kChipShift = 46;
-constexpr Thread kLaneMask = Thread{0x3F} << kLaneShift;
+constexpr Thread kSlotMask = Thread{0x3F} << kSlotShift;
 constexpr uint32_t kChannels = 4;
 
-Thread make_thread(ProcessorIndex who, uint32_t lane) {
+Thread make_thread(ProcessorIndex who, uint32_t slot) {
   return Thread{who.position + 1} << kChipShift | Thread{who.core} << kCoreShift |
-         Thread{lane} << kLaneShift;
+         Thread{slot} << kSlotShift;
 }
 
-size_t lane_of(Thread thread) { return (thread & kLaneMask) >> kLaneShift; }
+size_t slot_of(Thread thread) { return (thread & kSlotMask) >> kSlotShift; }
 
 }  // namespace
 
@@ -34,20 +34,20 @@ Thread route_of(ProcessorIndex mover, uint32_t noc, uint32_t route) {
 
 VectorClock::VectorClock(ProcessorIndex home) : home_(make_thread(home, 0)) {}
 
-bool VectorClock::is_near(Thread thread) const {
-  return (thread & ~kLaneMask) == home_ && lane_of(thread) < kLanes;
+bool VectorClock::is_local(Thread thread) const {
+  return (thread & ~kSlotMask) == home_ && slot_of(thread) < kSlots;
 }
 
 uint32_t VectorClock::time_of(Thread thread) const {
-  if (is_near(thread)) return near_[lane_of(thread)];
-  if (!far_) return 0;
-  const auto found = std::ranges::lower_bound(*far_, thread, {}, &Epoch::thread);
-  return found != far_->end() && found->thread == thread ? found->time : 0;
+  if (is_local(thread)) return local_[slot_of(thread)];
+  if (!remote_) return 0;
+  const auto found = std::ranges::lower_bound(*remote_, thread, {}, &Epoch::thread);
+  return found != remote_->end() && found->thread == thread ? found->time : 0;
 }
 
 void VectorClock::join(Epoch epoch) {
-  if (is_near(epoch.thread)) {
-    uint32_t& time = near_[lane_of(epoch.thread)];
+  if (is_local(epoch.thread)) {
+    uint32_t& time = local_[slot_of(epoch.thread)];
     time = std::max(time, epoch.time);
   } else if (!covers(epoch)) {
     join(std::span(&epoch, 1));
@@ -56,21 +56,22 @@ void VectorClock::join(Epoch epoch) {
 
 void VectorClock::join(const VectorClock& other) {
   if (other.home_ != home_) return join(other.epochs());
-  for (int lane = 0; lane < kLanes; ++lane) near_[lane] = std::max(near_[lane], other.near_[lane]);
-  if (!other.far_ || other.far_ == far_ || other.far_ == absorbed_) return;
-  if (far_) join(*other.far_);
-  if (!far_ || *far_ == *other.far_) far_ = other.far_;
-  absorbed_ = other.far_;
+  for (int slot = 0; slot < kSlots; ++slot)
+    local_[slot] = std::max(local_[slot], other.local_[slot]);
+  if (!other.remote_ || other.remote_ == remote_ || other.remote_ == absorbed_) return;
+  if (remote_) join(*other.remote_);
+  if (!remote_ || *remote_ == *other.remote_) remote_ = other.remote_;
+  absorbed_ = other.remote_;
 }
 
 void VectorClock::join(std::span<const Epoch> epochs) {
-  const std::span<const Epoch> known = far_ ? *far_ : std::span<const Epoch>();
+  const std::span<const Epoch> known = remote_ ? *remote_ : std::span<const Epoch>();
   std::vector<Epoch> merged;
   merged.reserve(known.size() + epochs.size());
   bool has_changed = false;
   auto next = known.begin();
   for (const Epoch& epoch : epochs) {
-    if (is_near(epoch.thread)) {
+    if (is_local(epoch.thread)) {
       join(epoch);
       continue;
     }
@@ -81,16 +82,16 @@ void VectorClock::join(std::span<const Epoch> epochs) {
   }
   if (!has_changed) return;
   merged.insert(merged.end(), next, known.end());
-  far_ = std::make_shared<const std::vector<Epoch>>(std::move(merged));
+  remote_ = std::make_shared<const std::vector<Epoch>>(std::move(merged));
 }
 
 std::vector<Epoch> VectorClock::epochs() const {
-  std::vector<Epoch> all = far_ ? *far_ : std::vector<Epoch>();
-  const size_t far_count = all.size();
-  for (Thread lane = 0; lane < kLanes; ++lane) {
-    if (near_[lane] != 0) all.push_back({home_ | lane << kLaneShift, near_[lane]});
+  std::vector<Epoch> all = remote_ ? *remote_ : std::vector<Epoch>();
+  const size_t remote_count = all.size();
+  for (Thread slot = 0; slot < kSlots; ++slot) {
+    if (local_[slot] != 0) all.push_back({home_ | slot << kSlotShift, local_[slot]});
   }
-  std::ranges::inplace_merge(all, all.begin() + far_count, {}, &Epoch::thread);
+  std::ranges::inplace_merge(all, all.begin() + remote_count, {}, &Epoch::thread);
   return all;
 }
 

@@ -63,15 +63,15 @@ class VectorClock {
   std::vector<Epoch> epochs() const;
 
  private:
-  static constexpr int kLanes = 24;
-  using Far = std::shared_ptr<const std::vector<Epoch>>;
+  static constexpr int kSlots = 24;
+  using SharedEpochs = std::shared_ptr<const std::vector<Epoch>>;
 
-  bool is_near(Thread thread) const;
+  bool is_local(Thread thread) const;
 
   Thread home_;
-  std::array<uint32_t, kLanes> near_{};
-  Far far_;       // sorted
-  Far absorbed_;  // another's, which `far_` includes
+  std::array<uint32_t, kSlots> local_{};
+  SharedEpochs remote_;    // sorted
+  SharedEpochs absorbed_;  // the last list joined, which `remote_` already covers
 };
 
 }  // namespace drypod::tile

@@ -39,7 +39,7 @@ std::map<ChipId, Time> time_sends(const std::string& size,
   Simulator simulator(round_hardware(size));
   run(simulator, {task_of(std::move(tracers))});
   std::map<ChipId, Time> ends;
-  for (const auto& [chip, use] : simulator.ledger().kernels[0].chips) ends[chip] = use.time;
+  for (const auto& [chip, use] : simulator.stats().kernels[0].chips) ends[chip] = use.time;
   return ends;
 }
 
@@ -81,7 +81,7 @@ TEST(Memory, TwoCoresShareItsBandwidth) {
   }
   Simulator simulator(round_hardware("1"));
   const Prediction prediction = run(simulator, {task_of(cores)});
-  EXPECT_EQ(simulator.ledger().device_time, 2500 * kNanosecond);
+  EXPECT_EQ(simulator.stats().device_time, 2500 * kNanosecond);
   EXPECT_DOUBLE_EQ(prediction.memory_utilization(), 2000.0 / 2500);
   EXPECT_EQ(prediction.kernels(0).bound_by(), "memory");
   // 50 W for 102.5 us, and 20 W while the data moves.
@@ -92,10 +92,10 @@ TEST(Commands, ASendOverlapsWhatFollowsItAndTheReceiveWaits) {
   Simulator simulator(round_hardware("2x1"));
   run(simulator, {send_task("send", 0, 1, 100'000, 7), copy_task("copy", 1, 100'000),
                   receive_task("receive", 1, 7)});
-  const Ledger& ledger = simulator.ledger();
+  const Stats& stats = simulator.stats();
   // The link takes 10 us, in which the copy's 2 us of memory traffic fit.
-  EXPECT_EQ(ledger.device_time, 11'500 * kNanosecond);
-  EXPECT_EQ(ledger.forced_waits, 0);
+  EXPECT_EQ(stats.device_time, 11'500 * kNanosecond);
+  EXPECT_EQ(stats.forced_waits, 0);
 }
 
 TEST(CriticalPath, GoesThroughTheChipThatWasLate) {

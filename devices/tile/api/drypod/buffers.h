@@ -102,23 +102,16 @@ class DataflowBuffer : public CircularBuffer {
   DRYPOD_API constexpr DataflowBuffer(uint32_t id) : CircularBuffer(id) {}
 
   DRYPOD_API constexpr uint16_t get_id() const { return get_cb_id(); }
-  DRYPOD_API uint32_t get_entry_size() const { return view().fifo_page_size << kShift; }
+  DRYPOD_API uint32_t get_entry_size() const { return view().fifo_page_size << cb_addr_shift; }
   DRYPOD_API uint32_t get_stride_size() const { return get_entry_size(); }
   DRYPOD_API uint32_t get_total_num_entries() const { return view().fifo_num_pages; }
-  DRYPOD_API uint32_t get_total_size_bytes() const { return view().fifo_size << kShift; }
+  DRYPOD_API uint32_t get_total_size_bytes() const { return view().fifo_size << cb_addr_shift; }
   DRYPOD_API void evil_set_write_ptr(uint32_t address) const { view().fifo_wr_ptr = address; }
   DRYPOD_API void evil_set_read_ptr(uint32_t address) const { view().fifo_rd_ptr = address; }
   DRYPOD_API constexpr uint32_t get_tile_r_dim() const { return tt::constants::TILE_HEIGHT; }
   DRYPOD_API constexpr uint32_t get_tile_c_dim() const { return tt::constants::TILE_WIDTH; }
   DRYPOD_API constexpr uint32_t get_tile_num_faces() const { return 4; }
   DRYPOD_API void finish() const {}
-
- private:
-#ifdef COMPILE_FOR_TRISC
-  static constexpr uint32_t kShift = drypod::abi::kComputeAddressShift;
-#else
-  static constexpr uint32_t kShift = 0;
-#endif
 };
 
 template <CircularBuffer::AddrSelector kPointer>

@@ -1,48 +1,48 @@
-#include "drypod/devices/tile/machine/handoff.h"
+#include "drypod/devices/tile/machine/slot_queue.h"
 
 #include <algorithm>
 #include <limits>
 
 namespace drypod::tile {
 
-bool Handoff::reserve(Issuer& issuer, uint32_t slots) {
+bool SlotQueue::reserve(Issuer& issuer, uint32_t slots) {
   if (static_cast<uint16_t>(capacity_ - (pushed_ - popped_)) < slots) return false;
   reserved_ = std::max(reserved_, pushed_ + slots);
   if (issuer.tracks_order && pushed_ + slots > capacity_) {
-    follow(issuer, pops_, pushed_ + slots - capacity_, CounterKind::kFreed,
-           int64_t{slots} - capacity_);
+    order_after(issuer, pops_, pushed_ + slots - capacity_, CounterKind::kFreed,
+                int64_t{slots} - capacity_);
   }
   return true;
 }
 
-bool Handoff::wait(Issuer& issuer, uint32_t slots) {
+bool SlotQueue::wait(Issuer& issuer, uint32_t slots) {
   if (static_cast<uint16_t>(pushed_ - popped_) < slots) return false;
   awaited_ = std::max(awaited_, popped_ + slots);
   if (issuer.tracks_order && slots > 0) {
-    follow(issuer, pushes_, popped_ + slots, CounterKind::kFilled, slots);
+    order_after(issuer, pushes_, popped_ + slots, CounterKind::kFilled, slots);
   }
   return true;
 }
 
-void Handoff::push(Issuer& issuer, uint32_t slots) {
+void SlotQueue::push(Issuer& issuer, uint32_t slots) {
   pushed_ += slots;
   if (issuer.tracks_order) publish(issuer, true, slots);
 }
 
-void Handoff::pop(Issuer& issuer, uint32_t slots) {
+void SlotQueue::pop(Issuer& issuer, uint32_t slots) {
   popped_ += slots;
   if (issuer.tracks_order) publish(issuer, false, slots);
 }
 
-void Handoff::follow(Issuer& issuer, const std::deque<Step>& steps, int64_t total,
-                     CounterKind counter, int64_t amount) const {
-  const auto needed = std::ranges::lower_bound(steps, total, {}, &Step::total);
-  if (needed != steps.end()) issuer.clock.join(needed->clock);
+void SlotQueue::order_after(Issuer& issuer, const std::deque<Update>& updates, int64_t total,
+                            CounterKind counter, int64_t amount) const {
+  const auto needed = std::ranges::lower_bound(updates, total, {}, &Update::total);
+  if (needed != updates.end()) issuer.clock.join(needed->clock);
   issuer.probes.report(&devices::Probe::wait,
                        {counter_id(counter, index_), amount, std::nullopt, issuer.site, name_});
 }
 
-void Handoff::publish(Issuer& issuer, bool pushes, uint32_t slots) {
+void SlotQueue::publish(Issuer& issuer, bool pushes, uint32_t slots) {
   (pushes ? pushes_ : pops_).push_back({pushes ? pushed_ : popped_, issuer.clock});
   issuer.tick();
   while (!pushes_.empty() && pushes_.front().total <= popped_) pushes_.pop_front();

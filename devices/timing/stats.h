@@ -4,12 +4,11 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "drypod/devices/interface/device.h"
+#include "drypod/devices/interface/executable.h"
 #include "drypod/devices/timing/network.h"
 #include "drypod/devices/timing/timeline.h"
 #include "drypod/devices/timing/trace.h"
@@ -17,7 +16,7 @@
 namespace drypod::timing {
 
 // The totals of a simulation, by kernel, from which the prediction is made.
-struct Ledger {
+struct Stats {
   struct ProcessorUse {
     Work work;
     Time busy = 0;

@@ -13,12 +13,12 @@ namespace drypod::tile {
 // the hardware. Only the core's thread may call it.
 //
 // Each push and pop saves its issuer's clock. A wait joins the clock of the earliest push that
-// satisfies it, and a reserve that of the earliest such pop, so neither is ordered after steps that
-// merely happened to be done.
-class Handoff {
+// satisfies it, and a reserve that of the earliest such pop, so neither is ordered after updates
+// that merely happened to be done.
+class SlotQueue {
  public:
   // `index` is unique within the core, and numbers its counters for the probes.
-  Handoff(std::string name, uint32_t index, uint32_t capacity)
+  SlotQueue(std::string name, uint32_t index, uint32_t capacity)
       : name_(std::move(name)), index_(index), capacity_(capacity), reserved_(capacity) {}
 
   const std::string& name() const { return name_; }
@@ -38,13 +38,13 @@ class Handoff {
   void pop(Issuer& issuer, uint32_t slots);
 
  private:
-  struct Step {
+  struct Update {
     int64_t total;
     VectorClock clock;
   };
 
-  void follow(Issuer& issuer, const std::deque<Step>& steps, int64_t total, CounterKind counter,
-              int64_t amount) const;
+  void order_after(Issuer& issuer, const std::deque<Update>& updates, int64_t total,
+                   CounterKind counter, int64_t amount) const;
   void publish(Issuer& issuer, bool pushes, uint32_t slots);
 
   std::string name_;
@@ -54,8 +54,8 @@ class Handoff {
   int64_t popped_ = 0;
   int64_t reserved_;
   int64_t awaited_ = 0;
-  std::deque<Step> pushes_;
-  std::deque<Step> pops_;
+  std::deque<Update> pushes_;
+  std::deque<Update> pops_;
 };
 
 }  // namespace drypod::tile
