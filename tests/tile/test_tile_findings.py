@@ -1,4 +1,4 @@
-"""Each fault is found at its lines, whatever the schedule, and its repair draws nothing.
+"""Each fault is found at its lines, under each schedule tried, and its repair draws nothing.
 
 In these kernels, a line that ends in `// fix` is left out to make the fault, one that ends in
 `// bug` is left out to repair it, and the finding must name just those that end in `// here` or
@@ -361,3 +361,16 @@ def test_a_race_between_chips(hosts):
     race = run(text, {}, {"y": np.empty(1, "i4")}, "--hosts", hosts, pod="wormhole:2").error("race")
     assert {site["stack"][0]["line"] for site in race["sites"]} == {8, 9}
     assert {site["chip"] for site in race["sites"]} == {0, 1}
+
+
+@pytest.mark.parametrize("hosts", ["1", "2"])
+def test_a_deadlock_on_the_last_chip_keeps_its_hint(hosts):
+    source = """void kernel_main() {
+          if (get_arg_val<uint32_t>(0) == 1)
+            noc_semaphore_wait(reinterpret_cast<volatile uint32_t*>(get_semaphore(0)), 1);
+        }"""
+    text = "chips: 2 semaphores { id: 0 }" + kernel("reader", "", "chip", source=source)
+    ending = run(text, {}, {"y": np.empty(1, "i4")}, "--hosts", hosts, pod="wormhole:2")
+    deadlock = ending.error("deadlock")
+    assert [site["chip"] for site in deadlock["sites"]] == [1]
+    assert deadlock["hint"].startswith("a push, pop or signal is missing")
