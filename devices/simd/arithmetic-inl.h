@@ -1,12 +1,6 @@
 // The operations that serve both lane by lane and to fold a row.
 
-// Highway includes this once for each instruction set, so the include guard toggles.
-#if defined(DRYPOD_SIMD_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef DRYPOD_SIMD_ARITHMETIC_INL_H
-#undef DRYPOD_SIMD_ARITHMETIC_INL_H
-#else
-#define DRYPOD_SIMD_ARITHMETIC_INL_H
-#endif
+// No include guard: a source includes this once for each instruction set.
 
 #include "drypod/devices/simd/vectors-inl.h"
 
@@ -62,5 +56,3 @@ HWY_INLINE F32 max_number(F32 a, F32 b) { return max_float(unless_nan(a, b), unl
 
 }  // namespace drypod::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,12 +1,12 @@
-// Conversions between stored elements and 32-bit lanes.
+// Conversions between stored elements and 32-bit lanes. Floats of 8 bits or fewer give the results
+// of ml_dtypes.
 
+#include <array>
+#include <bit>
 #include <cstdint>
 
-#include "drypod/core/tensor/element_type.h"
-#include "drypod/devices/simd/families.h"
 #include "drypod/devices/simd/float_format.h"
 #include "drypod/devices/simd/kernels.h"
-#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "convert.cc"
@@ -83,59 +83,122 @@ HWY_INLINE U16 narrow_f16(F32 x) { return low_bits<uint16_t, 16>(nearest_code<kF
 
 #endif
 
+// The f32 bits of the value of `code`.
+constexpr uint32_t decode(FloatFormat format, uint32_t code) {
+  const uint32_t sign = (code & sign_bit(format)) != 0 ? kF32Sign : 0;
+  const uint32_t magnitude = code & (sign_bit(format) - 1);
+  if (format.specials == Specials::kIeee && magnitude == overflow_code(format)) {
+    return sign | kF32Infinity;
+  }
+  if (magnitude > largest_finite_code(format) ||
+      (format.specials == Specials::kUnsignedZero && code == nan_code(format))) {
+    return sign | kF32QuietNan;
+  }
+  if (magnitude >> format.mantissa_bits != 0) {
+    return sign | ((magnitude << (23 - format.mantissa_bits)) + power_of_two_bits(-format.bias));
+  }
+  const auto step = std::bit_cast<float>(power_of_two_bits(1 - format.bias - format.mantissa_bits));
+  return sign | std::bit_cast<uint32_t>(static_cast<float>(magnitude) * step);
+}
+
+constexpr std::array<uint32_t, 256> decode_all(FloatFormat format) {
+  std::array<uint32_t, 256> values{};
+  for (uint32_t code = 0; code < values.size(); ++code) values[code] = decode(format, code);
+  return values;
+}
+
+template <FloatFormat Format>
+HWY_INLINE U32 widen_small_float(U8 codes) {
+  static constexpr std::array<uint32_t, 256> kValues = decode_all(Format);
+  return hn::GatherIndex(Tag<uint32_t>(), kValues.data(), hn::PromoteTo(Tag<int32_t>(), codes));
+}
+
+template <FloatFormat Format>
+HWY_INLINE U8 narrow_small_float(F32 x) {
+  return hn::TruncateTo(Tag<uint8_t>(), nearest_code<Format>(x));
+}
+
+// E8M0 is no FloatFormat: it is the exponent field of an f32, with no sign and no zero. Code 0 is
+// 2^-127, a subnormal in f32, and code 255 is NaN.
+constexpr uint32_t kE8M0Least = 0x00400000;
+constexpr uint32_t kE8M0Nan = 0xFF;
+
+HWY_INLINE U32 widen_e8m0(U8 codes) {
+  const U32 code = hn::PromoteTo(Tag<uint32_t>(), codes);
+  const U32 bits = hn::Max(hn::ShiftLeft<23>(code), u32(kE8M0Least));
+  return hn::IfThenElse(hn::Eq(code, u32(kE8M0Nan)), u32(kF32QuietNan), bits);
+}
+
+// Halfway cases go up. Whatever is not positive and finite becomes NaN.
+HWY_INLINE U8 narrow_e8m0(U32 bits) {
+  const U32 nearest = hn::ShiftRight<23>(bits + u32(1U << 22));
+  const U32 code = hn::IfThenZeroElse(hn::Lt(bits, u32(kE8M0Least * 3 / 2)), nearest);
+  const auto in_range = hn::Lt(bits - u32(1), u32(kF32Infinity));
+  return hn::TruncateTo(Tag<uint8_t>(), hn::IfThenElse(in_range, code, u32(kE8M0Nan)));
+}
+
+struct Conversions {
+  Kernel widen;
+  Kernel narrow;
+  Kernel widen_signed = widen;
+};
+
 template <typename Stored, int Bits>
-Kernel widen_integer(bool is_signed) {
-  if (is_signed) return map<sign_extend<Stored, Bits>>;
-  return map<zero_extend<Stored>>;
+constexpr Conversions kInteger{map<zero_extend<Stored>>, map<low_bits<Stored, Bits>>,
+                               map<sign_extend<Stored, Bits>>};
+
+template <int ExponentBits, int MantissaBits, int Bias, Specials Kind>
+Conversions small_float() {
+  constexpr FloatFormat kFormat = {ExponentBits, MantissaBits, Bias, Kind};
+  return {map<widen_small_float<kFormat>>, map<narrow_small_float<kFormat>>};
+}
+
+Conversions conversions_of(ElementType type) {
+  switch (type) {
+    case ElementType::kI1:
+      return kInteger<uint32_t, 1>;
+    case ElementType::kI2:
+      return kInteger<uint8_t, 2>;
+    case ElementType::kI4:
+      return kInteger<uint8_t, 4>;
+    case ElementType::kI8:
+      return kInteger<uint8_t, 8>;
+    case ElementType::kI16:
+      return kInteger<uint16_t, 16>;
+    case ElementType::kF4E2M1FN:
+      return small_float<2, 1, 1, Specials::kNone>();
+    case ElementType::kF8E3M4:
+      return small_float<3, 4, 3, Specials::kIeee>();
+    case ElementType::kF8E4M3:
+      return small_float<4, 3, 7, Specials::kIeee>();
+    case ElementType::kF8E4M3FN:
+      return small_float<4, 3, 7, Specials::kNanOnly>();
+    case ElementType::kF8E4M3FNUZ:
+      return small_float<4, 3, 8, Specials::kUnsignedZero>();
+    case ElementType::kF8E4M3B11FNUZ:
+      return small_float<4, 3, 11, Specials::kUnsignedZero>();
+    case ElementType::kF8E5M2:
+      return small_float<5, 2, 15, Specials::kIeee>();
+    case ElementType::kF8E5M2FNUZ:
+      return small_float<5, 2, 16, Specials::kUnsignedZero>();
+    case ElementType::kF8E8M0FNU:
+      return {map<widen_e8m0>, map<narrow_e8m0>};
+    case ElementType::kBF16:
+      return {map<widen_bf16>, map<narrow_bf16>};
+    case ElementType::kF16:
+      return {map<widen_f16>, map<narrow_f16>};
+    case ElementType::kI32:
+    case ElementType::kF32:
+      return {map<copy>, map<copy>};
+  }
+  return {nullptr, nullptr};
 }
 
 Kernel find_widen_kernel(ElementType type, bool is_signed) {
-  switch (type) {
-    case ElementType::kI1:
-      return widen_integer<uint32_t, 1>(is_signed);
-    case ElementType::kI2:
-      return widen_integer<uint8_t, 2>(is_signed);
-    case ElementType::kI4:
-      return widen_integer<uint8_t, 4>(is_signed);
-    case ElementType::kI8:
-      return widen_integer<uint8_t, 8>(is_signed);
-    case ElementType::kI16:
-      return widen_integer<uint16_t, 16>(is_signed);
-    case ElementType::kBF16:
-      return map<widen_bf16>;
-    case ElementType::kF16:
-      return map<widen_f16>;
-    case ElementType::kI32:
-    case ElementType::kF32:
-      return map<copy>;
-    default:
-      return widen_small_float_kernel(type);
-  }
+  return is_signed ? conversions_of(type).widen_signed : conversions_of(type).widen;
 }
 
-Kernel find_narrow_kernel(ElementType type) {
-  switch (type) {
-    case ElementType::kI1:
-      return map<low_bits<uint32_t, 1>>;
-    case ElementType::kI2:
-      return map<low_bits<uint8_t, 2>>;
-    case ElementType::kI4:
-      return map<low_bits<uint8_t, 4>>;
-    case ElementType::kI8:
-      return map<low_bits<uint8_t, 8>>;
-    case ElementType::kI16:
-      return map<low_bits<uint16_t, 16>>;
-    case ElementType::kBF16:
-      return map<narrow_bf16>;
-    case ElementType::kF16:
-      return map<narrow_f16>;
-    case ElementType::kI32:
-    case ElementType::kF32:
-      return map<copy>;
-    default:
-      return narrow_small_float_kernel(type);
-  }
-}
+Kernel find_narrow_kernel(ElementType type) { return conversions_of(type).narrow; }
 
 }  // namespace
 }  // namespace drypod::simd::HWY_NAMESPACE

@@ -1,18 +1,31 @@
 #pragma once
 
-#include "drypod/core/tensor/element_type.h"
+#include <array>
+#include <initializer_list>
+
 #include "drypod/devices/simd/kernels.h"
 
-// The groups of kernels that kernels.h chooses among. Each gives null for what it does not cover.
+// The groups of kernels that `lane_kernel` chooses among. Each gives null for an op that it lacks.
 namespace drypod::simd {
 
-Kernel transcendental_kernel(LaneOp op);
+class KernelTable {
+ public:
+  struct Entry {
+    LaneOp op;
+    Kernel kernel;
+  };
 
+  constexpr KernelTable(std::initializer_list<Entry> entries) {
+    for (const Entry& entry : entries) kernels_[static_cast<size_t>(entry.op)] = entry.kernel;
+  }
+  Kernel operator[](LaneOp op) const { return kernels_[static_cast<size_t>(op)]; }
+
+ private:
+  std::array<Kernel, static_cast<size_t>(LaneOp::kSelect) + 1> kernels_{};
+};
+
+Kernel transcendental_kernel(LaneOp op);
 // Operations that are too rare to vectorise.
 Kernel scalar_lane_kernel(LaneOp op);
-
-// Floats of 8 bits or fewer.
-Kernel widen_small_float_kernel(ElementType type);
-Kernel narrow_small_float_kernel(ElementType type);
 
 }  // namespace drypod::simd

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kNames{"scalar", "avx2", "avx512", "avx512bf16"};
 
-// An index into the names, or their number if it is none of them.
+// An index into the names, or `kNames.size()` if DRYPOD_SIMD holds another value.
 size_t read_limit() {
   const char* const name = std::getenv("DRYPOD_SIMD");
   if (name == nullptr || *name == '\0') return kNames.size() - 1;

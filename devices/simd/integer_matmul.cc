@@ -7,7 +7,6 @@
 
 #include "drypod/devices/simd/kernels.h"
 #include "drypod/devices/simd/matmul.h"
-#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "integer_matmul.cc"

@@ -3,8 +3,6 @@
 #include <cstdint>
 
 #include "drypod/devices/simd/families.h"
-#include "drypod/devices/simd/kernels.h"
-#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lanes.cc"
@@ -138,116 +136,63 @@ HWY_INLINE U32 select(U32 condition, U32 yes, U32 no) {
 }
 
 Kernel find_lane_kernel(LaneOp op) {
-  switch (op) {
-    case LaneOp::kAddI:
-      return map<add<U32>>;
-    case LaneOp::kSubI:
-      return map<subtract<U32>>;
-    case LaneOp::kMulI:
-      return map<multiply<U32>>;
-    case LaneOp::kAnd:
-      return map<bit_and>;
-    case LaneOp::kOr:
-      return map<bit_or>;
-    case LaneOp::kXor:
-      return map<bit_xor>;
-    case LaneOp::kShl:
-      return map<shift_left>;
-    case LaneOp::kShrS:
-      return map<shift_right_signed>;
-    case LaneOp::kShrU:
-      return map<shift_right_unsigned>;
-    case LaneOp::kMinS:
-      return map<min_integer<I32>>;
-    case LaneOp::kMinU:
-      return map<min_integer<U32>>;
-    case LaneOp::kMaxS:
-      return map<max_integer<I32>>;
-    case LaneOp::kMaxU:
-      return map<max_integer<U32>>;
-    case LaneOp::kEqI:
-      return map<equal<U32>>;
-    case LaneOp::kNeI:
-      return map<not_equal<U32>>;
-    case LaneOp::kLtS:
-      return map<less<I32>>;
-    case LaneOp::kLtU:
-      return map<less<U32>>;
-    case LaneOp::kLeS:
-      return map<at_most_integer<I32>>;
-    case LaneOp::kLeU:
-      return map<at_most_integer<U32>>;
-    case LaneOp::kAbsI:
-      return map<abs_integer>;
-    case LaneOp::kCountLeadingZeros:
-      return map<count_leading_zeros>;
-    case LaneOp::kPopCount:
-      return map<pop_count>;
-    case LaneOp::kSToF:
-      return map<signed_to_float>;
-    case LaneOp::kUToF:
-      return map<unsigned_to_float>;
-    case LaneOp::kAddF:
-      return map<add<F32>>;
-    case LaneOp::kSubF:
-      return map<subtract<F32>>;
-    case LaneOp::kMulF:
-      return map<multiply<F32>>;
-    case LaneOp::kDivF:
-      return map<divide>;
-    case LaneOp::kMinF:
-      return map<min_float>;
-    case LaneOp::kMaxF:
-      return map<max_float>;
-    case LaneOp::kMinNumF:
-      return map<min_number>;
-    case LaneOp::kMaxNumF:
-      return map<max_number>;
-    case LaneOp::kCopySign:
-      return map<copy_sign>;
-    case LaneOp::kEqF:
-      return map<equal<F32>>;
-    case LaneOp::kNeF:
-      return map<not_equal<F32>>;
-    case LaneOp::kLtF:
-      return map<less<F32>>;
-    case LaneOp::kLeF:
-      return map<at_most_float>;
-    case LaneOp::kUnordered:
-      return map<unordered>;
-    case LaneOp::kNegF:
-      return map<negate>;
-    case LaneOp::kAbsF:
-      return map<abs_float>;
-    case LaneOp::kCeil:
-      return map<round_up>;
-    case LaneOp::kFloor:
-      return map<round_down>;
-    case LaneOp::kTrunc:
-      return map<round_to_zero>;
-    case LaneOp::kRound:
-      return map<round_half_away>;
-    case LaneOp::kRoundEven:
-      return map<round_half_even>;
-    case LaneOp::kSqrt:
-      return map<square_root>;
-    case LaneOp::kRsqrt:
-      return map<reciprocal_square_root>;
-    case LaneOp::kReciprocal:
-      return map<reciprocal>;
-    case LaneOp::kNotFinite:
-      return map<not_finite>;
-    case LaneOp::kFToS:
-      return map<float_to_signed>;
-    case LaneOp::kFToU:
-      return map<float_to_unsigned>;
-    case LaneOp::kRoundToBf16:
-      return map<round_to_bf16>;
-    case LaneOp::kSelect:
-      return map<select>;
-    default:
-      return nullptr;
-  }
+  using enum LaneOp;
+  static constexpr KernelTable kKernels{
+      {kAddI, map<add<U32>>},
+      {kSubI, map<subtract<U32>>},
+      {kMulI, map<multiply<U32>>},
+      {kAnd, map<bit_and>},
+      {kOr, map<bit_or>},
+      {kXor, map<bit_xor>},
+      {kShl, map<shift_left>},
+      {kShrS, map<shift_right_signed>},
+      {kShrU, map<shift_right_unsigned>},
+      {kMinS, map<min_integer<I32>>},
+      {kMinU, map<min_integer<U32>>},
+      {kMaxS, map<max_integer<I32>>},
+      {kMaxU, map<max_integer<U32>>},
+      {kEqI, map<equal<U32>>},
+      {kNeI, map<not_equal<U32>>},
+      {kLtS, map<less<I32>>},
+      {kLtU, map<less<U32>>},
+      {kLeS, map<at_most_integer<I32>>},
+      {kLeU, map<at_most_integer<U32>>},
+      {kAbsI, map<abs_integer>},
+      {kCountLeadingZeros, map<count_leading_zeros>},
+      {kPopCount, map<pop_count>},
+      {kSToF, map<signed_to_float>},
+      {kUToF, map<unsigned_to_float>},
+      {kAddF, map<add<F32>>},
+      {kSubF, map<subtract<F32>>},
+      {kMulF, map<multiply<F32>>},
+      {kDivF, map<divide>},
+      {kMinF, map<min_float>},
+      {kMaxF, map<max_float>},
+      {kMinNumF, map<min_number>},
+      {kMaxNumF, map<max_number>},
+      {kCopySign, map<copy_sign>},
+      {kEqF, map<equal<F32>>},
+      {kNeF, map<not_equal<F32>>},
+      {kLtF, map<less<F32>>},
+      {kLeF, map<at_most_float>},
+      {kUnordered, map<unordered>},
+      {kNegF, map<negate>},
+      {kAbsF, map<abs_float>},
+      {kCeil, map<round_up>},
+      {kFloor, map<round_down>},
+      {kTrunc, map<round_to_zero>},
+      {kRound, map<round_half_away>},
+      {kRoundEven, map<round_half_even>},
+      {kSqrt, map<square_root>},
+      {kRsqrt, map<reciprocal_square_root>},
+      {kReciprocal, map<reciprocal>},
+      {kNotFinite, map<not_finite>},
+      {kFToS, map<float_to_signed>},
+      {kFToU, map<float_to_unsigned>},
+      {kRoundToBf16, map<round_to_bf16>},
+      {kSelect, map<select>},
+  };
+  return kKernels[op];
 }
 
 }  // namespace

@@ -1,12 +1,6 @@
 // Turns a function of vectors into a Kernel.
 
-// Highway includes this once for each instruction set, so the include guard toggles.
-#if defined(DRYPOD_SIMD_MAP_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef DRYPOD_SIMD_MAP_INL_H
-#undef DRYPOD_SIMD_MAP_INL_H
-#else
-#define DRYPOD_SIMD_MAP_INL_H
-#endif
+// No include guard: a source includes this once for each instruction set.
 
 #include <array>
 #include <cstddef>
@@ -93,5 +87,3 @@ void map(Extent extent, Target target, const Source* sources) {
 
 }  // namespace drypod::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -5,9 +5,8 @@
 #include <cstdint>
 #include <stdexcept>
 
+#include "drypod/devices/simd/families.h"
 #include "drypod/devices/simd/float_format.h"
-#include "drypod/devices/simd/kernels.h"
-#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reduce.cc"
@@ -92,40 +91,25 @@ void reduce(Extent extent, Target target, const Source* sources) {
 }
 
 Kernel find_row_reduce_kernel(LaneOp op) {
-  switch (op) {
-    case LaneOp::kAddI:
-      return reduce<add<U32>, 0>;
-    case LaneOp::kMulI:
-      return reduce<multiply<U32>, 1>;
-    case LaneOp::kAnd:
-      return reduce<bit_and, UINT32_MAX>;
-    case LaneOp::kOr:
-      return reduce<bit_or, 0>;
-    case LaneOp::kXor:
-      return reduce<bit_xor, 0>;
-    case LaneOp::kMinS:
-      return reduce<min_integer<I32>, INT32_MAX>;
-    case LaneOp::kMinU:
-      return reduce<min_integer<U32>, UINT32_MAX>;
-    case LaneOp::kMaxS:
-      return reduce<max_integer<I32>, static_cast<uint32_t>(INT32_MIN)>;
-    case LaneOp::kMaxU:
-      return reduce<max_integer<U32>, 0>;
-    case LaneOp::kAddF:
-      return reduce<add<F32>, kF32Sign>;
-    case LaneOp::kMulF:
-      return reduce<multiply<F32>, power_of_two_bits(0)>;
-    case LaneOp::kMinF:
-      return reduce<min_float, kF32Infinity>;
-    case LaneOp::kMaxF:
-      return reduce<max_float, kF32Sign | kF32Infinity>;
-    case LaneOp::kMinNumF:
-      return reduce<min_number, kF32QuietNan>;
-    case LaneOp::kMaxNumF:
-      return reduce<max_number, kF32QuietNan>;
-    default:
-      return nullptr;
-  }
+  using enum LaneOp;
+  static constexpr KernelTable kKernels{
+      {kAddI, reduce<add<U32>, 0>},
+      {kMulI, reduce<multiply<U32>, 1>},
+      {kAnd, reduce<bit_and, UINT32_MAX>},
+      {kOr, reduce<bit_or, 0>},
+      {kXor, reduce<bit_xor, 0>},
+      {kMinS, reduce<min_integer<I32>, INT32_MAX>},
+      {kMinU, reduce<min_integer<U32>, UINT32_MAX>},
+      {kMaxS, reduce<max_integer<I32>, static_cast<uint32_t>(INT32_MIN)>},
+      {kMaxU, reduce<max_integer<U32>, 0>},
+      {kAddF, reduce<add<F32>, kF32Sign>},
+      {kMulF, reduce<multiply<F32>, power_of_two_bits(0)>},
+      {kMinF, reduce<min_float, kF32Infinity>},
+      {kMaxF, reduce<max_float, kF32Sign | kF32Infinity>},
+      {kMinNumF, reduce<min_number, kF32QuietNan>},
+      {kMaxNumF, reduce<max_number, kF32QuietNan>},
+  };
+  return kKernels[op];
 }
 
 }  // namespace

@@ -1,12 +1,6 @@
 // Rounds f32 to narrower floats.
 
-// Highway includes this once for each instruction set, so the include guard toggles.
-#if defined(DRYPOD_SIMD_ROUNDING_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef DRYPOD_SIMD_ROUNDING_INL_H
-#undef DRYPOD_SIMD_ROUNDING_INL_H
-#else
-#define DRYPOD_SIMD_ROUNDING_INL_H
-#endif
+// No include guard: a source includes this once for each instruction set.
 
 #include <cstdint>
 
@@ -59,5 +53,3 @@ HWY_INLINE U32 nearest_code(F32 x) {
 
 }  // namespace drypod::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,7 +1,6 @@
 // Operations that run one lane at a time, in the same code on every target.
 
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -56,26 +55,18 @@ uint32_t remainder_unsigned(uint32_t a, uint32_t b) { return b == 0 ? a : a % b;
 }  // namespace
 
 Kernel scalar_lane_kernel(LaneOp op) {
-  switch (op) {
-    case LaneOp::kDivS:
-      return each_lane<divide_signed>;
-    case LaneOp::kDivU:
-      return each_lane<divide_unsigned>;
-    case LaneOp::kRemS:
-      return each_lane<remainder_signed>;
-    case LaneOp::kRemU:
-      return each_lane<remainder_unsigned>;
-    case LaneOp::kRemF:
-      return each_lane<fmodf>;
-    case LaneOp::kPow:
-      return each_lane<powf>;
-    case LaneOp::kAtan2:
-      return each_lane<atan2f>;
-    case LaneOp::kTan:
-      return each_lane<tanf>;
-    default:
-      return nullptr;
-  }
+  using enum LaneOp;
+  static constexpr KernelTable kKernels{
+      {kDivS, each_lane<divide_signed>},
+      {kDivU, each_lane<divide_unsigned>},
+      {kRemS, each_lane<remainder_signed>},
+      {kRemU, each_lane<remainder_unsigned>},
+      {kRemF, each_lane<fmodf>},
+      {kPow, each_lane<powf>},
+      {kAtan2, each_lane<atan2f>},
+      {kTan, each_lane<tanf>},
+  };
+  return kKernels[op];
 }
 
 }  // namespace drypod::simd

@@ -1,7 +1,5 @@
 #include "drypod/devices/simd/tile_product.h"
 
-#include "drypod/devices/simd/targets.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tile_product.cc"
 #include <hwy/foreach_target.h>

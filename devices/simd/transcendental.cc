@@ -7,7 +7,6 @@
 #include <numbers>
 
 #include "drypod/devices/simd/families.h"
-#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "transcendental.cc"
@@ -224,32 +223,13 @@ HWY_INLINE F32 sine(F32 x) {
 }
 
 Kernel find_transcendental_kernel(LaneOp op) {
-  switch (op) {
-    case LaneOp::kExp:
-      return map<exp>;
-    case LaneOp::kExp2:
-      return map<exp2>;
-    case LaneOp::kExpm1:
-      return map<expm1>;
-    case LaneOp::kLog:
-      return map<log>;
-    case LaneOp::kLog2:
-      return map<log2>;
-    case LaneOp::kLog1p:
-      return map<log1p>;
-    case LaneOp::kTanh:
-      return map<tanh>;
-    case LaneOp::kLogistic:
-      return map<logistic>;
-    case LaneOp::kSin:
-      return map<sine<0>>;
-    case LaneOp::kCos:
-      return map<sine<1>>;
-    case LaneOp::kErf:
-      return map<erf>;
-    default:
-      return nullptr;
-  }
+  using enum LaneOp;
+  static constexpr KernelTable kKernels{
+      {kExp, map<exp>},     {kExp2, map<exp2>},   {kExpm1, map<expm1>}, {kLog, map<log>},
+      {kLog2, map<log2>},   {kLog1p, map<log1p>}, {kTanh, map<tanh>},   {kLogistic, map<logistic>},
+      {kSin, map<sine<0>>}, {kCos, map<sine<1>>}, {kErf, map<erf>},
+  };
+  return kKernels[op];
 }
 
 }  // namespace

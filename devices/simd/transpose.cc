@@ -8,7 +8,6 @@
 #include <stdexcept>
 
 #include "drypod/devices/simd/kernels.h"
-#include "drypod/devices/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "transpose.cc"
@@ -134,16 +133,10 @@ void transpose(Extent extent, Target target, const Source* sources) {
 }
 
 Kernel find_transpose_kernel(int element_bytes) {
-  switch (element_bytes) {
-    case 1:
-      return transpose<uint8_t>;
-    case 2:
-      return transpose<uint16_t>;
-    case 4:
-      return transpose<uint32_t>;
-    default:
-      return nullptr;
-  }
+  if (element_bytes == 1) return transpose<uint8_t>;
+  if (element_bytes == 2) return transpose<uint16_t>;
+  if (element_bytes == 4) return transpose<uint32_t>;
+  throw std::invalid_argument("elements must have 1, 2 or 4 bytes");
 }
 
 }  // namespace
@@ -156,9 +149,7 @@ namespace drypod::simd {
 HWY_EXPORT(find_transpose_kernel);
 
 Kernel transpose_kernel(int element_bytes) {
-  const Kernel kernel = HWY_DYNAMIC_DISPATCH(find_transpose_kernel)(element_bytes);
-  if (kernel == nullptr) throw std::invalid_argument("elements must have 1, 2 or 4 bytes");
-  return kernel;
+  return HWY_DYNAMIC_DISPATCH(find_transpose_kernel)(element_bytes);
 }
 
 }  // namespace drypod::simd

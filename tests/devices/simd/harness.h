@@ -1,7 +1,5 @@
 #pragma once
 
-#include "drypod/devices/simd/targets.h"
-// Highway must see the choice of targets first.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 #include <sys/mman.h>
