@@ -19,7 +19,8 @@ bool coalesce(Access& logged, const Access& access) {
          absorb(logged.region, access.region);
 }
 
-// A transfer onto its own source changes nothing, so its write may stand for its read.
+// Whether a transfer writes the very region that it reads. Only its write is then logged, so that
+// it does not race with itself.
 bool is_rewritten(const Access& read, std::span<const Access> transfer) {
   return !read.writes && std::ranges::any_of(transfer, [&](const Access& other) {
     return other.writes && other.buffer == read.buffer && other.region == read.region;
@@ -185,7 +186,7 @@ void AccessLogger::start_private(Access access, int32_t semaphore) {
   access.end = kNoEpoch;
   check_in_flight(access);
 
-  // A repeat on the same semaphore ends when the first does, so the first stands for both.
+  // A repeat on the same semaphore ends when the first does, so only the first is kept.
   bool is_repeat = false;
   RegionIndex<InFlightId>& index = index_for(access);
   index.visit_near(access.region, [&](InFlightId id) {
@@ -216,7 +217,7 @@ void AccessLogger::check_in_flight(const Access& access) {
   const auto compare = [&](InFlightId id) {
     const Access& transfer = access_of(id);
     if (overlaps(transfer.region, access.region)) {
-      races_.add(transfer, access, RaceList::Proof::kNone);
+      races_.add(transfer, access, RaceList::KnownOrder::kNone);
     }
     return VisitResult::kKeep;
   };

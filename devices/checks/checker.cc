@@ -53,7 +53,7 @@ bool ran_to_end(const Outcome& outcome) { return !outcome.halted && outcome.bloc
 
 }  // namespace
 
-std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
+std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome) {
   std::vector<Finding> findings;
   merge_all(findings, std::move(outcome.findings));
   if (ran_to_end(outcome)) {
@@ -84,12 +84,12 @@ std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome) {
   return findings;
 }
 
-std::vector<Finding> Checker::judge(int64_t execution, DispatchLog dispatch, Outcome outcome) {
+std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Outcome outcome) {
   std::vector<Finding> findings;
   if (execution != execution_) findings = end_execution();
   execution_ = execution;
 
-  const std::vector<Finding> own = judge_alone(dispatch, outcome);
+  const std::vector<Finding> own = check_alone(dispatch, outcome);
   merge_all(findings, own);
   if (!ran_to_end(outcome)) {
     recent_.clear();
@@ -118,7 +118,8 @@ std::vector<Finding> Checker::end_execution() {
   return findings;
 }
 
-// Looks again at the last kernel that used the newest one's barrier semaphore.
+// Checks the previous user of the newest kernel's barrier semaphore again, now with the signals
+// that the kernels after it could send early. Returns only the races that this adds.
 std::vector<Finding> Checker::find_races_across_kernels() {
   const std::optional<int> id = recent_.back().log.collective_id;
   const auto previous = std::find_if(recent_.rbegin() + 1, recent_.rend(),

@@ -16,10 +16,13 @@ namespace drypod::checks {
 // one takes. Not thread-safe.
 class Checker {
  public:
-  // Dispatches come in the order in which they ran. `dispatch.cores` is taken from the outcome.
-  std::vector<Finding> judge(int64_t execution, DispatchLog dispatch, Outcome outcome);
+  // Returns the findings of one dispatch, and of the previous execution if this begins another.
+  // Dispatches must come in the order in which they ran. `dispatch.cores` is taken from the
+  // outcome.
+  std::vector<Finding> check(int64_t execution, DispatchLog dispatch, Outcome outcome);
 
-  // A kernel that ran by itself may have taken what was left on this barrier semaphore.
+  // Call when a kernel that is checked alone uses this barrier semaphore, since it may have taken
+  // the counts that would be reported as leaks.
   void forget_barrier(int collective_id) { barrier_leaks_.erase(collective_id); }
 
   // Ends the current execution, and returns the counts that it left on barrier semaphores.
@@ -39,6 +42,6 @@ class Checker {
 };
 
 // The findings of a dispatch by itself. Moves the outcome's logs to `dispatch.cores`.
-std::vector<Finding> judge_alone(DispatchLog& dispatch, Outcome& outcome);
+std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome);
 
 }  // namespace drypod::checks

@@ -12,17 +12,17 @@ namespace {
 constexpr size_t kMostNamedInCycle = 8;
 
 // For each core, the cores that would signal what it waits for.
-std::vector<std::vector<size_t>> find_suppliers(const std::vector<BlockedCore>& blocked) {
+std::vector<std::vector<size_t>> build_wait_graph(const std::vector<BlockedCore>& blocked) {
   std::map<Address, size_t> waiters;
   for (size_t i = 0; i < blocked.size(); ++i) waiters[blocked[i].semaphore] = i;
-  std::vector<std::vector<size_t>> suppliers(blocked.size());
+  std::vector<std::vector<size_t>> edges(blocked.size());
   for (size_t i = 0; i < blocked.size(); ++i) {
     for (const Address& semaphore : blocked[i].would_signal) {
       const auto waiter = waiters.find(semaphore);
-      if (waiter != waiters.end()) suppliers[waiter->second].push_back(i);
+      if (waiter != waiters.end()) edges[waiter->second].push_back(i);
     }
   }
-  return suppliers;
+  return edges;
 }
 
 // Returns the nodes of some cycle, by depth-first search, or none.
@@ -67,14 +67,14 @@ std::string describe_cycle(const std::vector<BlockedCore>& blocked, std::vector<
 }  // namespace
 
 Finding describe_deadlock(std::vector<BlockedCore> blocked) {
-  std::ranges::sort(blocked, {}, [](const BlockedCore& core) { return core.semaphore; });
+  std::ranges::sort(blocked, {}, &BlockedCore::semaphore);
   Finding finding{.kind = FindingKind::kDeadlock};
   // A tile core has several processors, each of which may wait.
   std::set<std::pair<ChipId, int>> cores;
   for (const BlockedCore& core : blocked) cores.emplace(core.wait.chip, core.wait.core);
   finding.message = cores.size() == 1 ? "a core waits forever"
                                       : fmt::format("{} cores wait forever", cores.size());
-  const std::vector<size_t> cycle = find_cycle(find_suppliers(blocked));
+  const std::vector<size_t> cycle = find_cycle(build_wait_graph(blocked));
   if (!blocked.empty() && !blocked.front().hint.empty()) {
     finding.hint = blocked.front().hint;
   } else if (cycle.empty()) {

@@ -5,11 +5,6 @@
 #include <unordered_map>
 
 namespace drypod::checks {
-namespace {
-
-constexpr size_t kWidening = 4;
-
-}  // namespace
 
 Ordering::Ordering(std::vector<std::vector<Step>> timelines,
                    const std::vector<Semaphore>& semaphores)
@@ -19,12 +14,11 @@ Ordering::Ordering(std::vector<std::vector<Step>> timelines,
     timelines_[t].steps = std::move(timelines[t]);
   }
   counters_.reserve(semaphores.size());
-  ranks_.reserve(semaphores.size());
   for (const Semaphore& semaphore : semaphores) {
     std::vector<uint32_t>& owned = timelines_[semaphore.owner].owned;
-    ranks_.push_back(static_cast<uint32_t>(owned.size()));
+    const auto rank = static_cast<uint32_t>(owned.size());
     owned.push_back(static_cast<uint32_t>(counters_.size()));
-    counters_.push_back({semaphore.owner, semaphore.initial, semaphore.initial});
+    counters_.push_back({semaphore.owner, rank, semaphore.initial, semaphore.initial});
   }
   run_first_schedule();
   if (consistent_) find_consumers();
@@ -46,38 +40,33 @@ bool Ordering::precedes(Point withheld, Point target) {
   const auto entry =
       std::ranges::lower_bound(line.watched, target.timeline, {}, &Watched::timeline);
   assert(entry != line.watched.end() && entry->timeline == target.timeline);
-  const auto& trace = entry->trace;
-  if (trace.empty()) return false;  // it did not have to be rewound
+  const auto& frontier = entry->frontier;
+  if (frontier.empty()) return false;  // it did not have to be rewound
 
   const auto holds = [&](size_t i) {
-    return i < trace.size() && trace[i].first <= withheld.position &&
-           (i + 1 == trace.size() || withheld.position < trace[i + 1].first);
+    return i < frontier.size() && frontier[i].first <= withheld.position &&
+           (i + 1 == frontier.size() || withheld.position < frontier[i + 1].first);
   };
   size_t& at = entry->cursor;
   if (!holds(at)) ++at;
   if (!holds(at)) {
     const auto limit = [](const auto& pair) { return pair.first; };
-    at = std::ranges::upper_bound(trace, withheld.position, {}, limit) - trace.begin() - 1;
+    at = std::ranges::upper_bound(frontier, withheld.position, {}, limit) - frontier.begin() - 1;
   }
-  return trace[at].second < target.position;
+  return frontier[at].second < target.position;
 }
 
-std::optional<Ordering::Point> Ordering::completion(Point start) {
+std::optional<Ordering::Point> Ordering::completion(Point start, bool in_order) {
   const uint32_t owner = owner_at(start);
+  if (in_order && !timelines_[start.timeline].linked) link_streams(start.timeline);
   if (!timelines_[owner].swept) sweep(owner);
-  const uint32_t wait = state_at(start).completion;
+  const uint32_t wait = in_order ? state_at(start).completion_in_order : state_at(start).completion;
   if (wait == kNever) return std::nullopt;
   return Point{owner, wait};
 }
 
-std::optional<Ordering::Point> Ordering::completion_in_order(Point start) {
-  if (!timelines_[start.timeline].linked) link_streams(start.timeline);
-  const uint32_t wait = state_at(start).completion_in_order;
-  if (wait == kNever) return std::nullopt;
-  return Point{owner_at(start), wait};
-}
-
 bool Ordering::widen() {
+  constexpr size_t kWidening = 4;
   if (reach_ >= timelines_.size()) return false;
   reach_ *= kWidening;
   // What narrower sweeps proved stays true, until a wider one improves on it.
@@ -189,7 +178,7 @@ void Ordering::sweep(uint32_t swept) {
   rewind(swept);
   backlogs_.resize(std::max(backlogs_.size(), line.owned.size()));
   for (const uint32_t owned : line.owned) {
-    backlogs_[ranks_[owned]].clear();
+    backlogs_[counters_[owned].rank].clear();
     for (Point signal = counters_[owned].first_signal; signal.position != kNever;
          signal = state_at(signal).next_signal) {
       if (signal.position < timelines_[signal.timeline].position) add_to_backlog(signal);
@@ -224,7 +213,7 @@ std::vector<uint32_t> Ordering::mark_reach(uint32_t swept) {
   }
   for (Watched& watched : timelines_[swept].watched) {
     mark(watched.timeline);
-    watched.trace.clear();
+    watched.frontier.clear();
     timelines_[watched.timeline].watcher = &watched;
   }
   return reached;
@@ -267,9 +256,9 @@ void Ordering::run_others() {
     while (advance(t)) {
     }
     if (other.watcher == nullptr) continue;
-    auto& trace = other.watcher->trace;
-    if (!trace.empty() && trace.back().first == limit) trace.pop_back();
-    trace.emplace_back(limit, other.position);
+    auto& frontier = other.watcher->frontier;
+    if (!frontier.empty() && frontier.back().first == limit) frontier.pop_back();
+    frontier.emplace_back(limit, other.position);
   }
 }
 
@@ -305,7 +294,7 @@ void Ordering::add_to_backlog(Point start) {
   const Step& step = step_at(start);
   if (step.kind != Step::Kind::kTransfer) return;
   state_at(start).next_in_backlog = kNever;
-  std::vector<Backlog>& backlogs = backlogs_[ranks_[step.semaphore]];
+  std::vector<Backlog>& backlogs = backlogs_[counters_[step.semaphore].rank];
   for (Backlog& backlog : backlogs) {
     if (backlog.timeline != start.timeline || backlog.stream != step.stream) continue;
     state_at({start.timeline, backlog.last}).next_in_backlog = start.position;
@@ -318,12 +307,13 @@ void Ordering::add_to_backlog(Point start) {
       {start.timeline, step.stream, start.position, start.position, start.position, step.amount});
 }
 
-// Every signal that could come before this wait has now come. Whatever the wait does not need
-// may be missing from any transfer, so it proves them only if it needs everything.
+// Marks the transfers that must have finished once `wait` passes. Every signal that could precede
+// it has been counted, and the slack is how far that total exceeds what it needs. Any one transfer
+// may be short by the slack, so without in-order delivery they are proved only if it is zero.
 void Ordering::prove_transfers(Point wait) {
   const Step& step = step_at(wait);
   const int64_t slack = counters_[step.semaphore].total - step.amount;
-  std::vector<Backlog>& backlogs = backlogs_[ranks_[step.semaphore]];
+  std::vector<Backlog>& backlogs = backlogs_[counters_[step.semaphore].rank];
   for (Backlog& backlog : backlogs) {
     if (backlog.stream == kNoStream && slack > 0) continue;
     Timeline& sender = timelines_[backlog.timeline];

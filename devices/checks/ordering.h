@@ -74,10 +74,9 @@ class Ordering {
 
   // True only if `target` is out of reach while the step at `withheld` is held back.
   bool precedes(Point withheld, Point target);
-  // A wait that cannot pass before the transfer at `start` has wholly finished.
-  std::optional<Point> completion(Point start);
-  // The same, if streams do finish in order.
-  std::optional<Point> completion_in_order(Point start);
+  // A wait that cannot pass before the transfer at `start` has wholly finished. `in_order` assumes
+  // that streams do finish in order.
+  std::optional<Point> completion(Point start, bool in_order);
 
   // Makes sweeps reach further, and so find more order. Returns false if they reach everything.
   bool widen();
@@ -102,7 +101,7 @@ class Ordering {
   struct Watched {
     uint32_t timeline;
     // How far it gets (second) for each limit of the swept timeline (first).
-    std::vector<std::pair<uint32_t, uint32_t>> trace;
+    std::vector<std::pair<uint32_t, uint32_t>> frontier;
     size_t cursor = 0;  // where the last answer was; the next is seldom far
   };
   struct Timeline {
@@ -131,6 +130,7 @@ class Ordering {
   };
   struct Counter {
     uint32_t owner;
+    uint32_t rank;  // its place in the owner's `owned`
     int64_t initial;
     int64_t total;
     Point first_signal = kNowhere;
@@ -159,7 +159,6 @@ class Ordering {
   std::vector<uint32_t> runnable_;
   size_t reach_ = 4;  // how many timelines a sweep rewinds, besides those that it watches
   uint32_t swept_ = kNever;
-  std::vector<uint32_t> ranks_;                 // by semaphore: its place in its owner's `owned`
   std::vector<std::vector<Backlog>> backlogs_;  // of the swept timeline's semaphores, by rank
   bool consistent_ = true;
   int64_t work_ = 0;

@@ -53,20 +53,20 @@ std::string hint_for(const Access& a, const Access& b) {
 
 }  // namespace
 
-RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Proof proof) {
+RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, KnownOrder order) {
   const auto [low, high] = std::minmax(earlier.site, later.site);
   const bool both_cores_write = earlier.writes && later.writes &&
                                 earlier.issuer.chip == later.issuer.chip &&
                                 earlier.issuer != later.issuer;
-  return {low, high, later.buffer.index, both_cores_write, proof};
+  return {low, high, later.buffer.index, both_cores_write, order};
 }
 
-void RaceList::add(const Access& earlier, const Access& later, Proof proof) {
-  ++pairs_.try_emplace(key_of(earlier, later, proof), earlier, later, 0).first->second.count;
+void RaceList::add(const Access& earlier, const Access& later, KnownOrder order) {
+  ++pairs_.try_emplace(key_of(earlier, later, order), earlier, later, 0).first->second.count;
 }
 
-bool RaceList::has(const Access& earlier, const Access& later, Proof proof) const {
-  return pairs_.contains(key_of(earlier, later, proof));
+bool RaceList::has(const Access& earlier, const Access& later, KnownOrder order) const {
+  return pairs_.contains(key_of(earlier, later, order));
 }
 
 void RaceList::add_early(CoreId issuer, const Event& event) {
@@ -83,7 +83,7 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
                     .hint = hint_for(pair.earlier, pair.later),
                     .sites = {site_of(pair.earlier, symbols), site_of(pair.later, symbols)},
                     .count = pair.count};
-    if (std::get<Proof>(key) == Proof::kOnlyIfInOrder) {
+    if (std::get<KnownOrder>(key) == KnownOrder::kOnlyIfInOrder) {
       finding.severity = Severity::kWarning;
       finding.message =
           fmt::format("accesses to {} are ordered only if remote DMAs finish in order", name);

@@ -16,14 +16,14 @@ class RaceList {
  public:
   // What is known of the order of two accesses: nothing, or that they are ordered provided that
   // remote DMAs finish in order.
-  enum class Proof : uint8_t { kNone, kOnlyIfInOrder };
+  enum class KnownOrder : uint8_t { kNone, kOnlyIfInOrder };
 
-  void add(const Access& earlier, const Access& later, Proof proof);
+  void add(const Access& earlier, const Access& later, KnownOrder order);
   // `issuer` signals another chip, or starts a DMA to it, before that is known to be in the kernel.
   void add_early(CoreId issuer, const Event& event);
 
   // Whether adding the same would only count a repeat.
-  bool has(const Access& earlier, const Access& later, Proof proof) const;
+  bool has(const Access& earlier, const Access& later, KnownOrder order) const;
   bool has_early(const Event& event) const { return early_.contains(event.site); }
 
   std::vector<Finding> findings(const Symbols& symbols) const;
@@ -41,9 +41,9 @@ class RaceList {
   };
 
   // Two sites, a buffer, and whether both are writes, by different cores of one chip.
-  using Key = std::tuple<uint32_t, uint32_t, int32_t, bool, Proof>;
+  using Key = std::tuple<uint32_t, uint32_t, int32_t, bool, KnownOrder>;
 
-  static Key key_of(const Access& earlier, const Access& later, Proof proof);
+  static Key key_of(const Access& earlier, const Access& later, KnownOrder order);
 
   std::map<Key, Pair> pairs_;
   std::map<uint32_t, Early> early_;

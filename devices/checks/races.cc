@@ -12,15 +12,15 @@ namespace drypod::checks {
 namespace {
 
 using Point = Ordering::Point;
-using Proof = RaceList::Proof;
+using KnownOrder = RaceList::KnownOrder;
 
 // After trials have cleared one pair of sites this often, it is presumed to be ordered.
 constexpr int kMostClearances = 32;
 // A read stops looking for earlier reads to replace after this many that it cannot.
 constexpr int kMostReadsPassed = 8;
 
-// An access, placed in the replay.
-struct Placed {
+// An access, with its position and time in the replay.
+struct TimedAccess {
   const Access* access;
   Point begin;
   uint32_t time;
@@ -34,7 +34,7 @@ struct Placed {
 };
 
 struct History {
-  std::vector<Placed> accesses;
+  std::vector<TimedAccess> accesses;
   bool is_written = false;
   std::vector<uint32_t> start_timelines;  // timelines on which an access starts
   std::vector<uint32_t> end_timelines;    // and those that can learn first that one is over
@@ -54,8 +54,8 @@ void add_once(std::vector<uint32_t>& timelines, uint32_t timeline) {
 // without one. If the trial clears the pair, later sweeps reach further.
 class RaceFinder {
  public:
-  RaceFinder(const DispatchLog& dispatch, Replay& replay)
-      : dispatch_(dispatch), replay_(replay), ordering_(replay.ordering()) {}
+  RaceFinder(const DispatchLog& dispatch, LogReplay& replay)
+      : dispatch_(dispatch), replay_(replay), ordering_(replay.ordering) {}
 
   std::vector<Finding> find() {
     for (const CoreLog& log : dispatch_.cores) {
@@ -91,7 +91,7 @@ class RaceFinder {
       const bool departs = access.is_signalled && !access.writes &&
                            access.begin < log.events.size() &&
                            log.events[access.begin].kind == Event::Kind::kDeparture;
-      const Placed placed{&access, begin, ordering_.time_of(begin), departs};
+      const TimedAccess placed{&access, begin, ordering_.time_of(begin), departs};
       History& history = histories_[access.buffer];
       history.accesses.push_back(placed);
       history.is_written |= access.writes;
@@ -128,23 +128,23 @@ class RaceFinder {
     }
   }
 
-  // Walks the accesses in an order that agrees with `precedes`, keeping only those that a later
-  // access does not stand for.
-  void check_buffer(std::vector<Placed>& accesses) {
-    if (!std::ranges::is_sorted(accesses, {}, &Placed::time)) {
-      std::ranges::stable_sort(accesses, {}, &Placed::time);
+  // Walks the accesses in an order that agrees with `precedes`. One that a later access covers and
+  // follows is dropped, since whatever races with it races with that one too.
+  void check_buffer(std::vector<TimedAccess>& accesses) {
+    if (!std::ranges::is_sorted(accesses, {}, &TimedAccess::time)) {
+      std::ranges::stable_sort(accesses, {}, &TimedAccess::time);
     }
-    RegionIndex<const Placed*> reads;
-    RegionIndex<const Placed*> writes;
-    for (const Placed& later : accesses) {
+    RegionIndex<const TimedAccess*> reads;
+    RegionIndex<const TimedAccess*> writes;
+    for (const TimedAccess& later : accesses) {
       const Access& access = *later.access;
-      const auto compare = [&](const Placed* earlier) { return check_pair(*earlier, later); };
+      const auto compare = [&](const TimedAccess* earlier) { return check_pair(*earlier, later); };
       writes.visit_near(access.region, compare);
       if (access.writes) {
         reads.visit_near(access.region, compare);
       } else {
         int passed = 0;
-        reads.visit_near(access.region, [&](const Placed* earlier) {
+        reads.visit_near(access.region, [&](const TimedAccess* earlier) {
           if (replaces_read(later, *earlier)) return VisitResult::kDrop;
           return ++passed < kMostReadsPassed ? VisitResult::kKeep : VisitResult::kStop;
         });
@@ -157,7 +157,7 @@ class RaceFinder {
     return a.issuer == b.issuer && !a.is_signalled && !b.is_signalled;
   }
 
-  bool replaces_read(const Placed& later, const Placed& earlier) {
+  bool replaces_read(const TimedAccess& later, const TimedAccess& earlier) {
     ++comparisons_;
     const Access& a = *earlier.access;
     const Access& b = *later.access;
@@ -165,8 +165,8 @@ class RaceFinder {
            (were_compared_by_logger(a, b) ? a.end <= b.end : precedes(earlier, later));
   }
 
-  // One of the two writes. Drops `earlier` if `later` can stand for it from now on.
-  VisitResult check_pair(const Placed& earlier, const Placed& later) {
+  // One of the two writes. Drops `earlier` if `later` overwrites all of it.
+  VisitResult check_pair(const TimedAccess& earlier, const TimedAccess& later) {
     ++comparisons_;
     const Access& a = *earlier.access;
     const Access& b = *later.access;
@@ -179,38 +179,34 @@ class RaceFinder {
     return hides ? VisitResult::kDrop : VisitResult::kKeep;
   }
 
-  void confirm(const Placed& earlier, const Placed& later) {
+  void confirm(const TimedAccess& earlier, const TimedAccess& later) {
     const Access& a = *earlier.access;
     const Access& b = *later.access;
-    const Proof suspected =
-        precedes_in_order(earlier, later) ? Proof::kOnlyIfInOrder : Proof::kNone;
+    const KnownOrder suspected =
+        precedes_in_order(earlier, later) ? KnownOrder::kOnlyIfInOrder : KnownOrder::kNone;
     if (races_.has(a, b, suspected)) return races_.add(a, b, suspected);
 
     int& clearances = clearances_[{a.site, b.site}];
     if (clearances == kMostClearances) return;
-    std::optional<Proof> found;
+    std::optional<KnownOrder> found;
     if (can_overlap(earlier, later, false)) {
       const bool needs_disorder =
-          suspected == Proof::kOnlyIfInOrder ||
+          suspected == KnownOrder::kOnlyIfInOrder ||
           (a.actor == Actor::kRemoteDma && !can_overlap(earlier, later, true));
-      found = needs_disorder ? Proof::kOnlyIfInOrder : Proof::kNone;
+      found = needs_disorder ? KnownOrder::kOnlyIfInOrder : KnownOrder::kNone;
       races_.add(a, b, *found);
     }
     if (found != suspected && !ordering_.widen()) ++clearances;
   }
 
-  bool precedes(const Placed& earlier, const Placed& later) {
+  bool precedes(const TimedAccess& earlier, const TimedAccess& later) {
     if (!earlier.access->is_signalled) {
       return earlier.access->end != kNoEpoch && ordering_.precedes(earlier.end(), later.begin);
     }
-    const auto ends_before = [&](Point start) {
-      const std::optional<Point> wait = ordering_.completion(start);
-      return wait && ordering_.precedes(*wait, later.begin);
-    };
-    return (earlier.departs && ends_before(earlier.departure())) || ends_before(earlier.arrival());
+    return is_awaited_before(earlier, later, false);
   }
 
-  bool precedes_in_order(const Placed& earlier, const Placed& later) {
+  bool precedes_in_order(const TimedAccess& earlier, const TimedAccess& later) {
     if (!earlier.access->is_signalled) return false;
     const int32_t stream = ordering_.step_at(earlier.arrival()).stream;
     if (stream == Ordering::kNoStream) return false;
@@ -218,16 +214,21 @@ class RaceFinder {
                               later.begin.timeline == earlier.begin.timeline &&
                               later.begin.position > earlier.begin.position &&
                               ordering_.step_at(later.arrival()).stream == stream;
+    return lands_behind || is_awaited_before(earlier, later, true);
+  }
+
+  // Whether a wait for either end of a transfer precedes `later`.
+  bool is_awaited_before(const TimedAccess& transfer, const TimedAccess& later, bool in_order) {
     const auto ends_before = [&](Point start) {
-      const std::optional<Point> wait = ordering_.completion_in_order(start);
+      const std::optional<Point> wait = ordering_.completion(start, in_order);
       return wait && ordering_.precedes(*wait, later.begin);
     };
-    return lands_behind || (earlier.departs && ends_before(earlier.departure())) ||
-           ends_before(earlier.arrival());
+    return (transfer.departs && ends_before(transfer.departure())) ||
+           ends_before(transfer.arrival());
   }
 
   // Whether some schedule starts `later` before `earlier` is over.
-  bool can_overlap(const Placed& earlier, const Placed& later, bool in_order) {
+  bool can_overlap(const TimedAccess& earlier, const TimedAccess& later, bool in_order) {
     if (!earlier.access->is_signalled) {
       return earlier.access->end == kNoEpoch ||
              ordering_.reaches_before(earlier.end(), later.begin);
@@ -238,7 +239,7 @@ class RaceFinder {
   }
 
   const DispatchLog& dispatch_;
-  Replay& replay_;
+  LogReplay& replay_;
   Ordering& ordering_;
   std::vector<EntryRequirement> entry_requirements_;
   std::map<Address, History> histories_;
@@ -250,7 +251,7 @@ class RaceFinder {
 }  // namespace
 
 std::vector<Finding> find_races(std::span<const DispatchLog* const> dispatches, int64_t* work) {
-  std::optional<Replay> replay = Replay::of(dispatches);
+  std::optional<LogReplay> replay = replay_logs(dispatches);
   if (!replay) return {};
   RaceFinder finder(*dispatches.front(), *replay);
   std::vector<Finding> races = finder.find();

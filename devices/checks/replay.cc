@@ -7,7 +7,7 @@ namespace {
 
 using Step = Ordering::Step;
 
-class Builder {
+class TimelineBuilder {
  public:
   std::map<CoreId, uint32_t> timelines;
   std::vector<std::vector<Step>> steps;
@@ -120,24 +120,13 @@ class Builder {
 
 }  // namespace
 
-std::optional<Replay> Replay::of(std::span<const DispatchLog* const> dispatches) {
-  Builder builder;
+std::optional<LogReplay> replay_logs(std::span<const DispatchLog* const> dispatches) {
+  TimelineBuilder builder;
   for (const DispatchLog* dispatch : dispatches) builder.add(*dispatch);
   if (!builder.monotonic) return std::nullopt;
   Ordering ordering(std::move(builder.steps), builder.semaphores);
   if (!ordering.is_consistent()) return std::nullopt;
-  return Replay(std::move(ordering), std::move(builder.timelines), std::move(builder.starts));
-}
-
-Replay::Replay(Ordering ordering, std::map<CoreId, uint32_t> timelines,
-               std::vector<uint32_t> starts)
-    : ordering_(std::move(ordering)),
-      timelines_(std::move(timelines)),
-      starts_(std::move(starts)) {}
-
-Ordering::Point Replay::at(CoreId core, uint32_t epoch) const {
-  const uint32_t line = timeline(core);
-  return {line, starts_[line] + epoch};
+  return LogReplay{std::move(ordering), std::move(builder.timelines), std::move(builder.starts)};
 }
 
 }  // namespace drypod::checks

@@ -18,31 +18,27 @@ struct DispatchLog {
   bool starts_with_barrier = false;
 };
 
-// Translates the logs of consecutive dispatches of one execution into an Ordering. Not thread-safe.
+// The logs of consecutive dispatches of one execution, as an Ordering. Not thread-safe.
 //
 // Each core becomes a timeline with a step for each event, so an epoch is a position on it. A
 // wait's amount becomes the running total that its semaphore must have received. Semaphores are
 // distinct in each dispatch, except that dispatches with one collective id share their barrier
 // semaphores. Extra steps make a chip's cores enter and leave each kernel together.
-class Replay {
- public:
-  // Returns nothing if the logs are beyond analysis: some semaphore was lowered by a signal.
-  static std::optional<Replay> of(std::span<const DispatchLog* const> dispatches);
-
-  Ordering& ordering() { return ordering_; }
-  uint32_t timeline(CoreId core) const { return timelines_.at(core); }
+struct LogReplay {
+  Ordering ordering;
+  std::map<CoreId, uint32_t> timelines;
+  std::vector<uint32_t> starts;  // by timeline: its position in epoch 0 of the first dispatch
 
   // Where a core is in an epoch of the first dispatch.
-  Ordering::Point at(CoreId core, uint32_t epoch) const;
+  Ordering::Point at(CoreId core, uint32_t epoch) const {
+    const uint32_t timeline = timelines.at(core);
+    return {timeline, starts[timeline] + epoch};
+  }
   // Where a chip is about to enter the first dispatch.
-  Ordering::Point entry(ChipId chip) const { return {timeline({chip, 0}), 0}; }
-
- private:
-  Replay(Ordering ordering, std::map<CoreId, uint32_t> timelines, std::vector<uint32_t> starts);
-
-  Ordering ordering_;
-  std::map<CoreId, uint32_t> timelines_;
-  std::vector<uint32_t> starts_;  // by timeline: its position in epoch 0 of the first dispatch
+  Ordering::Point entry(ChipId chip) const { return {timelines.at({chip, 0}), 0}; }
 };
+
+// Returns nothing if the logs are beyond analysis: some semaphore was lowered by a signal.
+std::optional<LogReplay> replay_logs(std::span<const DispatchLog* const> dispatches);
 
 }  // namespace drypod::checks

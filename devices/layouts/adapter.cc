@@ -11,35 +11,31 @@ namespace {
 
 bool is_row_major(const ArraySpec& array) { return array.layout == Layout::kRowMajor; }
 
-struct Specialized final : Executable {
-  Specialized(KernelSpec laid_out, std::shared_ptr<const Executable> plain)
+struct AdaptedExecutable final : Executable {
+  AdaptedExecutable(KernelSpec laid_out, std::shared_ptr<const Executable> plain)
       : laid_out(std::move(laid_out)), plain(std::move(plain)) {}
 
   const KernelSpec& spec() const override { return laid_out; }
-  const devices::DebugInfo& debug_info() const override { return plain->debug_info(); }
+  const DebugInfo& debug_info() const override { return plain->debug_info(); }
   bool starts_with_barrier() const override { return plain->starts_with_barrier(); }
 
   KernelSpec laid_out;
   std::shared_ptr<const Executable> plain;
 };
 
+// Gives the device row-major copies of the arrays, and lays the results out again at the end.
 class AdaptedRun final : public Run {
  public:
-  AdaptedRun(Device& device, memory::Pool& pool, Launch launch, Environment& environment)
-      : pool_(pool) {
+  AdaptedRun(Device& device, memory::Pool& pool, Launch launch, Environment& environment) {
     for (Launch::Local& local : launch.chips) {
-      adapt(launch.mesh[local.position].executable->spec(), local.bindings);
+      adapt(launch.mesh[local.position].executable->spec(), local.bindings, pool);
     }
     for (Launch::Member& member : launch.mesh) {
-      if (const auto* kernel = dynamic_cast<const Specialized*>(member.executable.get())) {
+      if (const auto* kernel = dynamic_cast<const AdaptedExecutable*>(member.executable.get())) {
         member.executable = std::shared_ptr(kernel->plain);
       }
     }
     run_ = device.start(std::move(launch), environment);
-  }
-  ~AdaptedRun() override {
-    run_.reset();
-    for (Payload& block : blocks_) pool_.give_back(std::move(block));
   }
 
   int cores() const override { return run_->cores(); }
@@ -48,8 +44,8 @@ class AdaptedRun final : public Run {
   void deliver(const Packet& packet) override { run_->deliver(packet); }
   std::string take_trace() override { return run_->take_trace(); }
 
-  devices::Outcome finish() override {
-    devices::Outcome outcome = run_->finish();
+  Outcome finish() override {
+    Outcome outcome = run_->finish();
     for (Result& result : results_) {
       const Layout layout = std::exchange(result.array.layout, Layout::kRowMajor);
       relayout(result.array, result.plain.data(), layout, result.laid_out.data());
@@ -64,14 +60,13 @@ class AdaptedRun final : public Run {
     Payload laid_out;
   };
 
-  void adapt(const KernelSpec& kernel, std::vector<Payload>& bindings) {
+  void adapt(const KernelSpec& kernel, std::vector<Payload>& bindings, memory::Pool& pool) {
     for (int i = 0; i < kernel.bindings(); ++i) {
       const ArraySpec& array = kernel.array(i);
       if (is_row_major(array)) continue;
       const int64_t bytes = bytes_in(Layout::kRowMajor, array.type, array.shape);
       const int owner = kernel.owner_of(i);
-      const Payload plain =
-          owner != i ? bindings[owner] : blocks_.emplace_back(pool_.take(bytes)).slice(0, bytes);
+      const Payload plain = owner != i ? bindings[owner] : pool.take(bytes);
       if (kernel.is_operand(i)) {
         relayout(array, bindings[i].data(), Layout::kRowMajor, plain.data());
       } else if (!array.is_unused) {
@@ -81,8 +76,6 @@ class AdaptedRun final : public Run {
     }
   }
 
-  memory::Pool& pool_;
-  std::vector<Payload> blocks_;
   std::vector<Result> results_;
   std::unique_ptr<Run> run_;
 };
@@ -99,14 +92,14 @@ class Adapter final : public Device {
     KernelSpec plain = spec;
     for (ArraySpec& array : plain.operands) array.layout = Layout::kRowMajor;
     for (ArraySpec& array : plain.results) array.layout = Layout::kRowMajor;
-    return std::make_shared<Specialized>(std::move(spec), device_->compile(std::move(plain)));
+    return std::make_shared<AdaptedExecutable>(std::move(spec), device_->compile(std::move(plain)));
   }
 
   std::unique_ptr<Run> start(Launch launch, Environment& environment) override {
-    const auto is_specialized = [](const Launch::Member& member) {
-      return dynamic_cast<const Specialized*>(member.executable.get()) != nullptr;
+    const auto is_adapted = [](const Launch::Member& member) {
+      return dynamic_cast<const AdaptedExecutable*>(member.executable.get()) != nullptr;
     };
-    if (std::ranges::none_of(launch.mesh, is_specialized)) {
+    if (std::ranges::none_of(launch.mesh, is_adapted)) {
       return device_->start(std::move(launch), environment);
     }
     return std::make_unique<AdaptedRun>(*device_, pool_, std::move(launch), environment);

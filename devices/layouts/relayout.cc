@@ -19,7 +19,9 @@ constexpr int kF32Bias = 127;
 // Calls `visit(number, first, count)` for each row of each face, in the order in which they lie.
 // It holds `count` elements from `first` of the row-major array, and then padding.
 template <typename Visit>
-void for_each_face_row(Dims shape, TileShape tile, TileShape face, const Visit& visit) {
+void for_each_face_row(Dims shape, Layout layout, const Visit& visit) {
+  const TileShape tile = tile_of(layout).value_or(TileShape{1, 1});
+  const TileShape face = layout == Layout::kTiled8x128 ? tile : TileShape{kFaceSide, kFaceSide};
   const auto take_last = [&] {
     const int64_t size = shape.empty() ? 1 : shape.back();
     if (!shape.empty()) shape.pop_back();
@@ -41,16 +43,9 @@ void for_each_face_row(Dims shape, TileShape tile, TileShape face, const Visit& 
   });
 }
 
-template <typename Visit>
-void for_each_face_row(const Dims& shape, Layout layout, const Visit& visit) {
-  const TileShape tile = tile_of(layout).value_or(TileShape{1, 1});
-  for_each_face_row(shape, tile,
-                    layout == Layout::kTiled8x128 ? tile : TileShape{kFaceSide, kFaceSide}, visit);
-}
-
-// Where the parts of a block-float face row are.
-struct Block {
-  Block(Layout layout, int64_t number) : bits(layout == Layout::kBlockFloat8 ? 8 : 4) {
+// The offsets of one face row's shared exponent and elements. A tile holds all its exponents first.
+struct BlockFloatRow {
+  BlockFloatRow(Layout layout, int64_t number) : bits(layout == Layout::kBlockFloat8 ? 8 : 4) {
     const int64_t row_bytes = kFaceSide * bits / 8;
     const int64_t tile = number / kFaceRowsInTile * kFaceRowsInTile * (1 + row_bytes);
     exponent = tile + number % kFaceRowsInTile;
@@ -66,14 +61,15 @@ uint32_t get_field(const std::byte* fields, int64_t index, int bits) {
   return static_cast<uint32_t>(fields[index * bits / 8] >> (index * bits % 8)) & ((1U << bits) - 1);
 }
 
-// The field is zero so far.
+// The field must be zero beforehand.
 void set_field(std::byte* fields, int64_t index, int bits, uint32_t value) {
   fields[index * bits / 8] |=
       static_cast<std::byte>((value & ((1U << bits) - 1)) << (index * bits % 8));
 }
 
-// A bf16 is the upper half of an f32.
-void pack_block(const Block& block, const std::byte* values, int64_t count, int value_bytes,
+// Packs bf16 or f32 values. They share their largest exponent: each mantissa is shifted right by
+// its distance from that, and rounded to the bits that the format keeps.
+void pack_block(const BlockFloatRow& block, const std::byte* values, int64_t count, int value_bytes,
                 std::byte* target) {
   std::array<uint32_t, kFaceSide> words{};
   uint32_t shared = 0;
@@ -100,8 +96,8 @@ void pack_block(const Block& block, const std::byte* values, int64_t count, int 
   }
 }
 
-void unpack_block(const Block& block, const std::byte* source, int64_t count, int value_bytes,
-                  std::byte* values) {
+void unpack_block(const BlockFloatRow& block, const std::byte* source, int64_t count,
+                  int value_bytes, std::byte* values) {
   const int scale = static_cast<int>(source[block.exponent]) - kF32Bias - (block.bits - 2);
   const uint32_t sign_bit = 1U << (block.bits - 1);
   for (int64_t i = 0; i < count; ++i) {
@@ -131,7 +127,7 @@ void from_row_major(const ArraySpec& array, const std::byte* source, Layout to, 
   const int64_t width = to == Layout::kTiled8x128 ? 128 : kFaceSide;
   for_each_face_row(array.shape, to, [&](int64_t number, int64_t first, int64_t count) {
     if (is_block_float(to)) {
-      return pack_block(Block(to, number), source + first * bytes, count, bytes, target);
+      return pack_block(BlockFloatRow(to, number), source + first * bytes, count, bytes, target);
     }
     std::byte* const row = target + number * width * bytes;
     std::memcpy(row, source + first * bytes, count * bytes);
@@ -151,7 +147,7 @@ void to_row_major(const ArraySpec& array, const std::byte* source, std::byte* ta
   const int64_t width = array.layout == Layout::kTiled8x128 ? 128 : kFaceSide;
   for_each_face_row(array.shape, array.layout, [&](int64_t number, int64_t first, int64_t count) {
     if (is_block_float(array.layout)) {
-      return unpack_block(Block(array.layout, number), source, count, bytes,
+      return unpack_block(BlockFloatRow(array.layout, number), source, count, bytes,
                           target + first * bytes);
     }
     std::memcpy(target + first * bytes, source + number * width * bytes, count * bytes);

@@ -42,7 +42,7 @@ void mark_padding(const Ref& ref, const Origin& reader, Taint& taint) {
   if (!taint.any()) taint.origin = reader;
   std::vector<uint8_t> padding(ref.shape.product(), 1);
   std::byte defined{0};
-  copy(ref.valid, 1, View::dense(reinterpret_cast<std::byte*>(padding.data()), ref.shape, 1),
+  copy(ref.valid, 1, View::dense(padding.data(), ref.shape, 1),
        {&defined, Dims::filled(ref.shape.size(), 0)});
   taint.mask.resize(padding.size());
   for (size_t i = 0; i < padding.size(); ++i) taint.mask[i] |= padding[i];
@@ -126,7 +126,7 @@ void Buffer::zero_unwritten(const Region& region, const Origin* reader) {
     });
   });
   written_.assign(region, true);
-  if (reader != nullptr) remember(region, *reader);
+  if (reader != nullptr) record_origin(region, *reader);
 }
 
 void Buffer::mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const {
@@ -156,10 +156,10 @@ void Buffer::store_undefined(const Ref& ref, const Plane& plane, const Taint& ta
       first = find_byte(end, row_end, 1);
     }
   });
-  remember(plane.region(), taint.origin);
+  record_origin(plane.region(), taint.origin);
 }
 
-void Buffer::remember(const Region& region, const Origin& origin) {
+void Buffer::record_origin(const Region& region, const Origin& origin) {
   const OriginRange range{region.offset, region.end(), origin};
   std::erase_if(origins_, [&](const OriginRange& old) {
     return old.first >= range.first && old.end <= range.end;

@@ -53,7 +53,7 @@ class Buffer {
   void zero_unwritten(const Region& region, const Origin* reader);
   void mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const;
   void store_undefined(const Ref& ref, const Plane& plane, const Taint& taint);
-  void remember(const Region& region, const Origin& origin);
+  void record_origin(const Region& region, const Origin& origin);
   Origin origin_at(int64_t first, int64_t end) const;
   void update_summary();
 

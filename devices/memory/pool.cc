@@ -14,19 +14,21 @@ constexpr size_t kMostIdleBytes = size_t{512} << 20;
 }  // namespace
 
 Payload Pool::take(size_t size) {
-  if (size >= kSmallestKept) {
-    const std::scoped_lock lock(mutex_);
-    if (auto node = idle_.extract(size)) {
-      idle_bytes_ -= size;
-      return std::move(node.mapped());
-    }
-  }
-  return Payload::allocate(size);
+  if (size < kSmallestKept || size > kMostIdleBytes) return Payload::allocate(size);
+  const Payload block = find_or_allocate(size);
+  return Payload::adopt({block.data(), [this, block](void*) { give_back(block); }}, block.bytes());
+}
+
+Payload Pool::find_or_allocate(size_t size) {
+  const std::scoped_lock lock(mutex_);
+  const auto node = idle_.extract(size);
+  if (!node) return Payload::allocate(size);
+  idle_bytes_ -= size;
+  return node.mapped();
 }
 
 void Pool::give_back(Payload block) {
   const size_t size = block.size();
-  if (size < kSmallestKept || size > kMostIdleBytes) return;
   const std::scoped_lock lock(mutex_);
   if (idle_bytes_ + size > kMostIdleBytes) {
     idle_.clear();

@@ -19,7 +19,7 @@ int64_t largest_tile(const Ref& ref, int dim) {
   return dim == rank - 2 ? 8 * packing : 1;
 }
 
-// Shows the stored elements again, if the reference covers whole ones along `rows`.
+// Makes the reference count in stored elements again. Fails if it covers only part of one.
 bool undo_bitcast(Ref& ref, int rows) {
   const int bits = bit_width(ref.type);
   const int stored_bits = bit_width(ref.stored);

@@ -34,7 +34,7 @@ struct Ref {
   Dims valid;
 
   int64_t piece_stride = 0;  // wider: between the stored rows of one element
-  int split_dim = -1;        // narrower: the dimension whose indices share stored rows, if left
+  int split_dim = -1;        // narrower: the dimension whose indices share stored rows, or -1
   int phase = 0;             // narrower: the field that index 0 names
 
   Violation violation;
@@ -42,7 +42,7 @@ struct Ref {
   static Ref whole(int32_t buffer, ElementType type, const Dims& shape);
 
   bool in_bounds() const { return violation.dim < 0; }
-  // Whether `view` shows it.
+  // Whether it is an ordinary strided array, so that `view` gives its elements.
   bool is_plain() const { return bit_width(type) == bit_width(stored) && valid == shape; }
   View view(std::byte* base) const { return {base + offset, strides}; }
   // Its size on the hardware.

@@ -1,6 +1,5 @@
 #include "drypod/devices/memory/view.h"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -12,14 +11,13 @@ constexpr int kMostOperands = kMostSources + 1;
 // Loops over several arrays at once, innermost first, with dimensions merged where all allow it.
 // The innermost loop steps each array by one element or not at all.
 struct Loops {
-  int depth = 0;
+  int depth = 1;
   std::array<int64_t, kMaxRank + 2> sizes;
   std::array<std::array<int64_t, kMostOperands>, kMaxRank + 2> strides;
 
   Loops(const Dims& shape, std::span<const Operand> operands) {
     sizes[0] = 1;
     for (size_t i = 0; i < operands.size(); ++i) strides[0][i] = operands[i].element_bytes;
-    depth = 1;
     for (int d = shape.size() - 1; d >= 0; --d) {
       if (shape[d] == 1) continue;
       bool merges = true;

@@ -16,8 +16,8 @@ struct View {
   std::byte* data = nullptr;
   Dims strides;  // in bytes
 
-  static View dense(std::byte* data, const Dims& shape, int element_bytes) {
-    return {data, dense_strides(shape, element_bytes)};
+  static View dense(void* data, const Dims& shape, int element_bytes) {
+    return {static_cast<std::byte*>(data), dense_strides(shape, element_bytes)};
   }
   // A dense array that is broadcast along its dimensions of size one.
   static View spread(std::byte* data, const Dims& shape, int element_bytes) {
@@ -40,12 +40,12 @@ inline constexpr int kMostSources = 3;
 // Applies `kernel` to every element, in as few two-dimensional blocks as the strides allow.
 void map(simd::Kernel kernel, const Dims& shape, Operand target, std::span<const Operand> sources);
 
-// The two may be the very same elements, but must not otherwise overlap.
+// `target` and `source` may be the very same elements, but must not otherwise overlap.
 void copy(const Dims& shape, int element_bytes, const View& target, const View& source);
 
 // Copies to `target` in row-major order, and returns the copy.
 inline View copy_dense(const Dims& shape, int element_bytes, void* target, const View& source) {
-  const View dense = View::dense(static_cast<std::byte*>(target), shape, element_bytes);
+  const View dense = View::dense(target, shape, element_bytes);
   copy(shape, element_bytes, dense, source);
   return dense;
 }

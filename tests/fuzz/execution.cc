@@ -42,7 +42,7 @@ void execute(devices::Device& device, const std::shared_ptr<const devices::Execu
   if (is_moving) return;
   devices::Outcome outcome = started->finish();
   checks::DispatchLog log{.symbols = [&](ChipId) -> auto& { return kernel->debug_info(); }};
-  checks::judge_alone(log, outcome);
+  checks::check_alone(log, outcome);
 }
 
 }  // namespace drypod::fuzz

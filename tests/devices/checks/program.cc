@@ -150,7 +150,7 @@ Recording record(const Program& program) {
 
 std::vector<Finding> check(const Program& program) {
   Recording recording = record(program);
-  return judge_alone(recording.dispatch, recording.outcome);
+  return check_alone(recording.dispatch, recording.outcome);
 }
 
 }  // namespace drypod::checks::test

@@ -41,11 +41,11 @@ Program without_barrier(Program program) {
   return program;
 }
 
-std::vector<Finding> judge(Checker& checker, int64_t execution, const Program& program,
-                           const std::vector<Finding>& barrier_leaks = {}) {
+std::vector<Finding> check_next(Checker& checker, int64_t execution, const Program& program,
+                                const std::vector<Finding>& barrier_leaks = {}) {
   Recording recording = record(program);
   recording.outcome.barrier_leaks = barrier_leaks;
-  return checker.judge(execution, std::move(recording.dispatch), std::move(recording.outcome));
+  return checker.check(execution, std::move(recording.dispatch), std::move(recording.outcome));
 }
 
 TEST(Entry, RemoteDmaNeedsABarrier) {
@@ -235,8 +235,8 @@ TEST(Mutation, EveryWaitAndSignalOfACreditRingIsNeeded) {
 
 TEST(AcrossKernels, ReusingABarrierOnARingIsAWarning) {
   Checker checker;
-  EXPECT_EQ(verdict(judge(checker, 1, ring_shift(8))), "");
-  const std::vector<Finding> findings = judge(checker, 1, ring_shift(8));
+  EXPECT_EQ(verdict(check_next(checker, 1, ring_shift(8))), "");
+  const std::vector<Finding> findings = check_next(checker, 1, ring_shift(8));
   ASSERT_EQ(verdict(findings), "warning 0 4");
   EXPECT_THAT(findings[0].hint, HasSubstr("collective_id"));
 }
@@ -248,17 +248,17 @@ TEST(AcrossKernels, ReuseIsSafeInAnotherExecutionOrBehindAnotherBarrier) {
   for (const Program& between : {other_id, whole_mesh}) {
     Checker checker;
     for (const Program& program : {ring_shift(8), between, ring_shift(8)}) {
-      EXPECT_EQ(verdict(judge(checker, 1, program)), "");
+      EXPECT_EQ(verdict(check_next(checker, 1, program)), "");
     }
-    EXPECT_EQ(verdict(judge(checker, 2, ring_shift(8))), "");
+    EXPECT_EQ(verdict(check_next(checker, 2, ring_shift(8))), "");
   }
 }
 
 TEST(AcrossKernels, RaceOfOneKernelIsNotAlsoBlamedOnTheNext) {
   const Program racy = without_line(ring_shift(2), 6);
   Checker checker;
-  EXPECT_EQ(verdict(judge(checker, 1, racy)), "error 4 7");
-  EXPECT_EQ(verdict(judge(checker, 1, racy)), "error 4 7");
+  EXPECT_EQ(verdict(check_next(checker, 1, racy)), "error 4 7");
+  EXPECT_EQ(verdict(check_next(checker, 1, racy)), "error 4 7");
 }
 
 TEST(AcrossKernels, CarriedCountMakesARaceAWarning) {
@@ -277,30 +277,30 @@ const Finding kLeak{.kind = FindingKind::kSemaphoreLeak,
 
 TEST(BarrierLeak, IsReportedOnceWhenTheExecutionEnds) {
   Checker checker;
-  EXPECT_EQ(verdict(judge(checker, 1, ring_shift(2), {kLeak})), "");
+  EXPECT_EQ(verdict(check_next(checker, 1, ring_shift(2), {kLeak})), "");
   EXPECT_EQ(verdict(checker.end_execution()), "warning 9");
   EXPECT_EQ(verdict(checker.end_execution()), "");
 
-  judge(checker, 2, ring_shift(2), {kLeak});
-  EXPECT_EQ(verdict(judge(checker, 3, ring_shift(2))), "warning 9");
+  check_next(checker, 2, ring_shift(2), {kLeak});
+  EXPECT_EQ(verdict(check_next(checker, 3, ring_shift(2))), "warning 9");
 }
 
 TEST(BarrierLeak, IsForgivenIfALaterKernelTakesTheCount) {
   Checker checker;
-  judge(checker, 1, ring_shift(2), {kLeak});
-  judge(checker, 1, ring_shift(2));
+  check_next(checker, 1, ring_shift(2), {kLeak});
+  check_next(checker, 1, ring_shift(2));
   EXPECT_EQ(verdict(checker.end_execution()), "");
 }
 
 TEST(Outcome, FaultExplainsBlockedCoresAndDeadlockExplainsLeaks) {
-  const auto judged = [](const Program& program, bool halted) {
+  const auto checked = [](const Program& program, bool halted) {
     Recording recording = record(program);
     recording.outcome.append({.findings_at_exit = {kLeak}, .halted = halted});
-    return verdict(judge_alone(recording.dispatch, recording.outcome));
+    return verdict(check_alone(recording.dispatch, recording.outcome));
   };
-  EXPECT_EQ(judged(ping_pong(1), false), "warning 9");
-  EXPECT_EQ(judged(on_chips({{wait(1, kReady)}}), false), "error 1");
-  EXPECT_EQ(judged(on_chips({{wait(1, kReady)}}), true), "");
+  EXPECT_EQ(checked(ping_pong(1), false), "warning 9");
+  EXPECT_EQ(checked(on_chips({{wait(1, kReady)}}), false), "error 1");
+  EXPECT_EQ(checked(on_chips({{wait(1, kReady)}}), true), "");
 }
 
 Program waiting_ring(int chips) {

@@ -56,7 +56,7 @@ class Bench : public testing::Test, public devices::Environment {
     devices::Outcome outcome = started->finish();
     EXPECT_THAT(outcome.barrier_leaks, IsEmpty());
     checks::DispatchLog log{.symbols = [&](ChipId) -> auto& { return executable->debug_info(); }};
-    EXPECT_THAT(checks::judge_alone(log, outcome), IsEmpty());
+    EXPECT_THAT(checks::check_alone(log, outcome), IsEmpty());
     return outputs;
   }
 

@@ -225,11 +225,11 @@ TEST(View, KnowsDensityAndOverlap) {
 TEST(Pool, LendsALargeBlockAgainButNotTwice) {
   constexpr size_t kSize = size_t{1} << 20;
   Pool pool;
-  const Payload block = pool.take(kSize);
-  pool.give_back(block);
+  const std::byte* const first = pool.take(kSize).data();
   EXPECT_EQ(pool.take(2 * kSize).size(), 2 * kSize);
-  EXPECT_EQ(pool.take(kSize).data(), block.data());
-  EXPECT_NE(pool.take(kSize).data(), block.data());
+  const Payload copy = pool.take(kSize).slice(0, 1);
+  EXPECT_EQ(copy.data(), first);
+  EXPECT_NE(pool.take(kSize).data(), first);
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ class Matrix {
   Block block_;
 };
 
-// Multiplies in every shape and orientation. `check` judges an element, given its row and column
+// Multiplies in every shape and orientation. `check` verifies an element, given its row and column
 // and what it was added to.
 template <typename T, typename Sum = T, typename Generator, typename Check>
 void check_products(Generator next, Check check) {
