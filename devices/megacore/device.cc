@@ -26,7 +26,7 @@ class Device final : public devices::Device {
       states.push_back(&states_[launch.mesh[local.position].chip]);
     }
     const timing::Spec* const spec = launch.is_traced ? &timing_spec() : nullptr;
-    return std::make_unique<Run>(chip_, spec, options_, std::move(launch), std::move(states), pool_,
+    return std::make_unique<Run>(chip_, spec, options_, std::move(launch), states, pool_,
                                  environment);
   }
 

@@ -2,8 +2,6 @@
 
 #include <optional>
 
-#include "drypod/core/findings/finding.h"
-#include "drypod/devices/interface/outcome.h"
 #include "drypod/devices/megacore/chip/fabric.h"
 #include "drypod/devices/megacore/chip/port.h"
 

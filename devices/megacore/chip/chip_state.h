@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <span>
-#include <utility>
+#include <vector>
 
-#include "drypod/core/base/payload.h"
 #include "drypod/devices/megacore/chip/core.h"
 
 namespace drypod::megacore {
@@ -18,19 +17,23 @@ namespace drypod::megacore {
 // a later kernel takes it.
 class ChipState {
  public:
-  // Before a run: writes handles into the results that are new semaphores.
-  void begin(int64_t execution, const Executable& executable, std::span<const Payload> bindings);
+  // A semaphore of the current kernel whose count outlives it.
+  struct Persistent {
+    int32_t semaphore;
+    bool is_barrier;
+    int32_t id;  // the collective id, or the handle
+  };
+
+  // Call before a run. Writes handles into the results that are new semaphores.
+  std::vector<Persistent> begin(int64_t execution, const Executable& executable,
+                                std::span<const Payload> bindings);
   // Moves counts to a core before it runs, and back afterwards.
-  void restore(Core& core, std::span<const Payload> bindings);
-  void save(Core& core, std::span<const Payload> bindings);
+  void restore(Core& core, std::span<const Persistent> semaphores);
+  void save(Core& core, std::span<const Persistent> semaphores);
 
  private:
-  // By collective id or handle, then core. Zeros are left out.
+  // By id, then core. Zeros are left out.
   using Counts = std::map<int32_t, std::map<CoreId, int64_t>>;
-
-  template <typename Visit>
-  void for_each_persistent(const Executable& executable, std::span<const Payload> bindings,
-                           const Visit& visit);
 
   int64_t execution_ = 0;
   Counts barriers_;

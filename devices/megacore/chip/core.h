@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <string>
 
@@ -37,6 +36,8 @@ class Core {
   Port& port() { return port_; }
   FaultReporter& faults() { return faults_; }
   const devices::ProbeSet& probes() const { return probes_; }
+  const Fabric& fabric() const { return fabric_; }
+  DmaEngine& dma() { return dma_; }
   SyncUnit& sync() { return sync_; }
 
  protected:

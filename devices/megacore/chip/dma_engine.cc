@@ -8,7 +8,7 @@ namespace {
 
 using memory::View;
 
-// So that the cost of a seeded choice does not grow with the backlog.
+// A seeded run picks among only this many of the oldest DMAs, so that a choice takes constant time.
 constexpr size_t kMostCandidates = 16;
 
 }  // namespace
@@ -46,6 +46,7 @@ bool DmaEngine::is_held_back(const devices::Dma& dma) const {
          fabric_.environment().must_hold_back(target.chip, port_.number());
 }
 
+// A remote DMA yields its turn to the oldest one for the same chip, which keeps those in order.
 std::list<devices::Dma>::iterator DmaEngine::pick_at_random() {
   const auto skipped = static_cast<int>((*random_)() % std::min(waiting_.size(), kMostCandidates));
   const auto chosen = std::next(waiting_.begin(), skipped);

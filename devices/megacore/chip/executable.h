@@ -17,6 +17,16 @@ class Core;
 struct CoreSetup;
 class Fabric;
 
+// The shape of a vector register, in 32-bit words.
+inline constexpr int64_t kSublanes = 8;
+inline constexpr int64_t kLanes = 128;
+
+// The elements of an array once its rows are padded to whole registers.
+inline int64_t padded_elements(Dims shape) {
+  if (shape.size() >= 2) shape.back() = round_up(shape.back(), kLanes);
+  return shape.product();
+}
+
 // How many cores of one kind a chip runs, and how many subcores each of them.
 struct CoreCount {
   int cores = 0;
@@ -76,6 +86,11 @@ struct Executable final : devices::Executable {
   const devices::DebugInfo& debug_info() const override { return debug; }
   bool starts_with_barrier() const override {
     return kernel.has_communication && !uses_barrier && !kernel.skip_device_barrier;
+  }
+  // On the hardware, where XLA may keep a binding in VMEM or SMEM.
+  bool is_on_core(int32_t buffer) const {
+    const std::optional<int> binding = placements[buffer].binding;
+    return binding ? kernel.array(*binding).on_core : debug.buffers[buffer].is_on_core();
   }
 
   KernelSpec kernel;

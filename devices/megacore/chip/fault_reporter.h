@@ -5,8 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "drypod/core/findings/finding.h"
-#include "drypod/devices/interface/outcome.h"
 #include "drypod/devices/megacore/chip/fabric.h"
 
 namespace drypod::megacore {
@@ -14,7 +12,7 @@ namespace drypod::megacore {
 // Thrown at a fault that a core cannot go on from.
 struct Halt {};
 
-// Words one core's faults as findings, and keeps them until the run ends. Only the core's thread
+// Turns one core's faults into findings, and keeps them until the run ends. Only the core's thread
 // may call it.
 class FaultReporter {
  public:
@@ -54,7 +52,7 @@ class FaultReporter {
   std::vector<Finding> findings_;
 };
 
-// The first read of an undefined value, in words.
+// Describes the first read of an undefined value, for a finding.
 Site describe_origin(const Fabric& fabric, const memory::Origin& origin);
 
 }  // namespace drypod::megacore

@@ -8,11 +8,10 @@
 namespace drypod::megacore {
 
 Run::Run(const ChipSpec& chip, const timing::Spec* timing, devices::RunOptions options,
-         devices::Launch launch, std::vector<ChipState*> states, memory::Pool& pool,
+         devices::Launch launch, std::span<ChipState* const> states, memory::Pool& pool,
          devices::Environment& environment)
     : launch_(std::move(launch)),
       fabric_(chip, timing, launch_, options, environment),
-      states_(std::move(states)),
       pool_(pool) {
   // Every host checks the whole mesh, so that they agree on whether to run.
   const devices::Executable* checked = nullptr;
@@ -23,40 +22,35 @@ Run::Run(const ChipSpec& chip, const timing::Spec* timing, devices::RunOptions o
     }
   }
   if (!over_budget_.empty()) return;
-  for (size_t i = 0; i < launch_.chips.size(); ++i) add_chip(launch_.chips[i], *states_[i]);
-}
-
-Run::~Run() {
-  for (Payload& block : memory_) pool_.give_back(std::move(block));
+  for (size_t i = 0; i < launch_.chips.size(); ++i) add_chip(launch_.chips[i], *states[i]);
 }
 
 devices::Outcome Run::finish() {
   devices::Outcome outcome{.findings = over_budget_, .halted = !over_budget_.empty()};
-  std::vector<Port*> firsts;  // of each chip
-  for (const std::unique_ptr<Core>& core : cores_) {
-    Port& port = core->port();
-    if (firsts.empty() || firsts.back()->id().chip != port.id().chip) firsts.push_back(&port);
-    const size_t chip = firsts.size() - 1;
-    core->collect(outcome, trace_);
-    check_leaks(fabric_, port, outcome);
-    states_[chip]->save(*core, launch_.chips[chip].bindings);
+  for (const Chip& chip : chips_) {
+    for (Core* const core : chip.cores) {
+      core->collect(outcome, trace_);
+      check_leaks(fabric_, core->port(), outcome);
+      chip.state.save(*core, chip.persistent);
+    }
   }
-  for (Port* const port : firsts) seal_results(fabric_, *port, outcome);
+  for (const Chip& chip : chips_) seal_results(fabric_, chip.cores.front()->port(), outcome);
   return outcome;
 }
 
 void Run::add_chip(const devices::Launch::Local& local, ChipState& state) {
   const ChipId chip = launch_.mesh[local.position].chip;
   const Executable& executable = fabric_.executable(chip);
-  state.begin(launch_.execution, executable, local.bindings);
+  chips_.push_back({state, state.begin(launch_.execution, executable, local.bindings)});
   const Buffers shared = make_shared_buffers(executable, local);
   for (const std::unique_ptr<const CoreProgram>& program : executable.programs) {
     const auto [cores, subcores] = fabric_.count(program->kind);
     for (int i = 0; i < cores * subcores; ++i) {
       add_core(*program, {chip, i / subcores, program->kind, static_cast<uint8_t>(i % subcores)},
                local, shared);
-      state.restore(*cores_.back(), local.bindings);
-      cores_.back()->enter();
+      Core& core = *chips_.back().cores.emplace_back(cores_.back().get());
+      state.restore(core, chips_.back().persistent);
+      core.enter();
     }
   }
 }

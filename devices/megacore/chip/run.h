@@ -5,11 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "drypod/core/pod/chip_spec.h"
-#include "drypod/devices/interface/device.h"
 #include "drypod/devices/megacore/chip/chip_state.h"
-#include "drypod/devices/megacore/chip/core.h"
-#include "drypod/devices/megacore/chip/fabric.h"
 #include "drypod/devices/memory/pool.h"
 
 namespace drypod::megacore {
@@ -20,9 +16,8 @@ class Run final : public devices::Run {
   // `states` has an entry for each of the launch's chips. They, the references and `timing` outlive
   // the run. `timing` is null unless the launch is traced.
   Run(const ChipSpec& chip, const timing::Spec* timing, devices::RunOptions options,
-      devices::Launch launch, std::vector<ChipState*> states, memory::Pool& pool,
+      devices::Launch launch, std::span<ChipState* const> states, memory::Pool& pool,
       devices::Environment& environment);
-  ~Run() override;
 
   int cores() const override { return static_cast<int>(cores_.size()); }
   ChipId chip_of(int core) const override { return cores_[core]->port().id().chip; }
@@ -32,6 +27,12 @@ class Run final : public devices::Run {
   std::string take_trace() override { return std::move(trace_); }
 
  private:
+  struct Chip {
+    ChipState& state;
+    std::vector<ChipState::Persistent> persistent;
+    std::vector<Core*> cores;
+  };
+
   void add_chip(const devices::Launch::Local& local, ChipState& state);
   void add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
                 Buffers buffers);
@@ -40,7 +41,7 @@ class Run final : public devices::Run {
 
   devices::Launch launch_;
   Fabric fabric_;
-  std::vector<ChipState*> states_;
+  std::vector<Chip> chips_;
   memory::Pool& pool_;
   std::vector<Payload> memory_;
   std::vector<std::unique_ptr<Core>> cores_;  // chip by chip

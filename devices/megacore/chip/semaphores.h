@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "drypod/devices/interface/event_log.h"
+#include "drypod/core/base/ids.h"
 
 namespace drypod::megacore {
 

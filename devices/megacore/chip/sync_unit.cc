@@ -56,10 +56,6 @@ bool SyncUnit::wait(const Ref& semaphore, int64_t amount) {
   return true;
 }
 
-bool SyncUnit::wait_for_dma(const Ref& semaphore, const Ref& data) {
-  return wait(semaphore, amount_for(semaphore, data));
-}
-
 // Detects a polling loop. At the same instruction, with the same scalars and no signal since, the
 // core can only repeat itself. It is then blocked until a signal arrives, so that the deadlock
 // check sees it.
@@ -99,7 +95,6 @@ int32_t SyncUnit::index_of(const Ref& semaphore, std::string_view verb) {
   return array.first + static_cast<int32_t>(semaphore.offset / storage_bytes(semaphore.stored));
 }
 
-// A regular semaphore counts transfers.
 int64_t SyncUnit::amount_for(const Ref& semaphore, const Ref& data) const {
   return port_.executable().debug.semaphores[semaphore.buffer].counts_bytes ? data.bytes() : 1;
 }

@@ -32,9 +32,10 @@ class SyncUnit {
   // `sent` is given exactly if the destination is remote.
   void start_dma(const memory::Ref& source, const memory::Ref* sent, const memory::Ref& target,
                  const memory::Ref& landed, Destination to);
-  // These return false if the core must block, and call again once woken.
+  // Returns false if the core must block, and call again once woken.
   bool wait(const memory::Ref& semaphore, int64_t amount);
-  bool wait_for_dma(const memory::Ref& semaphore, const memory::Ref& data);
+  // What a DMA of `data` adds to the semaphore: its bytes, or 1 if that is a regular semaphore.
+  int64_t amount_for(const memory::Ref& semaphore, const memory::Ref& data) const;
   // Returns the count, or nothing if the core is in a polling loop and must block. `state` is the
   // core's scalar registers.
   std::optional<int64_t> read(const memory::Ref& semaphore, size_t pc,
@@ -61,7 +62,6 @@ class SyncUnit {
   };
 
   int32_t index_of(const memory::Ref& semaphore, std::string_view verb);
-  int64_t amount_for(const memory::Ref& semaphore, const memory::Ref& data) const;
   devices::Address resolve(Destination to, int32_t semaphore, const memory::Ref* target);
 
   Port& port_;

@@ -7,7 +7,6 @@
 namespace drypod::megacore {
 namespace {
 
-constexpr int64_t kLanes = 128;
 // Counters beyond the semaphores: one for XLA's copies, and then two for each window's buffer.
 constexpr uint32_t kCopyCounter = 1U << 31;
 
@@ -15,14 +14,11 @@ timing::Counter counter_of(devices::Address semaphore) {
   return {semaphore.owner.chip, semaphore.owner.core, static_cast<uint32_t>(semaphore.index)};
 }
 
-// Rows are padded to whole registers.
 int64_t bytes_moved(const memory::Ref& ref) {
-  Dims shape = ref.shape;
-  if (shape.size() >= 2) shape.back() = round_up(shape.back(), kLanes);
-  return shape.product() * bit_width(ref.type) / 8;
+  return padded_elements(ref.shape) * bit_width(ref.type) / 8;
 }
 
-timing::Wait wait_for(const timing::Transfer& transfer) {
+timing::Wait wait_for(const timing::TracedTransfer& transfer) {
   return {.amount = 1, .taken = 1, .counter = transfer.landed.id, .name = transfer.name};
 }
 
@@ -36,13 +32,12 @@ TimingProbe::TimingProbe(const Fabric& fabric, const CoreProgram& program, CoreI
       prices_(fabric.prices(program)),
       core_(core),
       tracer_({core.chip, core.core, core.subcore}),
-      semaphore_names_(executable_.debug.semaphores.size()),
-      buffer_names_(executable_.debug.buffers.size()) {
+      semaphore_names_(executable_.debug.semaphores.size()) {
   copy_kept_operands();
 }
 
 void TimingProbe::carry(int32_t semaphore, int32_t key, int64_t /*count*/) {
-  tracer_.keep({static_cast<uint32_t>(semaphore), key});
+  tracer_.persist({static_cast<uint32_t>(semaphore), key});
 }
 
 void TimingProbe::reach(size_t pc, uint32_t /*site*/) {
@@ -55,12 +50,12 @@ void TimingProbe::work(const Work& work) {
 }
 
 void TimingProbe::signal(devices::Address semaphore, int64_t amount, uint32_t /*site*/) {
-  spend(spec_.tensor_core.dma_issue_cycles);
+  spend(spec_.tensor_core.dma_issue_cycles());
   tracer_.signal({counter_of(semaphore), static_cast<int32_t>(amount)});
 }
 
 void TimingProbe::transfer(const devices::Dma& dma) {
-  spend(spec_.tensor_core.dma_issue_cycles);
+  spend(spec_.tensor_core.dma_issue_cycles());
   const devices::Completion departure = dma.departure.value_or(devices::Completion());
   tracer_.transfer(
       {.from = place_of(core_, dma.source.ref.buffer),
@@ -83,11 +78,11 @@ void TimingProbe::wait(const Wait& wait) {
 }
 
 void TimingProbe::copy_block(const BlockCopy& copy) {
-  spend(spec_.tensor_core.dma_issue_cycles);
+  spend(spec_.tensor_core.dma_issue_cycles());
   const timing::Place array = place_of(core_, copy.array.buffer);
   const timing::Place own{core_.chip, core_.core};
   const uint32_t counter = kCopyCounter + 2 * copy.window.buffer + (copy.is_fetch ? 1 : 2);
-  const timing::Transfer transfer{
+  const timing::TracedTransfer transfer{
       .from = copy.is_fetch ? array : own,
       .to = copy.is_fetch ? own : array,
       .bytes = bytes_moved(copy.array),
@@ -104,7 +99,7 @@ void TimingProbe::copy_block(const BlockCopy& copy) {
 
 void TimingProbe::pipeline(PipelineStage stage) {
   if (stage == PipelineStage::kStepReady) {
-    spend(spec_.tensor_core.step_cycles);
+    spend(spec_.tensor_core.step_cycles());
     prefetch_position_ = tracer_.position();
     await_blocks(due_);
     std::swap(due_, due_later_);
@@ -125,7 +120,7 @@ void TimingProbe::copy_kept_operands() {
   for (const auto& [operand, result] : executable_.kernel.aliases) {
     const ArraySpec& array = executable_.kernel.array(operand);
     if (!array.is_copied) continue;
-    const timing::Transfer copy{
+    const timing::TracedTransfer copy{
         .from = {core_.chip},
         .to = {core_.chip},
         .bytes = array.bytes() / fabric_.count(core_.kind).cores,
@@ -139,18 +134,13 @@ void TimingProbe::copy_kept_operands() {
 
 timing::Place TimingProbe::place_of(CoreId core, int32_t buffer) const {
   const Executable& owner = core.chip == core_.chip ? executable_ : fabric_.executable(core.chip);
-  const std::optional<int> binding = owner.placements[buffer].binding;
-  const bool is_on_core =
-      binding ? owner.kernel.array(*binding).on_core : owner.debug.buffers[buffer].is_on_core();
-  return {core.chip, is_on_core ? core.core : timing::kMainMemory};
+  return {core.chip, owner.is_on_core(buffer) ? core.core : timing::kMainMemory};
 }
 
 timing::Name TimingProbe::name_of(int32_t buffer, const char* prefix) {
-  std::vector<BufferName>& known = buffer_names_[buffer];
-  const auto entry = std::ranges::find(known, prefix, &BufferName::prefix);
-  if (entry != known.end()) return entry->name;
-  known.push_back({prefix, tracer_.name(prefix + executable_.debug.buffers[buffer].name)});
-  return known.back().name;
+  const auto [entry, is_new] = buffer_names_.try_emplace({buffer, prefix});
+  if (is_new) entry->second = tracer_.name(prefix + executable_.debug.buffers[buffer].name);
+  return entry->second;
 }
 
 void TimingProbe::spend(double cycles) { tracer_.work({.cycles = std::llround(cycles)}); }

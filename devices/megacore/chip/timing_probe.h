@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -50,12 +51,8 @@ class TimingProbe final : public devices::Probe {
   CoreId core_;
   timing::Tracer tracer_;
 
-  std::vector<std::optional<timing::Name>> semaphore_names_;  // by array
-  struct BufferName {
-    const char* prefix;
-    timing::Name name;
-  };
-  std::vector<std::vector<BufferName>> buffer_names_;  // by buffer
+  std::vector<std::optional<timing::Name>> semaphore_names_;              // by array
+  std::map<std::pair<int32_t, const char*>, timing::Name> buffer_names_;  // by buffer and prefix
 
   std::optional<size_t> prefetch_position_;  // at the start of the step before
   std::vector<timing::Wait> due_;            // before the next step

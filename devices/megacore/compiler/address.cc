@@ -14,8 +14,7 @@ ElementAddress ElementAddress::of(Builder& builder, const mosaic::Op& op, size_t
               value.element == address.ref.type.element,
           "its indices or value do not fit the memref");
   address.indices = builder.values(std::span(op.operands).subspan(operand + 1, rank));
-  require(std::ranges::all_of(address.indices, &mosaic::Type::is_scalar, &Register::type),
-          "an index is not a scalar");
+  require(are_scalars(address.indices), "an index is not a scalar");
 
   address.dropped_dims = rank - value.shape.size();
   address.shape = value.shape;

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "drypod/devices/megacore/compiler/builder.h"
-#include "drypod/devices/megacore/tensorcore/registers.h"
 
 namespace drypod::megacore {
 

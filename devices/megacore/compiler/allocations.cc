@@ -9,14 +9,12 @@ namespace {
 
 using devices::MemoryScope;
 
-constexpr int64_t kLanes = 128;
 constexpr double kMostElements = 0x1p44;
 
-// The hardware may pad rows as well, by an amount that depends on the layout that it picks.
+// A lower bound: the hardware may also add rows, by an amount that depends on the layout that it
+// picks.
 int64_t bytes_in_vmem(const mosaic::Type& type) {
-  Dims shape = type.shape;
-  if (shape.size() >= 2) shape.back() = round_up(shape.back(), kLanes);
-  return shape.product() * std::max(bit_width(type.element), 2) / 8;
+  return padded_elements(type.shape) * std::max(bit_width(type.element), 2) / 8;
 }
 
 void require_static(const std::string& name, const Dims& shape) {
@@ -54,7 +52,11 @@ int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type, int 
   const MemoryScope scope =
       type.space == mosaic::Space::kHbm ? MemoryScope::kChip : MemoryScope::kCore;
   int64_t& extent = scope == MemoryScope::kCore ? program_.core_bytes : executable_.chip_bytes;
-  executable_.debug.buffers.push_back({std::move(name), type.element, type.shape, scope});
+  executable_.debug.buffers.push_back({.name = std::move(name),
+                                       .type = type.element,
+                                       .shape = type.shape,
+                                       .scope = scope,
+                                       .kind = program_.kind});
   executable_.placements.push_back({.offset = extent});
   extent += round_up(type.bytes(), kCacheLine);
 

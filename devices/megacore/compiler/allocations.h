@@ -17,14 +17,16 @@ class Allocations {
   // Both outlive it.
   Allocations(Executable& executable, Program& program);
 
+  Executable& executable() { return executable_; }
+  Program& program() { return program_; }
+
   int32_t add_binding(std::string name, ElementType type, const Dims& shape, int binding);
   // `copies` is how many the hardware holds.
   int32_t add_buffer(std::string name, const mosaic::Type& type, int copies = 1);
   int32_t add_semaphores(std::string name, const mosaic::Type& type, devices::Lifetime lifetime);
 
-  // Memory that is added between these two calls stops counting against the budgets at the second.
-  Program::Needs enter_scope() const { return in_use_; }
-  void leave_scope(Program::Needs entered) { in_use_ = entered; }
+  // What counts against the budgets at this point of the program. A scope restores it on leaving.
+  Program::Needs& in_use() { return in_use_; }
 
   // A DMA that moves `buffer` signals the array `semaphores`.
   void note_dma(int32_t buffer, int32_t semaphores) { dmas_.emplace_back(buffer, semaphores); }

@@ -14,8 +14,6 @@ namespace {
 using mosaic::Op;
 using mosaic::Type;
 
-constexpr int64_t kLanes = 128;
-constexpr int64_t kSublanes = 8;
 // Three rotations, each with its add.
 constexpr int64_t kOpsToReduceSublanes = 6;
 
@@ -38,8 +36,6 @@ OpCost cost_of(std::string_view op) {
   const auto known = kCosts.find(op);
   return known == kCosts.end() ? OpCost() : known->second;
 }
-
-bool is_vector(const Type& type) { return type.kind == Type::Kind::kVector; }
 
 int64_t lanes_of(const Type& type) { return type.shape.empty() ? 1 : type.shape.back(); }
 
@@ -107,7 +103,7 @@ void count(const Op& op, const std::vector<Type>& types, BlockCost& cost) {
       op.operands.empty() || op.operands[0] == mosaic::kNoValue ? Type() : types[op.operands[0]];
   const Type result = op.results.empty() ? Type() : types[op.results[0]];
   const OpEffects effects = effects_of(op.name);
-  if (!is_vector(source) && !is_vector(result)) {
+  if (!source.is_vector() && !result.is_vector()) {
     ++cost.scalar_ops;
   } else if (effects == OpEffects::kLoad) {
     cost.loads += packed_registers_of(result);
@@ -117,7 +113,7 @@ void count(const Op& op, const std::vector<Type>& types, BlockCost& cost) {
     count_reduction(op, source, result, cost);
   } else if (effects == OpEffects::kLanewise || op.name == "tpu.prng_random_bits") {
     count_lanewise(op, source, result, cost);
-  } else if (is_vector(source) && is_vector(result)) {
+  } else if (source.is_vector() && result.is_vector()) {
     count_movement(op, source, result, cost);
   }
 }

@@ -56,16 +56,16 @@ std::string place_prefix(const Stack& stack) {
   return stack.empty() ? "" : fmt::format("{}:{}: ", stack[0].file, stack[0].line);
 }
 
-Builder::Builder(const std::vector<Type>& types, const Lifetimes& lifetimes, Executable& executable,
-                 Program& program, Allocations& allocations)
+Builder::Builder(const std::vector<Type>& types, const LiveRanges& live_ranges,
+                 Allocations& allocations)
     : types_(types),
-      lifetimes_(lifetimes),
-      executable_(executable),
-      program_(program),
+      live_ranges_(live_ranges),
+      executable_(allocations.executable()),
+      program_(allocations.program()),
       allocations_(allocations),
-      blocks_(types, program),
+      blocks_(types, program_),
       slots_(types.size(), -1) {
-  program.values = static_cast<int32_t>(types.size());
+  program_.values = static_cast<int32_t>(types.size());
 }
 
 Builder::~Builder() = default;
@@ -179,30 +179,30 @@ Storage Builder::storage_for(const Register& value) {
 
 int32_t Builder::allocation_of(const Register& ref) const {
   require(ref && ref.type.is_ref(), "a memref is expected");
-  return allocation_of_.at(lifetimes_.root(ref.id));
+  return allocation_of_.at(live_ranges_.root(ref.id));
 }
 
 devices::BufferInfo& Builder::buffer_of(const Register& ref) {
   const int32_t buffer = allocation_of(ref);
-  require(types_[lifetimes_.root(ref.id)].space != mosaic::Space::kSemaphores,
+  require(types_[live_ranges_.root(ref.id)].space != mosaic::Space::kSemaphores,
           "it uses a semaphore as data");
   return executable_.debug.buffers[buffer];
 }
 
 devices::SemaphoreInfo& Builder::semaphores_of(const Register& ref) {
   const int32_t array = allocation_of(ref);
-  require(types_[lifetimes_.root(ref.id)].space == mosaic::Space::kSemaphores,
+  require(types_[live_ranges_.root(ref.id)].space == mosaic::Space::kSemaphores,
           "it uses data as a semaphore");
   return executable_.debug.semaphores[array];
 }
 
 bool Builder::is_constant(const Register& value) const {
-  const Op* const definition = lifetimes_.definition(lifetimes_.root(value.id));
+  const Op* const definition = live_ranges_.definition(live_ranges_.root(value.id));
   return definition != nullptr && definition->name == "arith.constant";
 }
 
 bool Builder::is_zero_constant(const Register& value) const {
-  const Op* const definition = lifetimes_.definition(lifetimes_.root(value.id));
+  const Op* const definition = live_ranges_.definition(live_ranges_.root(value.id));
   return is_constant(value) &&
          std::ranges::all_of(definition->attributes.at("value").elements,
                              [](std::byte byte) { return byte == std::byte{0}; });
@@ -231,7 +231,7 @@ Register Builder::make_register(const Type& type, int32_t id) {
 }
 
 int32_t Builder::end_of(int32_t id) const {
-  return id < std::ssize(types_) ? lifetimes_.end(id) : now_;
+  return id < std::ssize(types_) ? live_ranges_.end(id) : now_;
 }
 
 }  // namespace drypod::megacore

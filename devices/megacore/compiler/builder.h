@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,9 +11,9 @@
 
 #include "drypod/devices/megacore/compiler/allocations.h"
 #include "drypod/devices/megacore/compiler/basic_blocks.h"
-#include "drypod/devices/megacore/compiler/lifetimes.h"
+#include "drypod/devices/megacore/compiler/live_ranges.h"
 #include "drypod/devices/megacore/compiler/range_allocator.h"
-#include "drypod/devices/megacore/tensorcore/program.h"
+#include "drypod/devices/megacore/tensorcore/registers.h"
 
 namespace drypod::megacore {
 
@@ -31,6 +32,17 @@ Dims pick(const Dims& values, const Axes& axes) {
   return picked;
 }
 
+memory::View permuted(const memory::View& view, const auto& axes) {
+  return {view.data, pick(view.strides, axes)};
+}
+// Whether `axes` names each of the shape's dimensions exactly once.
+bool is_permutation_of(const auto& axes, const Dims& shape) {
+  return std::ranges::is_permutation(axes, std::views::iota(int64_t{0}, int64_t{shape.size()}));
+}
+inline bool are_scalars(std::span<const Register> values) {
+  return std::ranges::all_of(values, &mosaic::Type::is_scalar, &Register::type);
+}
+
 // "ring.py:12: ", to start an error with; empty if the stack is.
 std::string place_prefix(const Stack& stack);
 
@@ -45,15 +57,15 @@ struct VectorStep;
 class Builder {
  public:
   // All of these outlive it.
-  Builder(const std::vector<mosaic::Type>& types, const Lifetimes& lifetimes,
-          Executable& executable, Program& program, Allocations& allocations);
+  Builder(const std::vector<mosaic::Type>& types, const LiveRanges& live_ranges,
+          Allocations& allocations);
   ~Builder();
 
   Executable& executable() { return executable_; }
   Program& program() { return program_; }
   Allocations& allocations() { return allocations_; }
   BasicBlocks& blocks() { return blocks_; }
-  const Lifetimes& lifetimes() const { return lifetimes_; }
+  const LiveRanges& live_ranges() const { return live_ranges_; }
   // The steps so far of the chain that the current op is in.
   std::vector<VectorStep>& open_chain() { return open_chain_; }
 
@@ -105,7 +117,7 @@ class Builder {
   int32_t end_of(int32_t id) const;
 
   const std::vector<mosaic::Type>& types_;
-  const Lifetimes& lifetimes_;
+  const LiveRanges& live_ranges_;
   Executable& executable_;
   Program& program_;
   Allocations& allocations_;

@@ -57,6 +57,11 @@ std::optional<Rows> as_rows(const Dims& shape, const View& view, int bytes, int6
   return Rows{view.data, stride, stride * strip_rows, step == 0};
 }
 
+// Runs a chain's steps as one instruction. The vectors are seen as rows, and cut into strips of
+// about kStripElements; all steps run on one strip before the next. A result that nothing outside
+// the chain reads gets room for just one strip, and a broadcast one is computed for a single row or
+// column. While masks are tracked, or if an input's strides do not form rows, the steps' own
+// instructions run instead.
 class Chain {
  public:
   Chain(Builder& builder, std::vector<VectorStep> steps)
@@ -134,12 +139,12 @@ class Chain {
       Rows& result = rows[inputs_.size() + i];
       result = {registers.at(strips_) + links_[i].strip.value_or(0), has_rows ? width : 0, 0,
                 is_splat};
-      if (!links_[i].strip) keep(core, steps_[i], result);
+      if (!links_[i].strip) place_result(core, steps_[i], result);
     }
     return true;
   }
 
-  void keep(TensorCore& core, const VectorStep& step, Rows& rows) const {
+  void place_result(TensorCore& core, const VectorStep& step, Rows& rows) const {
     Dims shape = rows.stride != 0 ? shape_ : Dims::filled(shape_.size(), 1);
     shape.back() = rows.is_splat ? 1 : shape_.back();
     const int bytes = step.result.type.element_bytes();

@@ -15,7 +15,7 @@
 namespace drypod::megacore {
 namespace {
 
-void emit_grid_loop(Builder& builder, const Step& step) {
+void emit_grid_loop(Builder& builder, const GridStep& step) {
   Grid& grid = builder.program().grid;
   for (int axis = 0; axis < grid.bounds.size(); ++axis) {
     grid.indices.push_back(builder.define(step.body.arguments[axis]));
@@ -28,6 +28,7 @@ void emit_grid_loop(Builder& builder, const Step& step) {
   builder.finish();
 }
 
+// Whether the grid is split in two on an axis whose index the kernel never uses.
 bool are_cores_alike(const Program& program, const mosaic::Block& body) {
   const Grid& grid = program.grid;
   bool alike = !program.names_cores;
@@ -52,11 +53,11 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
   auto program = std::make_unique<Program>();
   Allocations allocations(*executable, *program);
   mosaic::Module module;
-  Step step;
+  GridStep step;
   try {
     module = mosaic::import_module(kernel.module);
     mosaic::upgrade(module);
-    step = bind_signature(module, *executable, *program, allocations);
+    step = bind_signature(module, allocations);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}drypod cannot run the kernel {}: {}",
                                  place_prefix(kernel.call_stack), kernel.name, error.what()));
@@ -67,8 +68,8 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
   sites[0] = kernel.call_stack.empty() && sites.size() > 1 ? sites[1] : kernel.call_stack;
 
   simplify(step.body, module.types, std::move(step.replacements));
-  const Lifetimes lifetimes(step.body, module.types);
-  Builder builder(module.types, lifetimes, *executable, *program, allocations);
+  const LiveRanges live_ranges(step.body, module.types);
+  Builder builder(module.types, live_ranges, allocations);
   emit_grid_loop(builder, step);
   allocations.finish();
   executable->debug.cores_are_alike = are_cores_alike(*program, step.body);

@@ -7,8 +7,7 @@
 namespace drypod::megacore {
 
 int passes_for_f32(const mosaic::Attributes& attributes) {
-  if (!attributes.has("precision")) return 1;
-  const std::string_view precision = attributes.at("precision").keyword();
+  const std::string_view precision = attributes.keyword_or("precision", "bf16");
   if (precision == "bf16") return 1;
   if (precision == "bf16x3") return 3;
   return precision == "bf16x9" ? 9 : 6;
@@ -21,7 +20,7 @@ void count_product(Builder& builder, BlockCost::Product product, ElementType lhs
 }
 
 Register factor_lanes(Builder& builder, const Register& value, bool as_float) {
-  require(value.type.kind == mosaic::Type::Kind::kVector, "an operand is not a vector");
+  require(value.type.is_vector(), "an operand is not a vector");
   const ElementType element = value.type.element;
   require(as_float || !is_float(element), "it sums floats into integers");
   Formula formula(builder);
@@ -30,11 +29,8 @@ Register factor_lanes(Builder& builder, const Register& value, bool as_float) {
   if (element == ElementType::kF32 && passes_for_f32(builder.attributes()) == 1) {
     lanes = formula.apply(simd::LaneOp::kRoundToBf16, {lanes});
   }
-  mosaic::Type type = value.type;
-  type.element = as_float ? ElementType::kF32 : ElementType::kI32;
-  Register result = builder.temporary(type);
-  formula.emit(lanes, result);
-  return result;
+  return formula.emit_temporary(
+      lanes, value.type.with_element(as_float ? ElementType::kF32 : ElementType::kI32));
 }
 
 }  // namespace drypod::megacore

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <map>
 #include <utility>
 
 #include "drypod/devices/megacore/compiler/chain.h"
@@ -27,28 +28,16 @@ Action inline_scalar(int32_t result, int32_t a, int32_t b) {
 }
 
 // The commonest ops of address and loop code skip the SIMD loop's set-up.
-auto find_inline_scalar(LaneOp op) -> Action (*)(int32_t, int32_t, int32_t) {
-  switch (op) {
-    case LaneOp::kAddI:
-      return inline_scalar<uint32_t, std::plus<>>;
-    case LaneOp::kSubI:
-      return inline_scalar<uint32_t, std::minus<>>;
-    case LaneOp::kMulI:
-      return inline_scalar<uint32_t, std::multiplies<>>;
-    case LaneOp::kAnd:
-      return inline_scalar<uint32_t, std::bit_and<>>;
-    case LaneOp::kOr:
-      return inline_scalar<uint32_t, std::bit_or<>>;
-    case LaneOp::kEqI:
-      return inline_scalar<int32_t, std::equal_to<>>;
-    case LaneOp::kNeI:
-      return inline_scalar<int32_t, std::not_equal_to<>>;
-    case LaneOp::kLtS:
-      return inline_scalar<int32_t, std::less<>>;
-    default:
-      return nullptr;
-  }
-}
+const std::map<LaneOp, Action (*)(int32_t, int32_t, int32_t)> kInlineScalars{
+    {LaneOp::kAddI, inline_scalar<uint32_t, std::plus<>>},
+    {LaneOp::kSubI, inline_scalar<uint32_t, std::minus<>>},
+    {LaneOp::kMulI, inline_scalar<uint32_t, std::multiplies<>>},
+    {LaneOp::kAnd, inline_scalar<uint32_t, std::bit_and<>>},
+    {LaneOp::kOr, inline_scalar<uint32_t, std::bit_or<>>},
+    {LaneOp::kEqI, inline_scalar<int32_t, std::equal_to<>>},
+    {LaneOp::kNeI, inline_scalar<int32_t, std::not_equal_to<>>},
+    {LaneOp::kLtS, inline_scalar<int32_t, std::less<>>},
+};
 
 Action scalar_step(simd::Kernel kernel, const Register& result,
                    const std::vector<Register>& sources) {
@@ -125,6 +114,17 @@ void Formula::emit(Term value, const Register& result) {
   }
 }
 
+void Formula::emit_result(Term lanes, size_t index) {
+  const Register result = builder_.define_result(index);
+  emit(narrow(lanes, result.type.element), result);
+}
+
+Register Formula::emit_temporary(Term lanes, const mosaic::Type& type) {
+  Register result = builder_.temporary(type);
+  emit(narrow(lanes, type.element), result);
+  return result;
+}
+
 Formula::Term Formula::add_step(simd::Kernel kernel, std::optional<LaneOp> op,
                                 std::vector<Term> sources, ElementType element) {
   mosaic::Type type;
@@ -147,7 +147,8 @@ void Formula::emit_step(const Node& step, bool may_write_in_place) {
   Action track = taint_rule(step.op, result, sources);
 
   if (result.type.is_scalar()) {
-    const auto make = step.op ? find_inline_scalar(*step.op) : nullptr;
+    const auto make =
+        step.op && kInlineScalars.contains(*step.op) ? kInlineScalars.at(*step.op) : nullptr;
     builder_.emit(make != nullptr ? make(result.slot, sources[0].slot, sources[1].slot)
                                   : scalar_step(step.kernel, result, sources),
                   std::move(track));
@@ -161,14 +162,8 @@ void Formula::emit_step(const Node& step, bool may_write_in_place) {
 }
 
 ElementType bits_type(ElementType type) {
-  switch (storage_bytes(type)) {
-    case 1:
-      return ElementType::kI8;
-    case 2:
-      return ElementType::kI16;
-    default:
-      return ElementType::kI32;
-  }
+  if (storage_bytes(type) == 1) return ElementType::kI8;
+  return storage_bytes(type) == 2 ? ElementType::kI16 : ElementType::kI32;
 }
 
 }  // namespace drypod::megacore

@@ -32,6 +32,9 @@ class Formula {
 
   // Emits the steps. `value` is the last one, or an input, and is stored as `result`'s type is.
   void emit(Term value, const Register& result);
+  // Narrows 32-bit lanes to the type of a result of the op, or of a new temporary, and emits them.
+  void emit_result(Term lanes, size_t index = 0);
+  Register emit_temporary(Term lanes, const mosaic::Type& type);
 
  private:
   struct Node {

@@ -55,7 +55,7 @@ void emit_assignment(Builder& builder, std::span<const Variable> variables,
   require(variables.size() == values.size(), "it passes on the wrong number of values");
   std::vector<Register> sources(values.begin(), values.end());
   for (size_t i = 0; i < sources.size(); ++i) {
-    const mosaic::ValueId root = builder.lifetimes().root(sources[i].id);
+    const mosaic::ValueId root = builder.live_ranges().root(sources[i].id);
     const auto is_root = [&](const Variable& variable) { return variable.value.id == root; };
     if (sources[i].id == variables[i].value.id || std::ranges::none_of(variables, is_root))
       continue;
@@ -139,17 +139,16 @@ void lower_while(Builder& builder) {
 }
 
 void lower_scope(Builder& builder) {
-  const Program::Needs entered = builder.allocations().enter_scope();
+  const Program::Needs entered = builder.allocations().in_use();
   builder.lower(region(builder, 0));
-  builder.allocations().leave_scope(entered);
+  builder.allocations().in_use() = entered;
 }
 
 void lower_choose_block(Builder& builder) {
   const auto index = static_cast<size_t>(builder.attributes().integer("window"));
   std::vector<Register>& indices = builder.program().windows.at(index).indices;
   indices = builder.values(builder.op().operands);
-  require(std::ranges::all_of(indices, &mosaic::Type::is_scalar, &Register::type),
-          "a block index is not a scalar");
+  require(are_scalars(indices), "a block index is not a scalar");
   builder.emit([index](TensorCore& core) { core.pipeline().choose_block(index, core.registers()); },
                require_defined(indices, "a block index"));
 }

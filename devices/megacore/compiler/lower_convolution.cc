@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
-#include <numeric>
 
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/formula.h"
@@ -22,25 +21,22 @@ constexpr int64_t kPadding = -1;
 
 // An array with its dimensions in the order that the products take them: [batch, space, features],
 // or for the filter, [space, input features, output features].
-struct Arranged {
+struct PermutedArray {
   Register value;
   Dims order;
   Dims shape;
 
-  Arranged(const Register& array, const Dims& dims) : value(array), order(dims) {
-    Dims all = Dims::filled(value.type.shape.size(), 0);
-    std::iota(&all[0], &all[0] + all.size(), 0);
-    require(std::ranges::is_permutation(order, all), "its dimension numbers do not fit an array");
+  PermutedArray(const Register& array, const Dims& dims) : value(array), order(dims) {
+    require(is_permutation_of(order, value.type.shape),
+            "its dimension numbers do not fit an array");
     shape = pick(value.type.shape, order);
   }
-
-  View of(const View& whole) const { return {whole.data, pick(whole.strides, order)}; }
 
   template <typename Lane>
   std::vector<Lane> gather(const View& whole, int element_bytes) const {
     std::vector<Lane> lanes(shape.product());
-    copy(shape, element_bytes,
-         View::dense(reinterpret_cast<std::byte*>(lanes.data()), shape, kLaneBytes), of(whole));
+    copy(shape, element_bytes, View::dense(lanes.data(), shape, kLaneBytes),
+         permuted(whole, order));
     return lanes;
   }
 };
@@ -84,29 +80,28 @@ struct WindowAxis {
   }
 };
 
-WindowAxis read_sweep(const mosaic::Attributes& attributes, int dim, int64_t input,
-                      int64_t window) {
+WindowAxis read_axis(const mosaic::Attributes& attributes, int dim, int64_t input, int64_t window) {
   const auto entry = [&](std::string_view name, size_t index, int64_t otherwise) {
     if (!attributes.has(name)) return otherwise;
     require(index < attributes.at(name).integers.size(), "its window lacks a dimension");
     return attributes.at(name).integers[index];
   };
-  const WindowAxis sweep{input,
-                         window,
-                         entry("window_strides", dim, 1),
-                         entry("padding", size_t{2} * dim, 0),
-                         entry("lhs_dilation", dim, 1),
-                         entry("rhs_dilation", dim, 1),
-                         entry("window_reversal", dim, 0) != 0};
-  require(sweep.input_dilation > 0, "its dilation is not positive");
-  return sweep;
+  const WindowAxis axis{input,
+                        window,
+                        entry("window_strides", dim, 1),
+                        entry("padding", size_t{2} * dim, 0),
+                        entry("lhs_dilation", dim, 1),
+                        entry("rhs_dilation", dim, 1),
+                        entry("window_reversal", dim, 0) != 0};
+  require(axis.input_dilation > 0, "its dilation is not positive");
+  return axis;
 }
 
 struct Convolution {
-  Arranged input;
-  Arranged filter;
-  Arranged output;
-  std::vector<WindowAxis> sweeps;
+  PermutedArray input;
+  PermutedArray filter;
+  PermutedArray output;
+  std::vector<WindowAxis> axes;
   int64_t feature_groups;
   int64_t batch_groups;
 
@@ -124,8 +119,8 @@ struct Convolution {
     for_each_index(places, [&](const Dims& place) {
       int64_t row = place[0] + group % batch_groups * places[0];
       for (int d = 0; d < tap.size() && row != kPadding; ++d) {
-        const int64_t index = sweeps[d].input_index(place[d + 1], tap[d]);
-        row = index == kPadding ? kPadding : row * sweeps[d].input_size + index;
+        const int64_t index = axes[d].input_index(place[d + 1], tap[d]);
+        row = index == kPadding ? kPadding : row * axes[d].input_size + index;
       }
       const int64_t first = (row * feature_groups + group % feature_groups) * depth();
       patch = row == kPadding ? std::fill_n(patch, depth(), Lane{0})
@@ -138,7 +133,7 @@ struct Convolution {
   void run(const std::vector<Lane>& inputs, const std::vector<Lane>& weights, const View& target,
            int bytes, const Finish& finish) const {
     Dims window;
-    for (const WindowAxis& sweep : sweeps) window.push_back(sweep.window_size);
+    for (const WindowAxis& axis : axes) window.push_back(axis.window_size);
     Dims part = output.shape;
     part.back() = width();
     std::vector<Lane> patch(rows() * depth());
@@ -152,8 +147,8 @@ struct Convolution {
         first += depth() * output.shape.back();
       });
       std::ranges::transform(sums, sums.begin(), finish);
-      copy(part, bytes, output.of(target).from(part.size() - 1, group * width()),
-           View::dense(reinterpret_cast<std::byte*>(sums.data()), part, kLaneBytes));
+      copy(part, bytes, permuted(target, output.order).from(part.size() - 1, group * width()),
+           View::dense(sums.data(), part, kLaneBytes));
     }
   }
 
@@ -167,13 +162,12 @@ struct Convolution {
   // Convolving one side's mask with ones counts the undefined terms of each sum.
   void fill_mask(Registers& registers, std::span<uint8_t> mask) const {
     std::vector<uint8_t> reached(mask.size());
-    for (const Arranged* undefined : {&input, &filter}) {
-      const auto lanes = [&](const Arranged& side) {
+    for (const PermutedArray* undefined : {&input, &filter}) {
+      const auto lanes = [&](const PermutedArray& side) {
         return &side == undefined ? side.gather<int32_t>(mask_of(registers, side.value), 1)
                                   : std::vector<int32_t>(side.shape.product(), 1);
       };
-      run(lanes(input), lanes(filter),
-          View::dense(reinterpret_cast<std::byte*>(reached.data()), output.value.type.shape, 1), 1,
+      run(lanes(input), lanes(filter), View::dense(reached.data(), output.value.type.shape, 1), 1,
           [](int32_t count) { return std::min(count, 1); });
       std::ranges::transform(mask, reached, mask.begin(), std::bit_or<uint8_t>());
     }
@@ -185,19 +179,17 @@ Convolution describe(Builder& builder, const Register& sums) {
   const int rank = sums.type.shape.size();
   const std::array<Dims, 3> orders = read_orders(attributes, rank);
   const auto factor = [&](size_t operand) {
-    return Arranged(factor_lanes(builder, builder.operand(operand), is_float(sums.type.element)),
-                    orders[operand]);
-  };
-  const auto count = [&](std::string_view name) {
-    return attributes.has(name) ? attributes.integer(name) : 1;
+    return PermutedArray(
+        factor_lanes(builder, builder.operand(operand), is_float(sums.type.element)),
+        orders[operand]);
   };
   Convolution convolution{factor(0),
                           factor(1),
-                          Arranged(sums, orders[2]),
+                          PermutedArray(sums, orders[2]),
                           {},
-                          count("feature_group_count"),
-                          count("batch_group_count")};
-  const auto& [input, filter, output, sweeps, feature_groups, batch_groups] = convolution;
+                          attributes.integer_or("feature_group_count", 1),
+                          attributes.integer_or("batch_group_count", 1)};
+  const auto& [input, filter, output, axes, feature_groups, batch_groups] = convolution;
   require(std::min(feature_groups, batch_groups) == 1 &&
               input.shape.back() == filter.shape[rank - 2] * feature_groups &&
               input.shape[0] == output.shape[0] * batch_groups &&
@@ -205,16 +197,16 @@ Convolution describe(Builder& builder, const Register& sums) {
               output.shape.back() % convolution.groups() == 0,
           "its shapes do not agree");
   for (int d = 0; d < rank - 2; ++d) {
-    convolution.sweeps.push_back(read_sweep(attributes, d, input.shape[d + 1], filter.shape[d]));
+    convolution.axes.push_back(read_axis(attributes, d, input.shape[d + 1], filter.shape[d]));
   }
   return convolution;
 }
 
 void lower_convolution(Builder& builder) {
-  mosaic::Type type = builder.result_type();
+  const mosaic::Type& type = builder.result_type();
   const bool on_floats = is_float(type.element);
-  type.element = on_floats ? ElementType::kF32 : ElementType::kI32;
-  const Register sums = builder.temporary(type);
+  const Register sums =
+      builder.temporary(type.with_element(on_floats ? ElementType::kF32 : ElementType::kI32));
   const Convolution convolution = describe(builder, sums);
   const int64_t terms = convolution.filter.shape.product() / convolution.filter.shape.back();
   count_product(builder,
@@ -229,19 +221,16 @@ void lower_convolution(Builder& builder) {
     if (!on_floats) convolution.compute<int32_t>(registers, target);
     registers.set(sums, target);
   };
-  const auto fill_mask = [=](TensorCore& core, std::span<uint8_t> mask) {
-    convolution.fill_mask(core.registers(), mask);
-  };
   builder.emit(run,
-               taint_with(sums, {convolution.input.value, convolution.filter.value}, fill_mask),
+               taint_with(sums, {convolution.input.value, convolution.filter.value},
+                          std::bind_front(&Convolution::fill_mask, convolution)),
                type.shape.product() * terms / 16);
 
   Formula formula(builder);
   const Formula::Term total =
       formula.apply(on_floats ? simd::LaneOp::kAddF : simd::LaneOp::kAddI,
                     {formula.lanes(builder.operand(2), true), formula.input(sums)});
-  const Register result = builder.define_result();
-  formula.emit(formula.narrow(total, result.type.element), result);
+  formula.emit_result(total);
 }
 
 }  // namespace

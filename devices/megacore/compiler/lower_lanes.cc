@@ -18,21 +18,19 @@ constexpr int kF32MantissaBits = 23;
 constexpr uint32_t kF32SignBit = 0x8000'0000;
 constexpr uint32_t kF32Infinity = 0x7F80'0000;
 
+using Compute = std::function<Term(Builder&, Formula&)>;
+
 // A rule whose result is `compute`'s 32-bit lanes, narrowed to the result's type.
-template <typename Compute>
 Rule lanewise(Compute compute) {
-  return {OpEffects::kLanewise, [compute](Builder& builder) {
+  return {OpEffects::kLanewise, [compute = std::move(compute)](Builder& builder) {
             Formula formula(builder);
-            const Term lanes = compute(builder, formula);
-            const Register result = builder.define_result();
-            formula.emit(formula.narrow(lanes, result.type.element), result);
+            formula.emit_result(compute(builder, formula));
           }};
 }
 
 // A rule whose result is `compute`'s, which is already as it is stored.
-template <typename Compute>
 Rule lanewise_stored(Compute compute) {
-  return {OpEffects::kLanewise, [compute](Builder& builder) {
+  return {OpEffects::kLanewise, [compute = std::move(compute)](Builder& builder) {
             Formula formula(builder);
             const Term stored = compute(builder, formula);
             formula.emit(stored, builder.define_result());
@@ -161,6 +159,8 @@ Term count_leading_zeros(Builder& b, Formula& f) {
   return f.apply(kSubI, {zeros, f.constant(32 - bit_width(b.result_type().element))});
 }
 
+// The high half of a product. For 32 bits it is built from the four products of 16-bit halves; a
+// signed one then loses each operand for which the other is negative.
 Term high_product(Builder& b, Formula& f, bool is_signed) {
   const Term x = f.lanes(b.operand(0), is_signed);
   const Term y = f.lanes(b.operand(1), is_signed);
@@ -185,8 +185,7 @@ Rule extended_product(bool is_signed) {
   return {OpEffects::kPure, [=](Builder& b) {
             binary(kMulI).lower(b);
             Formula f(b);
-            const Term high = high_product(b, f, is_signed);
-            f.emit(f.narrow(high, b.result_type(1).element), b.define_result(1));
+            f.emit_result(high_product(b, f, is_signed), 1);
           }};
 }
 
@@ -194,6 +193,8 @@ Term keep_nan(Formula& f, Term x, Term otherwise) {
   return f.apply(kSelect, {f.apply(kUnordered, {x, x}), x, otherwise});
 }
 
+// As XLA's ReducePrecision: rounds the mantissa to nearest even, then sends exponents outside the
+// narrower range to zero or infinity.
 Term reduce_precision(Builder& b, Formula& f) {
   const Term x = f.lanes(b.operand(0));
   const int64_t dropped = kF32MantissaBits - b.attributes().integer("mantissa_bits");
@@ -218,7 +219,7 @@ Term reduce_precision(Builder& b, Formula& f) {
   return keep_nan(f, x, y);
 }
 
-// Random bits are added below the result's last place, and what lies there is cut off.
+// Adds random bits below the result's last place, and then truncates.
 Term round_stochastically(Builder& b, Formula& f) {
   const ElementType type = b.result_type().element;
   const std::string_view name = name_of(type);

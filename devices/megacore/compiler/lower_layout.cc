@@ -37,9 +37,9 @@ struct MoveContext {
 // Returns the result's elements: a view of the first source, or else in the spare room.
 using Move = std::function<View(const MoveContext&)>;
 
-// Whatever is undefined in `steering` is so in the result.
+// `controls` are the indices or amounts that direct the move. Undefined ones taint the result.
 void emit_move(Builder& builder, const std::vector<Register>& sources, const Move& move,
-               const std::vector<Register>& steering = {}) {
+               const std::vector<Register>& controls = {}) {
   const Register result = builder.define_result();
   for (const Register& source : sources) {
     require(!source.type.is_ref() && !result.type.is_ref() &&
@@ -47,7 +47,7 @@ void emit_move(Builder& builder, const std::vector<Register>& sources, const Mov
             "its operand and result differ in type");
   }
   std::vector<Register> all = sources;
-  all.insert(all.end(), steering.begin(), steering.end());
+  all.insert(all.end(), controls.begin(), controls.end());
   const Storage storage = builder.storage_for(result);
   builder.emit(
       [=, bytes = result.type.element_bytes()](TensorCore& core) {
@@ -55,11 +55,11 @@ void emit_move(Builder& builder, const std::vector<Register>& sources, const Mov
         registers.set(result, move({registers, sources, false, bytes, registers.at(storage)}));
       },
       taint_with(result, all,
-                 [=](TensorCore& core, std::span<uint8_t> mask) {
-                   const MoveContext moving{core.registers(), sources, true, 1,
+                 [=](Registers& registers, std::span<uint8_t> mask) {
+                   const MoveContext moving{registers, sources, true, 1,
                                             reinterpret_cast<std::byte*>(mask.data())};
                    moving.copy_of(result.type.shape, move(moving));
-                   for (const Register& value : steering) add_taint(core.registers(), value, mask);
+                   for (const Register& value : controls) add_taint(registers, value, mask);
                  }),
       20 + result.type.shape.product() / 16);
 }
@@ -104,14 +104,9 @@ void lower_transpose(Builder& builder) {
   require(order.size() == to.size() && from.size() == to.size() && !to.empty(),
           "its permutation has the wrong length");
   require_distinct_axes(order, from);
-  for (int d = 0; d < to.size(); ++d) {
-    require(from[static_cast<int>(order[d])] == to[d], "its shapes do not agree");
-  }
+  require(pick(from, order) == to, "its shapes do not agree");
   emit_move(builder, {builder.operand(0)}, [=](const MoveContext& moving) {
-    const View view = moving.source();
-    View result{view.data, order};
-    for (int d = 0; d < to.size(); ++d)
-      result.strides[d] = view.strides[static_cast<int>(order[d])];
+    const View result = permuted(moving.source(), order);
     // SIMD loops want a row's elements side by side.
     return result.strides.back() <= moving.bytes ? result : moving.copy_of(to, result);
   });
@@ -199,7 +194,7 @@ void lower_repeat(Builder& builder) {
 void lower_rotate(Builder& builder) {
   const Register amount = builder.operand(1);
   const Dims& shape = builder.result_type().shape;
-  require(builder.result_type().kind == mosaic::Type::Kind::kVector, "its result is not a vector");
+  require(builder.result_type().is_vector(), "its result is not a vector");
   const mosaic::Attributes& attributes = builder.attributes();
   require(amount.type.is_scalar() && builder.operand(0).type.shape == shape,
           "its shapes do not agree");
@@ -247,7 +242,7 @@ void lower_gather(Builder& builder) {
   const Dims& to = builder.result_type().shape;
   const Dims dims = builder.attributes().dims("dimensions");
   require_distinct_axes(dims, to);
-  require(indices.type.kind == mosaic::Type::Kind::kVector && !is_float(indices.type.element),
+  require(indices.type.is_vector() && !is_float(indices.type.element),
           "its indices are not a vector of integers");
   Dims gathered;
   Dims expected = to;
@@ -267,8 +262,7 @@ void lower_gather(Builder& builder) {
                                 : moving.bytes == 2 ? gather_row<uint16_t>
                                                     : gather_row<uint8_t>;
     std::vector<int32_t> row(to.back());
-    const View wide =
-        View::dense(reinterpret_cast<std::byte*>(row.data()), {to.back()}, simd::kLaneBytes);
+    const View wide = View::dense(row.data(), {to.back()}, simd::kLaneBytes);
     const simd::Kernel widen = simd::widen_kernel(indices.type.element, true);
     Dims rows = to;
     rows.pop_back();
@@ -308,8 +302,8 @@ void lower_bitcast(Builder& builder) {
                registers.view(source));
     registers.set(result, memory::read(registers.at(dense), cast, registers.at(storage)));
   };
-  const auto repack_mask = [=](TensorCore& core, std::span<uint8_t> mask) {
-    const std::vector<uint8_t>& undefined = core.registers().taint(source).mask;
+  const auto repack_mask = [=](Registers& registers, std::span<uint8_t> mask) {
+    const std::vector<uint8_t>& undefined = registers.taint(source).mask;
     const int64_t width = cast.shape.back();
     const int narrowest = std::min(bits, new_bits);
     const int64_t pieces = std::ssize(mask) / width * new_bits / narrowest;

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <array>
-#include <numeric>
 
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/rules.h"
@@ -44,7 +42,7 @@ DimensionNumbers read_dimension_numbers(const mosaic::Attributes& attributes) {
 
 // An operand as a stack of matrices. Its last dimension stays last where it can, so that converting
 // it is a plain pass.
-struct Factor {
+struct DotOperand {
   Register value;
   Axes order;
   bool contracts_last;
@@ -54,7 +52,7 @@ struct Factor {
   std::vector<simd::Kernel> conversions;  // the first from the operand, the rest in place
   Storage storage;
 
-  Factor(Builder& builder, size_t operand, const Roles& roles)
+  DotOperand(Builder& builder, size_t operand, const Roles& roles)
       : value(builder.operand(operand)), order(roles.batch) {
     const Dims& shape = value.type.shape;
     contracts_last = std::ranges::count(roles.contracted, shape.size() - 1) > 0;
@@ -62,11 +60,8 @@ struct Factor {
                               contracts_last ? &roles.contracted : &roles.free}) {
       order.insert(order.end(), group->begin(), group->end());
     }
-    Axes all(shape.size());
-    std::iota(all.begin(), all.end(), 0);
-    require(
-        value.type.kind == mosaic::Type::Kind::kVector && std::ranges::is_permutation(order, all),
-        "its dimension numbers do not fit an operand");
+    require(value.type.is_vector() && is_permutation_of(order, shape),
+            "its dimension numbers do not fit an operand");
     batches = pick(shape, roles.batch).product();
     free = pick(shape, roles.free).product();
     contracted = pick(shape, roles.contracted).product();
@@ -90,8 +85,7 @@ struct Factor {
 
   const std::byte* prepare(Registers& registers, int lane_bytes) const {
     const Dims shape = pick(value.type.shape, order);
-    const View whole = registers.view(value);
-    const View source{whole.data, pick(whole.strides, order)};
+    const View source = permuted(registers.view(value), order);
     const View target = View::dense(registers.at(storage), shape, lane_bytes);
     if (conversions.empty()) {
       if (is_dense(shape, lane_bytes, source)) return source.data;
@@ -116,9 +110,8 @@ struct Factor {
     std::vector<uint8_t> lines(batches * free);
     if (!registers.taint(value).any()) return lines;
     const Dims shape = pick(value.type.shape, order);
-    const View whole = mask_of(registers, value);
     std::vector<uint8_t> mask(shape.product());
-    copy_dense(shape, 1, mask.data(), View{whole.data, pick(whole.strides, order)});
+    copy_dense(shape, 1, mask.data(), permuted(mask_of(registers, value), order));
     const uint8_t* next = mask.data();
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int64_t row = 0; row < (contracts_last ? free : contracted); ++row) {
@@ -160,8 +153,8 @@ Dims result_strides(const DimensionNumbers& numbers, const Dims& lhs, const Dims
 }
 
 struct Matmul {
-  Factor lhs;
-  Factor rhs;
+  DotOperand lhs;
+  DotOperand rhs;
   ElementType factor_type;
   Register accumulator;  // absent if it is zero
   Register result;
@@ -227,22 +220,22 @@ struct Matmul {
 void lower_matmul(Builder& builder) {
   const mosaic::Attributes& attributes = builder.attributes();
   const DimensionNumbers numbers = read_dimension_numbers(attributes);
-  Factor lhs(builder, 0, numbers.lhs);
-  Factor rhs(builder, 1, numbers.rhs);
+  DotOperand lhs(builder, 0, numbers.lhs);
+  DotOperand rhs(builder, 1, numbers.rhs);
   // A matrix times a vector goes to the vector unit, which rounds nothing.
   const bool is_by_vector = rhs.batches * rhs.free == 1 && rhs.contracts_last && lhs.contracts_last;
   const bool rounds = passes_for_f32(attributes) == 1 && !is_by_vector;
   const Register accumulator = builder.operand(2);
   const Register result = builder.define_result();
   const mosaic::Type& type = result.type;
-  require(lhs.batches == rhs.batches && lhs.contracted == rhs.contracted &&
-              type.kind == mosaic::Type::Kind::kVector && accumulator.type.kind == type.kind &&
-              accumulator.type.shape == type.shape && accumulator.type.element == type.element,
+  require(lhs.batches == rhs.batches && lhs.contracted == rhs.contracted && type.is_vector() &&
+              accumulator.type.kind == type.kind && accumulator.type.shape == type.shape &&
+              accumulator.type.element == type.element,
           "its shapes do not agree");
   require(is_float(type.element) ||
               !(is_float(lhs.value.type.element) || is_float(rhs.value.type.element)),
           "it sums floats into integers");
-  const auto is_bf16 = [&](const Factor& factor) {
+  const auto is_bf16 = [&](const DotOperand& factor) {
     const ElementType element = factor.value.type.element;
     return element == ElementType::kBF16 || (element == ElementType::kF32 && rounds);
   };
@@ -267,10 +260,9 @@ void lower_matmul(Builder& builder) {
       .strides = strides,
       .lanes = sums_in_place ? storage : builder.scratch(type.shape.product() * kLaneBytes),
       .storage = storage};
-  const auto fill_mask = [matmul](TensorCore& core, std::span<uint8_t> mask) {
-    matmul.fill_mask(core.registers(), mask);
-  };
-  builder.emit(matmul, taint_with(result, {lhs.value, rhs.value, accumulator}, fill_mask),
+  builder.emit(matmul,
+               taint_with(result, {lhs.value, rhs.value, accumulator},
+                          std::bind_front(&Matmul::fill_mask, matmul)),
                type.shape.product() * lhs.contracted / 32);
 }
 

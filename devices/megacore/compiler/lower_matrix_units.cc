@@ -35,8 +35,7 @@ struct MatrixOperand {
     const Dims shape = pick(lanes.type.shape, order);
     const auto copy_out = [&](auto& elements, const View& view) {
       elements.resize(shape.product());
-      copy_dense(shape, sizeof elements[0], elements.data(),
-                 View{view.data, pick(view.strides, order)});
+      copy_dense(shape, sizeof elements[0], elements.data(), permuted(view, order));
     };
     MatrixUnits::Matrix matrix{shape[0], shape[1], type};
     copy_out(matrix.lanes, registers.view(lanes));
@@ -48,11 +47,6 @@ struct MatrixOperand {
   }
 };
 
-std::optional<int64_t> optional_integer(Builder& builder, std::string_view name) {
-  if (!builder.attributes().has(name)) return std::nullopt;
-  return builder.attributes().integer(name);
-}
-
 std::optional<int64_t> accumulator_of(Builder& builder) {
   if (builder.op().name.ends_with("fifo")) return std::nullopt;
   const int64_t address = builder.attributes().integer("acc");
@@ -63,7 +57,7 @@ std::optional<int64_t> accumulator_of(Builder& builder) {
 void lower_push(Builder& builder) {
   const MatrixOperand rhs(builder);
   const int64_t unit = builder.attributes().integer("mxu_index");
-  const int64_t target = optional_integer(builder, "staging_register").value_or(0);
+  const int64_t target = builder.attributes().integer_or("staging_register", 0);
   builder.emit(
       [=](TensorCore& core) {
         core.matrix_units().stage(unit, target, rhs.read(core.registers()));
@@ -74,12 +68,13 @@ void lower_push(Builder& builder) {
 void lower_multiply(Builder& builder) {
   const MatrixOperand lhs(builder);
   const int64_t unit = builder.attributes().integer("mxu_index");
-  const std::optional<int64_t> staged = optional_integer(builder, "load_staged_rhs");
+  const bool loads = builder.attributes().has("load_staged_rhs");
+  const int64_t staged = builder.attributes().integer_or("load_staged_rhs", 0);
   const Dims& shape = lhs.lanes.type.shape;
   const int64_t columns = bit_width(lhs.type) < 8 ? shape[1] / 2 : shape[1];
   count_product(builder, {1, shape[0], shape[1], columns}, lhs.type, lhs.type);
   const auto multiply = [=, accumulator = accumulator_of(builder)](TensorCore& core) {
-    if (staged) core.matrix_units().load(unit, *staged);
+    if (loads) core.matrix_units().load(unit, staged);
     core.matrix_units().multiply(unit, lhs.read(core.registers()), accumulator);
   };
   builder.emit(multiply, {}, shape.product() * columns / 32);

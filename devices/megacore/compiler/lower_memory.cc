@@ -1,7 +1,6 @@
 // Loads and stores.
 
 #include <algorithm>
-#include <cstring>
 
 #include "drypod/devices/megacore/compiler/address.h"
 #include "drypod/devices/megacore/compiler/formula.h"
@@ -35,9 +34,9 @@ void lower_load(Builder& builder) {
   const ElementAddress address = ElementAddress::of(builder, builder.op(), 0, result.type);
   require(!result.type.is_ref(), "it loads a memref");
   require(builder.op().operands.size() == 1 + address.indices.size(), "it has a mask");
-  emit_load(
-      builder, address, result,
-      !result.type.is_scalar() && builder.lifetimes().may_change_during(address.ref.id, result.id));
+  emit_load(builder, address, result,
+            !result.type.is_scalar() &&
+                builder.live_ranges().may_change_during(address.ref.id, result.id));
 }
 
 struct Store {
@@ -120,14 +119,11 @@ struct Store {
 Register add_to_memory(Builder& builder, const ElementAddress& address, const Register& value) {
   const Register old = builder.temporary(value.type);
   emit_load(builder, address, old, false);
-  Register sum = builder.temporary(value.type);
   Formula formula(builder);
-  const ElementType type = value.type.element;
   const Formula::Term lanes =
-      formula.apply(is_float(type) ? simd::LaneOp::kAddF : simd::LaneOp::kAddI,
+      formula.apply(is_float(value.type.element) ? simd::LaneOp::kAddF : simd::LaneOp::kAddI,
                     {formula.lanes(old), formula.lanes(value)});
-  formula.emit(formula.narrow(lanes, type), sum);
-  return sum;
+  return formula.emit_temporary(lanes, value.type);
 }
 
 void lower_store(Builder& builder) {
@@ -144,10 +140,10 @@ void lower_store(Builder& builder) {
           "its mask does not fit its value");
   if (builder.attributes().flag("add")) value = add_to_memory(builder, address, value);
 
-  std::vector<Register> steering = address.indices;
-  steering.push_back(mask);
+  std::vector<Register> controls = address.indices;
+  controls.push_back(mask);
   builder.emit(Store{address, value, mask, builder.scratch(value.type.bytes())},
-               require_defined(std::move(steering), "an address"), 50 + value.type.bytes() / 16);
+               require_defined(std::move(controls), "an address"), 50 + value.type.bytes() / 16);
 }
 
 }  // namespace

@@ -19,17 +19,17 @@ using simd::kLaneBytes;
 using simd::LaneOp;
 using enum LaneOp;
 
-struct Kind {
+struct ReductionKind {
   std::string_view name;
   bool is_float;
   LaneOp op;
   uint32_t identity;
 };
 
-Kind kind_of(Builder& builder) {
+ReductionKind kind_of(Builder& builder) {
   constexpr auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  static constexpr auto kKinds = std::to_array<Kind>({
+  static constexpr auto kKinds = std::to_array<ReductionKind>({
       {"add", true, kAddF, bits(-0.0F)},
       {"mul", true, kMulF, bits(1.0F)},
       {"maximumf", true, kMaxF, bits(-kInfinity)},
@@ -50,22 +50,19 @@ Kind kind_of(Builder& builder) {
   });
   const std::string_view name = builder.attributes().at("kind").keyword();
   const bool on_floats = is_float(builder.operand(0).type.element);
-  const auto* const kind = std::ranges::find_if(
-      kKinds, [&](const Kind& known) { return known.name == name && known.is_float == on_floats; });
+  const auto* const kind = std::ranges::find_if(kKinds, [&](const ReductionKind& known) {
+    return known.name == name && known.is_float == on_floats;
+  });
   require(kind != kKinds.end(), "its kind, " + std::string(name) + ", is not supported");
   return *kind;
 }
 
 Register as_lanes(Builder& builder, const Register& value, bool sign_extend) {
-  require(value.type.kind == mosaic::Type::Kind::kVector && !value.type.shape.empty(),
-          "its operand is not a vector");
+  require(value.type.is_vector() && !value.type.shape.empty(), "its operand is not a vector");
   if (bit_width(value.type.element) == 32) return value;
-  mosaic::Type type = value.type;
-  type.element = ElementType::kI32;
-  Register wide = builder.temporary(type);
   Formula formula(builder);
-  formula.emit(formula.lanes(value, sign_extend), wide);
-  return wide;
+  return formula.emit_temporary(formula.lanes(value, sign_extend),
+                                value.type.with_element(ElementType::kI32));
 }
 
 // `shape` with 1 for each of `dims`.
@@ -75,9 +72,9 @@ Dims collapse(Dims shape, const Dims& dims) {
 }
 
 Action taint_collapsed(const Register& result, const Register& source, const Dims& kept) {
-  return taint_with(result, {source}, [=](TensorCore& core, std::span<uint8_t> mask) {
+  return taint_with(result, {source}, [=](Registers& registers, std::span<uint8_t> mask) {
     const Dims strides = View::spread(nullptr, kept, 1).strides;
-    const uint8_t* row = core.registers().taint(source).mask.data();
+    const uint8_t* row = registers.taint(source).mask.data();
     Dims rows = source.type.shape;
     const int64_t width = rows.back();
     rows.pop_back();
@@ -89,8 +86,10 @@ Action taint_collapsed(const Register& result, const Register& source, const Dim
   });
 }
 
+// Folds each row first, if the last dimension is reduced. The other dimensions are then folded by a
+// lanewise op whose target has a stride of 0 along them.
 struct Reduction {
-  Kind kind;
+  ReductionKind kind;
   Register source;
   Register result;
   Dims kept;
@@ -128,12 +127,11 @@ struct Reduction {
 };
 
 void lower_multi_reduction(Builder& builder) {
-  const Kind kind = kind_of(builder);
+  const ReductionKind kind = kind_of(builder);
   const bool is_signed = kind.op == kMaxS || kind.op == kMinS;
   const Register source = as_lanes(builder, builder.operand(0), is_signed);
   const Dims kept = collapse(source.type.shape, builder.attributes().dims("reduction_dims"));
-  mosaic::Type type = builder.result_type();
-  type.element = ElementType::kI32;
+  const mosaic::Type type = builder.result_type().with_element(ElementType::kI32);
   require(!type.is_ref() && type.shape.product() == kept.product(), "its shapes do not agree");
   const Register reduced = builder.temporary(type);
   builder.emit(Reduction{kind, source, reduced, kept, builder.scratch(source.type.bytes()),
@@ -144,8 +142,7 @@ void lower_multi_reduction(Builder& builder) {
   Formula formula(builder);
   const Formula::Term total = formula.apply(
       kind.op, {formula.lanes(builder.operand(1), is_signed), formula.input(reduced)});
-  const Register result = builder.define_result();
-  formula.emit(formula.narrow(total, result.type.element), result);
+  formula.emit_result(total);
 }
 
 // The first NaN wins, and otherwise the first of equals.

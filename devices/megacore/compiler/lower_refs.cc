@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
@@ -24,23 +26,20 @@ void allocate(Builder& builder, size_t result) {
   const int32_t buffer =
       builder.allocations().add_buffer(name_of_allocation(builder, "a scoped buffer"), type);
   builder.define_ref(builder.op().results[result], buffer);
-  builder.emit([buffer](TensorCore& core) { core.enter_scope(buffer); });
+  builder.emit([buffer](TensorCore& core) { core.reset_buffer(buffer); });
 }
-
-void lower_alloca(Builder& builder) { allocate(builder, 0); }
 
 // The groups never hold data at the same time, so only the budget need know that they share memory.
 void lower_alloca_union(Builder& builder) {
-  Allocations& allocations = builder.allocations();
-  const Program::Needs before = allocations.enter_scope();
+  Program::Needs& in_use = builder.allocations().in_use();
+  const Program::Needs before = in_use;
   Program::Needs largest = before;
   size_t result = 0;
   for (const int64_t size : builder.attributes().at("group_sizes").integers) {
     for (int64_t i = 0; i < size; ++i) allocate(builder, result++);
-    largest.include(allocations.enter_scope());
-    allocations.leave_scope(before);
+    largest.include(std::exchange(in_use, before));
   }
-  allocations.leave_scope(largest);
+  in_use = largest;
 }
 
 // Pallas asks this only of an array whose place it left to XLA.
@@ -48,10 +47,7 @@ void lower_memory_space_is(Builder& builder) {
   const Register ref = builder.operand(0);
   builder.buffer_of(ref);
   require(builder.result_type().is_scalar(), "its result is not a scalar");
-  const Executable& executable = builder.executable();
-  const std::optional<int> binding = executable.placements[builder.allocation_of(ref)].binding;
-  const bool is_on_core =
-      binding ? executable.kernel.array(*binding).on_core : builder.buffer_of(ref).is_on_core();
+  const bool is_on_core = builder.executable().is_on_core(builder.allocation_of(ref));
   const std::string_view asked = builder.attributes().at("memory_space").keyword();
   builder.define_scalar(builder.op().results[0],
                         asked.starts_with(is_on_core ? "vmem" : "hbm") ? 1 : 0);
@@ -96,7 +92,7 @@ void lower_slice(Builder& builder) {
   const std::vector<Register> values = builder.values(std::span(builder.op().operands).subspan(1));
   require(source.type.shape.size() == shape.size() &&
               std::ssize(values) == shape.size() + std::ranges::count(shape, mosaic::kDynamic) &&
-              std::ranges::all_of(values, &mosaic::Type::is_scalar, &Register::type),
+              are_scalars(values),
           "its indices do not fit the memref");
   const mosaic::Space space = builder.result_type().space;
   const bool is_tiled = space == mosaic::Space::kHbm || space == mosaic::Space::kVmem;
@@ -142,14 +138,12 @@ void lower_squeeze(Builder& builder) {
       "apply the view to the whole reference, and slice afterwards");
 }
 
-bool is_static(const Dims& shape) { return std::ranges::count(shape, mosaic::kDynamic) == 0; }
-
 void lower_reshape(Builder& builder) {
-  const Dims from = builder.operand(0).type.shape;
-  const Dims& to = builder.result_type().shape;
-  require(is_static(to) && (!is_static(from) || from.product() == to.product()),
+  const mosaic::Type from = builder.operand(0).type;
+  const mosaic::Type& to = builder.result_type();
+  require(to.is_static() && (!from.is_static() || from.shape.product() == to.shape.product()),
           "it changes the number of elements");
-  emit_view(builder, [shape = builder.result_type().shape](TensorCore& core, Ref& ref) {
+  emit_view(builder, [shape = to.shape](TensorCore& core, Ref& ref) {
     if (ref.reshape(shape)) return;
     // A reference that is out of bounds is never accessed, so only its shape matters.
     if (ref.in_bounds()) halt_at_view(core, ref, "reshaped");
@@ -181,7 +175,7 @@ void lower_pad(Builder& builder) {
 
 void add_ref_rules(Rules& rules) {
   rules.insert({
-      {"memref.alloca", {OpEffects::kOther, lower_alloca}},
+      {"memref.alloca", {OpEffects::kOther, [](Builder& builder) { allocate(builder, 0); }}},
       {"tpu.alloca_union", {OpEffects::kOther, lower_alloca_union}},
       {"tpu.memref_memory_space_is", {OpEffects::kPure, lower_memory_space_is}},
       {"tpu.sem_alloc", {OpEffects::kOther, lower_sem_alloc}},

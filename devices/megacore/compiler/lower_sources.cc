@@ -64,30 +64,27 @@ void lower_iota(Builder& builder) {
   emit_table(builder, result, shape, std::move(elements));
 }
 
-Register define_scalar_result(Builder& builder) {
+// Sets the op's result to `read(core)`.
+void emit_scalar(Builder& builder, const auto& read) {
   require(builder.result_type().is_scalar(), "its result is not a scalar");
-  return builder.define_result();
+  builder.emit([slot = builder.define_result().slot, read](TensorCore& core) {
+    core.registers().scalar(slot) = static_cast<int32_t>(read(core));
+  });
 }
 
 void lower_device_id(Builder& builder) {
-  builder.emit([slot = define_scalar_result(builder).slot](TensorCore& core) {
-    core.registers().scalar(slot) = core.position();
-  });
+  emit_scalar(builder, [](TensorCore& core) { return core.position(); });
 }
 
 void lower_core_id(Builder& builder) {
-  builder.emit([slot = define_scalar_result(builder).slot](TensorCore& core) {
-    core.registers().scalar(slot) = core.port().id().core;
-  });
+  emit_scalar(builder, [](TensorCore& core) { return core.port().id().core; });
 }
 
 void lower_iteration_bound(Builder& builder) {
   const int64_t dim = builder.attributes().integer("dim");
   require(dim >= 0 && dim < builder.program().grid.bounds.size(), "the grid has no such axis");
-  builder.emit([slot = define_scalar_result(builder).slot, dim](TensorCore& core) {
-    core.registers().scalar(slot) =
-        static_cast<int32_t>(core.grid().bounds()[static_cast<int>(dim)]);
-  });
+  emit_scalar(builder,
+              [dim](TensorCore& core) { return core.grid().bounds()[static_cast<int>(dim)]; });
 }
 
 // SplitMix64. The hardware's bits differ from these, and between generations.
@@ -100,7 +97,7 @@ uint64_t next_random(uint64_t& state) {
 
 void lower_seed(Builder& builder) {
   const std::vector<Register> seeds = builder.values(builder.op().operands);
-  for (const Register& seed : seeds) require(seed.type.is_scalar(), "a seed is not a scalar");
+  require(are_scalars(seeds), "a seed is not a scalar");
   const auto set_seed = [seeds](TensorCore& core) {
     uint64_t state = 0;
     for (const Register& seed : seeds) {

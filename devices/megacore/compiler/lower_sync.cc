@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kSyncCost = 100;
 
-Register group(Builder& builder, size_t index) {
+Register segment(Builder& builder, size_t index) {
   return builder.value(builder.op().optional_operand(index));
 }
 
@@ -19,14 +19,14 @@ Register scalar(Register value) {
   return value;
 }
 
-// The device, core and subcore are three groups in a row.
+// The device, core and subcore are three consecutive operand segments.
 struct Peer {
   Register device;
   Register core;
 
   Peer(Builder& builder, size_t first)
-      : device(scalar(group(builder, first))), core(scalar(group(builder, first + 1))) {
-    require(!group(builder, first + 2), "it names a SparseCore subcore");
+      : device(scalar(segment(builder, first))), core(scalar(segment(builder, first + 1))) {
+    require(!segment(builder, first + 2), "it names a SparseCore subcore");
     builder.program().names_cores |= static_cast<bool>(core);
   }
 
@@ -47,7 +47,7 @@ void lower_signal(Builder& builder) {
   const auto signal = [=](TensorCore& core) {
     Registers& registers = core.registers();
     core.sync().signal(registers.ref(semaphore), registers.scalar(amount), peer.in(registers));
-    core.synchronised(true);
+    core.end_sync(true);
   };
   builder.emit(signal, require_defined({amount, peer.device, peer.core}, "a signal"), kSyncCost);
 }
@@ -58,7 +58,7 @@ void lower_wait(Builder& builder) {
   builder.semaphores_of(semaphore);
   const auto wait = [=](TensorCore& core) {
     Registers& registers = core.registers();
-    core.synchronised(core.sync().wait(registers.ref(semaphore), registers.scalar(amount)));
+    core.end_sync(core.sync().wait(registers.ref(semaphore), registers.scalar(amount)));
   };
   builder.emit(wait, require_defined({amount}, "a count"), kSyncCost);
 }
@@ -71,16 +71,16 @@ void lower_read(Builder& builder) {
     const std::optional<int64_t> count =
         core.sync().read(registers.ref(semaphore), core.pc(), registers.scalars());
     if (count) registers.scalar(result) = static_cast<int32_t>(*count);
-    core.synchronised(count.has_value());
+    core.end_sync(count.has_value());
     core.yield();
   });
 }
 
 void lower_enqueue(Builder& builder) {
-  const Register source = group(builder, 0);
-  const Register sent = group(builder, 1);
-  const Register target = group(builder, 2);
-  const Register landed = group(builder, 3);
+  const Register source = segment(builder, 0);
+  const Register sent = segment(builder, 1);
+  const Register target = segment(builder, 2);
+  const Register landed = segment(builder, 3);
   const Peer peer(builder, 4);
   require(static_cast<bool>(landed), "it has no semaphore for its arrival");
   require(peer.is_named() == static_cast<bool>(sent),
@@ -98,11 +98,10 @@ void lower_enqueue(Builder& builder) {
     Registers& registers = core.registers();
     core.sync().start_dma(registers.ref(source), sent ? &registers.ref(sent) : nullptr,
                           registers.ref(target), registers.ref(landed), peer.in(registers));
-    core.synchronised(true);
+    core.end_sync(true);
   };
-  const bool is_static = std::ranges::count(target.type.shape, mosaic::kDynamic) == 0;
   builder.emit(start, require_defined({peer.device, peer.core}, "a DMA's target"),
-               kSyncCost + (is_static ? target.type.bytes() / 8 : 0));
+               kSyncCost + (target.type.is_static() ? target.type.bytes() / 8 : 0));
 }
 
 // A wait is always local, whatever device it names.
@@ -110,16 +109,16 @@ void emit_dma_wait(Builder& builder, const Register& semaphore, const Register& 
   builder.semaphores_of(semaphore);
   builder.buffer_of(data);
   const auto wait = [=](TensorCore& core) {
-    Registers& registers = core.registers();
-    core.synchronised(core.sync().wait_for_dma(registers.ref(semaphore), registers.ref(data)));
+    const memory::Ref& ref = core.registers().ref(semaphore);
+    core.end_sync(core.sync().wait(ref, core.sync().amount_for(ref, core.registers().ref(data))));
   };
   builder.emit(wait, {}, kSyncCost);
 }
 
 void lower_wait_dma(Builder& builder) {
-  const bool for_arrival =
-      !builder.attributes().has("wait_target") || builder.attributes().flag("wait_target");
-  emit_dma_wait(builder, group(builder, for_arrival ? 3 : 1), group(builder, for_arrival ? 2 : 0));
+  const bool for_arrival = builder.attributes().integer_or("wait_target", 1) != 0;
+  emit_dma_wait(builder, segment(builder, for_arrival ? 3 : 1),
+                segment(builder, for_arrival ? 2 : 0));
 }
 
 void lower_wait_dma2(Builder& builder) {

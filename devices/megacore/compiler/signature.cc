@@ -26,8 +26,7 @@ Op& find_entry(mosaic::Module& module) {
   require(entry != module.functions.end() && entry->regions.size() == 1,
           "it has no entry function");
   for (const Op& function : module.functions) {
-    const Attributes& attributes = function.attributes;
-    require(!attributes.has("tpu.core_type") || attributes.at("tpu.core_type").keyword() == "tc",
+    require(function.attributes.keyword_or("tpu.core_type", "tc") == "tc",
             "SparseCore kernels are not supported");
   }
   return *entry;
@@ -58,29 +57,29 @@ Dims padding(const std::vector<std::vector<int64_t>>& lists, size_t index, int r
   return dims;
 }
 
-class Binder {
+// Gives each argument of the entry function its memory. An array in HBM, or one that XLA keeps on
+// the core, is referred to directly. Any other gets a window, whose index map is inlined ahead of
+// the kernel's ops. Scratch gets a buffer or semaphores of its own.
+class SignatureBinder {
  public:
-  Binder(mosaic::Module& module, Executable& executable, Program& program, Allocations& allocations)
+  SignatureBinder(mosaic::Module& module, Allocations& allocations)
       : module_(module),
-        executable_(executable),
-        program_(program),
-        kernel_(executable.kernel),
+        executable_(allocations.executable()),
+        program_(allocations.program()),
+        kernel_(executable_.kernel),
         allocations_(allocations),
         entry_(find_entry(module)),
         arguments_(entry_.regions[0].arguments) {}
 
-  Step bind() && {
+  GridStep bind() && {
     const Attributes& attributes = entry_.attributes;
-    const auto count = [&](std::string_view name) {
-      return attributes.has(name) ? attributes.integer(name) : 0;
-    };
     program_.grid = read_grid(attributes);
     const int axes = program_.grid.bounds.size();
     const auto bounds =
         static_cast<int>(std::ranges::count(program_.grid.bounds, mosaic::kDynamic));
     const auto bindings = kernel_.bindings();
-    prefetched_ = count("scalar_prefetch");
-    const int64_t scratch = count("scratch_operands");
+    prefetched_ = attributes.integer_or("scalar_prefetch", 0);
+    const int64_t scratch = attributes.integer_or("scratch_operands", 0);
     require(prefetched_ >= 0 && prefetched_ <= bindings && scratch >= 0 &&
                 scratch <= std::ssize(arguments_) &&
                 bounds + prefetched_ <= std::ssize(kernel_.operands) &&
@@ -94,8 +93,7 @@ class Binder {
       const ValueId argument = arguments_[axes + position];
       const Type& type = module_.types[argument];
       require_supported(type);
-      require(type.is_ref() && std::ranges::count(type.shape, mosaic::kDynamic) == 0,
-              "an argument is not a memref of fixed shape");
+      require(type.is_ref() && type.is_static(), "an argument is not a memref of fixed shape");
       if (bounds + position < bindings) {
         bind_array(argument, position, bounds + position);
       } else if (type.space == Space::kSemaphores) {
@@ -112,7 +110,7 @@ class Binder {
 
  private:
   // The allocation of a binding, which a result that aliases it shares.
-  struct Bound {
+  struct BoundArray {
     int32_t allocation;
     ValueId direct = mosaic::kNoValue;  // the argument that refers to the whole of it
   };
@@ -154,7 +152,7 @@ class Binder {
               : allocations_.add_binding(name, type.element,
                                          keeps_rank && !is_direct ? spec.shape : type.shape, owner);
     }
-    Bound& bound = bound_[owner];
+    BoundArray& bound = bound_[owner];
     const bool has_semaphores =
         bound.direct != mosaic::kNoValue && module_.types[bound.direct].space == Space::kSemaphores;
     require(owner == binding || has_semaphores == is_semaphores,
@@ -187,17 +185,15 @@ class Binder {
   // Returns the window's buffer.
   int32_t add_window(const std::string& name, const Type& type, int32_t array, bool is_output,
                      const Attributes& params) {
-    const auto keyword = [&](std::string_view key) {
-      return params.has(key) ? params.at(key).keyword() : "";
-    };
     const int rank = type.shape.size();
     const Dims array_shape = executable_.debug.buffers[array].shape;
     require(array_shape.size() == rank, name + " aliases an operand of another rank");
-    const bool is_doubled = type.shape != array_shape && keyword("pipeline_mode") != "synchronous";
+    const bool is_doubled =
+        type.shape != array_shape && params.keyword_or("pipeline_mode", "") != "synchronous";
     const int copies = is_doubled && module_.version >= kFirstVersionWithFirmDoubleBuffers ? 2 : 1;
     const auto paddings = params.has("window_kind") ? params.at("window_kind").lists()
                                                     : std::vector<std::vector<int64_t>>();
-    const bool reloads = is_output && keyword("revisit_mode") == "any";
+    const bool reloads = is_output && params.keyword_or("revisit_mode", "") == "any";
     const Executable::Placement& placement = executable_.placements[array];
     const bool is_read = placement.is_wanted || reloads || kernel_.is_operand(*placement.binding);
     program_.windows.push_back({.array = array,
@@ -248,16 +244,15 @@ class Binder {
   Op& entry_;
   const std::vector<ValueId>& arguments_;
   int64_t prefetched_ = 0;
-  std::map<int, Bound> bound_;         // by the binding that owns the memory
+  std::map<int, BoundArray> bound_;    // by the binding that owns the memory
   std::map<std::string, Op> choices_;  // by index map
-  Step step_;
+  GridStep step_;
 };
 
 }  // namespace
 
-Step bind_signature(mosaic::Module& module, Executable& executable, Program& program,
-                    Allocations& allocations) {
-  return Binder(module, executable, program, allocations).bind();
+GridStep bind_signature(mosaic::Module& module, Allocations& allocations) {
+  return SignatureBinder(module, allocations).bind();
 }
 
 }  // namespace drypod::megacore

@@ -6,7 +6,6 @@
 
 #include "drypod/devices/megacore/compiler/allocations.h"
 #include "drypod/devices/megacore/compiler/simplify.h"
-#include "drypod/devices/megacore/tensorcore/program.h"
 
 namespace drypod::megacore {
 
@@ -15,7 +14,7 @@ inline constexpr const char* kChooseBlock = "drypod.choose_block";
 inline constexpr const char* kMoveWindows = "drypod.move_windows";
 
 // One step of the grid: the index maps, the pipeline, and then the kernel's own ops.
-struct Step {
+struct GridStep {
   mosaic::Block body;  // its first arguments are the grid's indices
   Replacements replacements;
   // Each reference among the arguments, with its buffer or array of semaphores.
@@ -24,7 +23,6 @@ struct Step {
 
 // Matches the module's entry function to the call's operands and results, and sets up the
 // program's grid and windows. Throws InputError.
-Step bind_signature(mosaic::Module& module, Executable& executable, Program& program,
-                    Allocations& allocations);
+GridStep bind_signature(mosaic::Module& module, Allocations& allocations);
 
 }  // namespace drypod::megacore

@@ -73,16 +73,18 @@ void drop_unused(Block& block, std::vector<int>& uses) {
 }
 
 bool is_plain_store(const Op& op, const std::vector<Type>& types) {
-  const auto is_vector = [&](ValueId value) { return types[value].kind == Type::Kind::kVector; };
+  const auto is_vector = [&](ValueId value) { return types[value].is_vector(); };
   return effects_of(op.name) == OpEffects::kStore && !op.attributes.flag("add") &&
          std::ranges::count_if(op.operands, is_vector) == 1 && is_vector(op.operands[0]);
 }
 
+// Moves a lanewise op whose only use is a store to just before it, so that the op can write
+// straight to memory.
 void sink_to_stores(Block& block, const std::vector<Type>& types, const std::vector<int>& uses) {
   // Looking only this far back keeps the pass linear; the op is nearly always just before.
   constexpr std::ptrdiff_t kReach = 32;
   for (auto op = block.ops.begin(); op != block.ops.end(); ++op) {
-    op->attributes.entries.erase(std::string(kFeedsStore));  // Only this pass may say so.
+    op->attributes.entries.erase(std::string(kFeedsStore));  // The module may not set it.
     for (Block& region : op->regions) sink_to_stores(region, types, uses);
     if (!is_plain_store(*op, types) || uses[op->operands[0]] != 1) continue;
     const auto first = op - std::min(kReach, op - block.ops.begin());
@@ -114,7 +116,7 @@ void gather_chains(Block& block, const std::vector<Type>& types) {
     op.attributes.entries.erase(kChainPlace);
     const OpEffects effects = effects_of(op.name);
     const Type* const type = op.results.size() == 1 ? &types[op.results[0]] : nullptr;
-    if (effects == OpEffects::kLanewise && type != nullptr && type->kind == Type::Kind::kVector) {
+    if (effects == OpEffects::kLanewise && type != nullptr && type->is_vector()) {
       if (!chain.empty() && types[chain[0].results[0]].shape != type->shape) close();
       chain.push_back(std::move(op));
       if (chain.size() == kLongestChain) close();

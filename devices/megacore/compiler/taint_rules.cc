@@ -18,6 +18,14 @@ std::vector<uint8_t> expanded_mask(Registers& registers, const Register& value, 
   return mask;
 }
 
+// A value's elements in row-major order, extended with zeros, and broadcast to `shape`.
+std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const Dims& shape) {
+  std::vector<uint32_t> bits(shape.product());
+  copy(shape, value.type.element_bytes(), View::dense(bits.data(), shape, sizeof(uint32_t)),
+       registers.view(value));
+  return bits;
+}
+
 // These two take plain pointers and do not branch, so that the compiler vectorises them.
 void mark_undecided(std::span<uint8_t> mask, const uint8_t* undefined,
                     const uint8_t* other_undefined, const uint32_t* other_bits, uint32_t decisive) {
@@ -45,14 +53,6 @@ View mask_of(Registers& registers, const Register& value) {
   return {data, Dims::filled(kMaxRank, 0)};
 }
 
-std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const Dims& shape) {
-  std::vector<uint32_t> bits(shape.product());
-  copy(shape, value.type.element_bytes(),
-       View::dense(reinterpret_cast<std::byte*>(bits.data()), shape, sizeof(uint32_t)),
-       registers.view(value));
-  return bits;
-}
-
 Action taint_with(const Register& result, std::vector<Register> sources, FillMask fill) {
   return [result, sources = std::move(sources), fill = std::move(fill)](TensorCore& core) {
     Registers& registers = core.registers();
@@ -63,7 +63,7 @@ Action taint_with(const Register& result, std::vector<Register> sources, FillMas
     if (undefined == sources.end()) return;
     taint.origin = registers.taint(*undefined).origin;
     taint.mask.resize(result.type.shape.product());
-    fill(core, taint.mask);
+    fill(registers, taint.mask);
     if (std::memchr(taint.mask.data(), 1, taint.mask.size()) == nullptr) taint.mask.clear();
   };
 }
@@ -76,15 +76,14 @@ void add_taint(Registers& registers, const Register& source, std::span<uint8_t> 
 }
 
 Action taint_lanewise(const Register& result, const std::vector<Register>& sources) {
-  return taint_with(result, sources, [sources](TensorCore& core, std::span<uint8_t> mask) {
-    for (const Register& source : sources) add_taint(core.registers(), source, mask);
+  return taint_with(result, sources, [sources](Registers& registers, std::span<uint8_t> mask) {
+    for (const Register& source : sources) add_taint(registers, source, mask);
   });
 }
 
 Action taint_unless_decided(const Register& result, const Register& a, const Register& b,
                             uint32_t decisive) {
-  return taint_with(result, {a, b}, [=](TensorCore& core, std::span<uint8_t> mask) {
-    Registers& registers = core.registers();
+  return taint_with(result, {a, b}, [=](Registers& registers, std::span<uint8_t> mask) {
     for (const auto& [source, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
       if (!registers.taint(*source).any()) continue;
       const std::vector<uint8_t> undefined = expanded_mask(registers, *source, mask.size());
@@ -98,8 +97,7 @@ Action taint_unless_decided(const Register& result, const Register& a, const Reg
 Action taint_selected(const Register& result, const Register& condition, const Register& if_true,
                       const Register& if_false) {
   return taint_with(
-      result, {condition, if_true, if_false}, [=](TensorCore& core, std::span<uint8_t> mask) {
-        Registers& registers = core.registers();
+      result, {condition, if_true, if_false}, [=](Registers& registers, std::span<uint8_t> mask) {
         const std::vector<uint32_t> chosen = bits_of(registers, condition, result.type.shape);
         const std::vector<uint8_t> a = expanded_mask(registers, if_true, mask.size());
         const std::vector<uint8_t> b = expanded_mask(registers, if_false, mask.size());
@@ -110,7 +108,10 @@ Action taint_selected(const Register& result, const Register& condition, const R
 
 Action require_defined(std::vector<Register> values, std::string_view decision) {
   return [values = std::move(values), decision](TensorCore& core) {
-    for (const Register& value : values) core.require_defined(value, decision);
+    for (const Register& value : values) {
+      if (!value || !core.registers().taint(value).any()) continue;
+      core.faults().report_undefined(core.registers().taint(value).origin, decision);
+    }
   };
 }
 

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "drypod/devices/megacore/tensorcore/program.h"
 #include "drypod/devices/megacore/tensorcore/registers.h"
 
 // The rules by which ops pass on undefined elements; memory/taint.h gives the scheme. Each rule
@@ -16,11 +15,8 @@ namespace drypod::megacore {
 // A value's mask as an array of bytes. A scalar's, or one with nothing undefined, is a broadcast.
 memory::View mask_of(Registers& registers, const Register& value);
 
-// A value's elements in row-major order, extended with zeros, and broadcast to `shape`.
-std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const Dims& shape);
-
 // If some source is undefined anywhere, `fill` is given the result's mask, dense and zeroed.
-using FillMask = std::function<void(TensorCore&, std::span<uint8_t> mask)>;
+using FillMask = std::function<void(Registers&, std::span<uint8_t> mask)>;
 Action taint_with(const Register& result, std::vector<Register> sources, FillMask fill);
 
 // Sets in `mask` what is undefined in a value of its size, or all of it for an undefined scalar.
@@ -34,7 +30,8 @@ Action taint_unless_decided(const Register& result, const Register& a, const Reg
 Action taint_selected(const Register& result, const Register& condition, const Register& if_true,
                       const Register& if_false);
 
-// Reports an error if one of `values` is undefined; absent ones are skipped.
+// Reports an error if one of `values` is undefined; absent ones are skipped. `decision` is what
+// they decide, such as "a branch".
 Action require_defined(std::vector<Register> values, std::string_view decision);
 
 }  // namespace drypod::megacore

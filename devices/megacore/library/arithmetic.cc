@@ -15,6 +15,7 @@ namespace {
 using devices::Builtin;
 using Op = Builtin::Op;
 using Value = MosaicWriter::Value;
+using enum MosaicWriter::Predicate;
 using enum ElementType;
 
 // These keep every kernel within the smallest VMEM.
@@ -64,8 +65,7 @@ Value positions(MosaicWriter& writer, const Dims& block, int dim, int axis) {
 Value trim(MosaicWriter& writer, const Value& value, int dim, int axis, int64_t size) {
   if (size % value.shape[dim] == 0) return value;
   const Value end = writer.broadcast(writer.integer(size), value.shape);
-  const Value is_inside =
-      writer.compare(MosaicWriter::kLess, positions(writer, value.shape, dim, axis), end);
+  const Value is_inside = writer.compare(kLess, positions(writer, value.shape, dim, axis), end);
   return writer.op("arith.select", {is_inside, value, writer.splat(value.element, value.shape, 0)},
                    value);
 }
@@ -88,8 +88,7 @@ Value narrow(MosaicWriter& writer, const Value& value, ElementType type) {
 }
 
 Value differs(MosaicWriter& writer, const Value& a, const Value& b) {
-  return writer.compare(is_float(a.element) ? MosaicWriter::kFloatUnequal : MosaicWriter::kUnequal,
-                        a, b);
+  return writer.compare(is_float(a.element) ? kFloatUnequal : kUnequal, a, b);
 }
 
 Value combine(MosaicWriter& writer, Op op, bool is_unsigned, const Value& a, const Value& b) {
@@ -131,7 +130,8 @@ Value gelu(MosaicWriter& writer, const Value& x) {
   return times(half, plus(number(1), tanh));
 }
 
-// Gives lanes, but for a bool. The parameter says whether the result is unsigned.
+// Converts to f32 or i32 lanes, or to a bool. The builtin's parameter says whether the result is
+// unsigned.
 Value convert(MosaicWriter& writer, const Builtin& builtin, const Value& lanes) {
   const ElementType to = builtin.results[0].type;
   if (to == kI1) return differs(writer, lanes, writer.splat(lanes.element, lanes.shape, 0));
@@ -143,16 +143,16 @@ Value convert(MosaicWriter& writer, const Builtin& builtin, const Value& lanes) 
 }
 
 void expect_equal(MosaicWriter& writer, const Blocking& blocking, const Value& a, const Value& b) {
-  Value faults = widen(writer, differs(writer, a, b), true);
+  Value mismatches = widen(writer, differs(writer, a, b), true);
   for (int d = 0; d < blocking.shape.size(); ++d)
-    faults = trim(writer, faults, d, d, blocking.shape[d]);
-  const Value row = writer.reshape(faults, {1, faults.shape.product()});
+    mismatches = trim(writer, mismatches, d, d, blocking.shape[d]);
+  const Value row = writer.reshape(mismatches, {1, mismatches.shape.product()});
   const Value zero = writer.splat(kI32, {1}, 0);
   const Value sum = writer.op("vector.multi_reduction", {row, zero}, zero,
                               "kind = #vector.kind<add>, reduction_dims = array<i64: 1>");
   const Value none = writer.integer(0);
   const Value count = writer.op("vector.extract", {sum}, none, "static_position = array<i64: 0>");
-  writer.effect("cf.assert", {writer.compare(MosaicWriter::kEqual, count, none)},
+  writer.effect("cf.assert", {writer.compare(kEqual, count, none)},
                 "msg = \"the two tensors are not equal\"");
 }
 
@@ -212,8 +212,7 @@ std::string write_iota(const Builtin& builtin) {
 
 // Runs `body` in the step where a grid axis has this index.
 void at_step(MosaicWriter& writer, int axis, int64_t index, const std::function<void()>& body) {
-  writer.when(writer.compare(MosaicWriter::kEqual, writer.grid_index(axis), writer.integer(index)),
-              body);
+  writer.when(writer.grid_index(axis), kEqual, writer.integer(index), body);
 }
 
 std::optional<std::string> write_matmul(const Builtin& builtin) {
@@ -256,7 +255,7 @@ std::optional<std::string> write_fold(const Builtin& builtin) {
   const Value kept = writer.scratch(lane_type(rows.type), {length});
   const Value row = writer.reshape(widen(writer, writer.load(in), builtin.is_unsigned), {length});
   at_step(writer, 1, 0, [&] { writer.store(row, kept); });
-  writer.when(writer.compare(MosaicWriter::kUnequal, writer.grid_index(1), writer.integer(0)), [&] {
+  writer.when(writer.grid_index(1), kUnequal, writer.integer(0), [&] {
     writer.store(combine(writer, builtin.op, builtin.is_unsigned, writer.load(kept), row), kept);
   });
   at_step(writer, 1, rows.shape[0] - 1,

@@ -10,11 +10,12 @@ namespace {
 using devices::Builtin;
 using Op = Builtin::Op;
 using Value = MosaicWriter::Value;
+using enum MosaicWriter::Predicate;
 
 // A kernel from `in` to `out`, which are rows of one length.
-class Mover {
+class MovementWriter {
  public:
-  explicit Mover(const Builtin& builtin) : builtin_(builtin) {
+  explicit MovementWriter(const Builtin& builtin) : builtin_(builtin) {
     const ArraySpec& source = builtin.operands.back();
     const bool is_collective = builtin.op != Op::kRelayout;
     const int64_t length = is_collective ? source.shape.back() : source.shape.product();
@@ -56,24 +57,23 @@ class Mover {
 
   void broadcast() {
     const Value root = writer_.integer(builtin_.parameter);
-    writer_.when(writer_.compare(MosaicWriter::kEqual, me_, root), [&] {
+    writer_.when(me_, kEqual, root, [&] {
       for_each_peer([&](const Value& peer) { send(in_, out_, peer); });
       copy(in_, out_);
       for_each_peer([&](const Value& /*peer*/) { wait(sent_, out_); });
     });
-    writer_.when(writer_.compare(MosaicWriter::kUnequal, me_, root), [&] { wait(landed_, out_); });
+    writer_.when(me_, kUnequal, root, [&] { wait(landed_, out_); });
   }
 
   void permute() {
     const Value nobody = writer_.integer(-1);
     const Value target = writer_.load_scalar(partners_, 0);
     const Value source = writer_.load_scalar(partners_, 1);
-    writer_.when(writer_.compare(MosaicWriter::kUnequal, target, nobody), [&] {
+    writer_.when(target, kUnequal, nobody, [&] {
       send(in_, out_, target);
       wait(sent_, out_);
     });
-    writer_.when(writer_.compare(MosaicWriter::kUnequal, source, nobody),
-                 [&] { wait(landed_, out_); });
+    writer_.when(source, kUnequal, nobody, [&] { wait(landed_, out_); });
   }
 
   // Each chip starts with the next, so that they do not all send to one at once.
@@ -118,6 +118,6 @@ class Mover {
 
 }  // namespace
 
-std::string write_movement(const Builtin& builtin) { return Mover(builtin).write(); }
+std::string write_movement(const Builtin& builtin) { return MovementWriter(builtin).write(); }
 
 }  // namespace drypod::megacore

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <span>
-#include <utility>
 
 namespace drypod::megacore {
 namespace {
@@ -87,7 +86,9 @@ void MosaicWriter::effect(std::string_view name, const Values& operands,
   body_ += call(name, operands, attributes, "");
 }
 
-void MosaicWriter::when(const Value& condition, const std::function<void()>& body) {
+void MosaicWriter::when(const Value& a, Predicate predicate, const Value& b,
+                        const std::function<void()>& body) {
+  const Value condition = compare(predicate, a, b);
   body_ += fmt::format("\"stable_mosaic.scf.if\"({}) ({{\n", condition.name);
   body();
   effect("scf.yield", {});

@@ -38,7 +38,10 @@ class MosaicWriter {
   Value op(std::string_view name, const Values& operands, const Value& like,
            std::string_view attributes = "");
   void effect(std::string_view name, const Values& operands, std::string_view attributes = "");
-  void when(const Value& condition, const std::function<void()>& body);
+  // As `arith.cmpi` and `arith.cmpf` number them.
+  enum Predicate : uint8_t { kEqual = 0, kUnequal = 1, kLess = 2, kFloatUnequal = 13 };
+  // Writes an `scf.if` on the comparison of two scalars.
+  void when(const Value& a, Predicate predicate, const Value& b, const std::function<void()>& body);
   void repeat(int64_t first, int64_t end, const std::function<void(const Value& index)>& body);
 
   Value integer(int64_t number);
@@ -46,8 +49,6 @@ class MosaicWriter {
   Value broadcast(const Value& value, const Dims& shape);
   Value reshape(const Value& value, const Dims& shape);
   Value iota(const Dims& shape, int dim);
-  // As `arith.cmpi` and `arith.cmpf` number them.
-  enum Predicate : uint8_t { kEqual = 0, kUnequal = 1, kLess = 2, kFloatUnequal = 13 };
   Value compare(Predicate predicate, const Value& a, const Value& b);
   Value load(const Value& ref);
   Value load_scalar(const Value& ref, int64_t index);

@@ -26,7 +26,7 @@ std::string bytecode_as_text(std::string_view bytecode) {
   };
   if (strip(kTextTrailer)) return answer;
   if (strip(kErrorTrailer)) throw InputError(answer);
-  // A crash is silent, so any output is the system's complaint, as about a missing library.
+  // A crash is silent, so any output is the system's own error, as about a missing library.
   if (!answer.empty()) throw ClusterError("cannot run the reader of Mosaic bytecode: " + answer);
   throw InputError("cannot read the Mosaic module: its bytecode is damaged");
 }

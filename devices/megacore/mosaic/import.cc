@@ -1,13 +1,12 @@
 #include "drypod/devices/megacore/mosaic/import.h"
 
 #include <llvm/ADT/DenseMap.h>
-#include <llvm/Support/raw_ostream.h>
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/Operation.h>
+#include <mlir/Support/DebugStringHelper.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/mosaic/bytecode.h"
@@ -23,16 +22,9 @@ constexpr llvm::StringLiteral kOwnPrefix = "drypod.";
 constexpr double kMostElements = 0x1p48;
 constexpr int kMostLocations = 2048;  // for one op
 
-template <typename Printable>
-std::string spell(const Printable& printable) {
-  std::string text;
-  llvm::raw_string_ostream(text) << printable;
-  return text;
-}
-
 std::optional<Space> space_of(mlir::MemRefType memref) {
   if (!memref.getMemorySpace()) return Space::kHbm;
-  const Attribute space{.text = spell(memref.getMemorySpace())};
+  const Attribute space{.text = mlir::debugString(memref.getMemorySpace())};
   std::string_view name = space.keyword();
   if (name.ends_with(", tc")) name.remove_suffix(4);
   if (name == "vmem") return Space::kVmem;
@@ -71,7 +63,7 @@ Type convert(mlir::Type source) {
     type.space = space.value_or(Space::kHbm);
     supported &= space.has_value();
   }
-  const std::string name = spell(element);
+  const std::string name = mlir::debugString(element);
   if (name == "!tpu.semaphore" || name == "!tpu.dma_semaphore") {
     type.space = Space::kSemaphores;
     type.counts_bytes = name == "!tpu.dma_semaphore";
@@ -80,7 +72,7 @@ Type convert(mlir::Type source) {
   } else {
     supported &= name == "index";
   }
-  if (!supported) type.unsupported = spell(source);
+  if (!supported) type.unsupported = mlir::debugString(source);
   return type;
 }
 
@@ -200,7 +192,7 @@ class Importer {
     } else if (llvm::isa<mlir::DictionaryAttr>(source)) {
       add_fields(source, attribute.fields);
     } else {
-      attribute.text = spell(source);
+      attribute.text = mlir::debugString(source);
     }
     return attribute;
   }

@@ -33,7 +33,13 @@ Dims Attributes::dims(std::string_view name) const {
   return dims;
 }
 
-bool Attributes::flag(std::string_view name) const { return has(name) && integer(name) != 0; }
+int64_t Attributes::integer_or(std::string_view name, int64_t otherwise) const {
+  return has(name) ? integer(name) : otherwise;
+}
+
+std::string_view Attributes::keyword_or(std::string_view name, std::string_view otherwise) const {
+  return has(name) ? at(name).keyword() : otherwise;
+}
 
 void Attributes::set(const std::string& name, std::vector<int64_t> integers) {
   entries[name] = {.integers = std::move(integers)};
@@ -63,8 +69,10 @@ std::vector<std::vector<int64_t>> Attribute::lists() const {
 
 ValueId Op::optional_operand(size_t index) const {
   const std::vector<int64_t>& sizes = attributes.at("operandSegmentSizes").integers;
-  const auto is_wild = [&](int64_t size) { return size < 0 || size > std::ssize(operands); };
-  if (std::ranges::any_of(sizes, is_wild) ||
+  const auto is_out_of_range = [&](int64_t size) {
+    return size < 0 || size > std::ssize(operands);
+  };
+  if (std::ranges::any_of(sizes, is_out_of_range) ||
       std::reduce(sizes.begin(), sizes.end()) != std::ssize(operands)) {
     throw InputError("its operandSegmentSizes do not match its operands");
   }

@@ -29,9 +29,12 @@ struct Type {
   std::string unsupported;    // the type's spelling, if it is beyond the fields above
 
   bool is_scalar() const { return kind == Kind::kScalar; }
+  bool is_vector() const { return kind == Kind::kVector; }
   bool is_ref() const { return kind == Kind::kRef; }
   int element_bytes() const { return storage_bytes(element); }
   int64_t bytes() const { return shape.product() * element_bytes(); }
+  bool is_static() const { return std::ranges::count(shape, kDynamic) == 0; }
+  Type with_element(ElementType other) const { return {kind, other, shape}; }
 };
 
 struct Attribute;
@@ -44,8 +47,10 @@ struct Attributes {
   const Attribute& at(std::string_view name) const;
   int64_t integer(std::string_view name) const;
   Dims dims(std::string_view name) const;
-  // False if missing.
-  bool flag(std::string_view name) const;
+  // These have defaults for a missing attribute.
+  int64_t integer_or(std::string_view name, int64_t otherwise) const;
+  std::string_view keyword_or(std::string_view name, std::string_view otherwise) const;
+  bool flag(std::string_view name) const { return integer_or(name, 0) != 0; }
   void set(const std::string& name, std::vector<int64_t> integers);
 };
 

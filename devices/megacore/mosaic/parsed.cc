@@ -11,10 +11,10 @@
 #include "drypod/core/base/error.h"
 
 namespace drypod::megacore::mosaic {
-namespace {
 
 // MLIR refuses opaque attributes and types inside a memref. So the tpu dialect is stood in for by
-// one attribute and one type, which each keep their text.
+// one attribute and one type, which each keep their text. MLIR derives their ids from their names,
+// so they cannot be in an anonymous namespace.
 template <typename Base>
 struct TextStorage : Base {
   using KeyTy = llvm::StringRef;
@@ -42,24 +42,6 @@ struct TpuType : mlir::Type::TypeBase<TpuType, mlir::Type, TextStorage<mlir::Typ
   llvm::StringRef text() const { return getImpl()->text; }
 };
 
-}  // namespace
-}  // namespace drypod::megacore::mosaic
-
-// MLIR derives a type's id from its name, which it cannot do in an anonymous namespace.
-template <typename T>
-  requires std::is_same_v<T, drypod::megacore::mosaic::TpuAttribute> ||
-           std::is_same_v<T, drypod::megacore::mosaic::TpuType>
-class mlir::detail::TypeIDResolver<T, void> {
- public:
-  static TypeID resolveTypeID() {
-    static const SelfOwningTypeID id;
-    return id;
-  }
-};
-
-namespace drypod::megacore::mosaic {
-namespace {
-
 class TpuDialect : public mlir::Dialect {
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TpuDialect)
@@ -86,20 +68,18 @@ class TpuDialect : public mlir::Dialect {
   }
 };
 
-}  // namespace
-
 ParsedModule::ParsedModule(const std::string& serialized,
                            void (*configure)(mlir::BytecodeReaderConfig&)) {
   context_.allowUnregisteredDialects();
   context_.loadDialect<TpuDialect>();
-  std::string complaint;
+  std::string first_error;
   const mlir::ScopedDiagnosticHandler listener(&context_, [&](mlir::Diagnostic& diagnostic) {
-    if (complaint.empty()) complaint = diagnostic.str();
+    if (first_error.empty()) first_error = diagnostic.str();
   });
   mlir::ParserConfig config(&context_, /*verifyAfterParse=*/false);
   if (configure != nullptr) configure(config.getBytecodeReaderConfig());
   if (mlir::failed(mlir::parseSourceString(serialized, &block_, config))) {
-    throw InputError("cannot read the Mosaic module: " + complaint);
+    throw InputError("cannot read the Mosaic module: " + first_error);
   }
   const auto version = llvm::hasSingleElement(block_) && top().getNumRegions() == 1
                            ? top().getAttrOfType<mlir::IntegerAttr>("stable_mosaic.version")

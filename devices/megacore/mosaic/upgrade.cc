@@ -23,25 +23,32 @@ void wrap_dimension(Op& op) {
   }
 }
 
+void add_wait_segments(Op& op) { op.attributes.set(kSegments, {1, 1, 1, 0, 0}); }
+
 // Ops came and went with no change of version. The first `wait_dma`, unlike the one that reused its
 // name, has no segments.
 void replace_retired_op(Op& op) {
   if (op.name == "tpu.wait_dma" && !op.attributes.has(kSegments) && op.operands.size() == 2) {
     op.name = "tpu.wait_dma2";
     op.operands.push_back(op.operands[1]);
-    op.attributes.set(kSegments, {1, 1, 1, 0, 0});
+    add_wait_segments(op);
   }
 }
 
-void add_core_ids(Op& op) {
-  const auto count = std::ssize(op.operands);
-  const int64_t remote = count == 5 ? 1 : 0;
-  if (op.name == "tpu.enqueue_dma") op.attributes.set(kSegments, {1, remote, 1, 1, remote, 0});
-  if (op.name == "tpu.sem_signal") op.attributes.set(kSegments, {1, 1, count - 2, 0});
+void add_dma_segments(Op& op) {
+  const int64_t remote = op.operands.size() == 5 ? 1 : 0;
+  op.attributes.set(kSegments, {1, remote, 1, 1, remote, 0});
+}
+
+void add_signal_segments(Op& op) {
+  op.attributes.set(kSegments, {1, 1, std::ssize(op.operands) - 2, 0});
+}
+
+void add_cast_segments(Op& op) {
+  op.attributes.set(kSegments, {1, std::ssize(op.operands) - 1, 0});
 }
 
 void flatten_reduction_dims(Op& op) {
-  if (op.name != "vector.multi_reduction") return;
   std::vector<int64_t> dims = op.attributes.at("reduction_dims").integers;
   for (const Attribute& item : op.attributes.at("reduction_dims").items) {
     dims.insert(dims.end(), item.integers.begin(), item.integers.end());
@@ -49,74 +56,45 @@ void flatten_reduction_dims(Op& op) {
   op.attributes.set("reduction_dims", std::move(dims));
 }
 
-void add_dma_priority(Op& op) {
-  if (op.name == "tpu.enqueue_dma") op.attributes.set("priority", {0});
-}
-
-void list_gather_dimensions(Op& op) {
-  if (op.name == "tpu.dynamic_gather") wrap_dimension(op);
-}
-
-void list_iota_dimensions(Op& op) {
-  if (op.name == "tpu.iota") wrap_dimension(op);
-}
-
-void add_wait_targets(Op& op) {
-  if (op.name == "tpu.wait_dma2") op.attributes.set(kSegments, {1, 1, 1, 0, 0});
-}
-
-void add_subcore_ids(Op& op) {
-  if (op.name == "tpu.enqueue_dma" || op.name == "tpu.wait_dma" || op.name == "tpu.sem_signal") {
-    append_empty_segment(op);
-  }
-}
-
-void add_cast_sizes(Op& op) {
-  if (op.name == "tpu.reinterpret_cast") {
-    op.attributes.set(kSegments, {1, std::ssize(op.operands) - 1, 0});
-  }
-}
-
-void add_cast_strides(Op& op) {
-  if (op.name == "tpu.reinterpret_cast") append_empty_segment(op);
-}
-
-// The change adds a flag that reads as false when absent, or concerns nothing that we run.
-void keep(Op&) {}
-
-struct Rule {
+// A change that a version made. One with no op needs no rewrite: it adds a flag that reads as false
+// when absent, or concerns nothing that we run.
+struct Change {
   int version;
-  void (*apply)(Op&);  // to each op of an older module
+  std::string_view op;
+  void (*apply)(Op&) = nullptr;  // to each such op of an older module
 };
 
-constexpr auto kRules = std::to_array<Rule>({
-    {2, add_core_ids},
-    {3, flatten_reduction_dims},
-    {4, add_dma_priority},
-    {5, list_gather_dimensions},
-    {6, list_iota_dimensions},
-    {7, add_wait_targets},
-    {8, keep},   // strict_ordering on DMAs
-    {9, keep},   // windows stay double-buffered when VMEM runs out; the budget follows this
-    {10, keep},  // i1 constants are no longer bit-packed; the importer follows this
-    {11, keep},  // add on stores
-    {12, keep},  // a dynamic offset on reinterpret_cast
-    {13, keep},  // transpose_lhs_hint on matmul
-    {14, add_subcore_ids},
-    {15, add_cast_sizes},
-    {16, add_cast_strides},
-    {17, keep},  // a dimension on SparseCore's scan
-    {18, keep},  // typed reduction kinds, which are read beside the untyped ones
-    {19, keep},  // no change to a TensorCore op
-    {20, keep},  // reduce_index keeps the reduced dimension; its result type says which
-    {21, keep},  // no change to an op that we run
-    {22, keep},  // alloca_union is new
-    {23, keep},  // a dynamic sublane_mask on the loads and stores of single registers
+constexpr auto kChanges = std::to_array<Change>({
+    {2, "tpu.enqueue_dma", add_dma_segments},  // core ids
+    {2, "tpu.sem_signal", add_signal_segments},
+    {3, "vector.multi_reduction", flatten_reduction_dims},
+    {4},  // a priority on DMAs
+    {5, "tpu.dynamic_gather", wrap_dimension},
+    {6, "tpu.iota", wrap_dimension},
+    {7, "tpu.wait_dma2", add_wait_segments},
+    {8},   // strict_ordering on DMAs
+    {9},   // windows stay double-buffered when VMEM runs out; the budget follows this
+    {10},  // i1 constants are no longer bit-packed; the importer follows this
+    {11},  // add on stores
+    {12},  // a dynamic offset on reinterpret_cast
+    {13},  // transpose_lhs_hint on matmul
+    {14, "tpu.enqueue_dma", append_empty_segment},  // subcore ids
+    {14, "tpu.wait_dma", append_empty_segment},
+    {14, "tpu.sem_signal", append_empty_segment},
+    {15, "tpu.reinterpret_cast", add_cast_segments},     // sizes
+    {16, "tpu.reinterpret_cast", append_empty_segment},  // strides
+    {17},                                                // a dimension on SparseCore's scan
+    {18},  // typed reduction kinds, which are read beside the untyped ones
+    {19},  // no change to a TensorCore op
+    {20},  // reduce_index keeps the reduced dimension; its result type says which
+    {21},  // no change to an op that we run
+    {22},  // alloca_union is new
+    {23},  // a dynamic sublane_mask on the loads and stores of single registers
 });
 
 }  // namespace
 
-int newest_version() { return kRules.back().version; }
+int newest_version() { return kChanges.back().version; }
 
 void upgrade(Module& module) {
   if (module.version < 1 || module.version > newest_version()) {
@@ -127,8 +105,8 @@ void upgrade(Module& module) {
     for (Block& body : function.regions) {
       walk(body, [&](Op& op) {
         replace_retired_op(op);
-        for (const Rule& rule : kRules) {
-          if (rule.version > module.version) rule.apply(op);
+        for (const auto& [version, name, apply] : kChanges) {
+          if (version > module.version && apply != nullptr && name == op.name) apply(op);
         }
       });
     }

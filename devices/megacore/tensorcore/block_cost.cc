@@ -3,32 +3,31 @@
 #include <algorithm>
 #include <cmath>
 
-#include "drypod/core/tensor/dims.h"
+#include "drypod/devices/megacore/chip/executable.h"
 
 namespace drypod::megacore {
 namespace {
 
-using TensorCore = timing::Spec::TensorCore;
+using CoreSpec = timing::Spec::TensorCore;
 
-constexpr int64_t kSublanes = 8;
 // With no bf16 arithmetic, the operands are unpacked and the result is packed again.
 constexpr double kOpsForEmulatedBf16 = 2.5;
 
-double speedup(ElementType type, const TensorCore& core) {
+double speedup(ElementType type, const CoreSpec& core) {
   if (bit_width(type) > 8) return 1;
-  if (is_float(type)) return core.fp8_speedup;
-  return bit_width(type) == 8 ? core.int8_speedup : core.int4_speedup;
+  if (is_float(type)) return core.fp8_speedup();
+  return bit_width(type) == 8 ? core.int8_speedup() : core.int4_speedup();
 }
 
 // The right operand is cut into squares of the unit's size. The rows stream through each, but never
 // in less time than the next square takes to load.
 double matrix_cycles(const BlockCost::Product& product, const timing::Spec& spec) {
-  const TensorCore& core = spec.tensor_core;
-  const int64_t rows = std::max(round_up(product.rows, kSublanes), core.matrix_size / 2);
+  const CoreSpec& core = spec.tensor_core;
+  const int64_t rows = std::max<int64_t>(round_up(product.rows, kSublanes), core.matrix_size() / 2);
   const double flops = 2.0 * static_cast<double>(product.batches * product.passes * rows) *
-                       static_cast<double>(round_up(product.contracted, core.matrix_size) *
-                                           round_up(product.columns, core.matrix_size));
-  return flops * spec.clock_hz / (core.bf16_flops_per_second * speedup(product.type, core));
+                       static_cast<double>(round_up(product.contracted, core.matrix_size()) *
+                                           round_up(product.columns, core.matrix_size()));
+  return flops * spec.clock_hz / (core.bf16_flops_per_second() * speedup(product.type, core));
 }
 
 // How many cycles each unit is busy for.
@@ -44,25 +43,25 @@ struct Occupancy {
   double latency = 0;
 
   void add(const BlockCost& cost, const timing::Spec& spec) {
-    const TensorCore& core = spec.tensor_core;
+    const CoreSpec& core = spec.tensor_core;
     const auto at = [](int64_t count, double rate) { return static_cast<double>(count) / rate; };
     for (const BlockCost::Product& product : cost.products) matrix += matrix_cycles(product, spec);
-    arithmetic += at(cost.vector_ops, core.vector_ops_per_cycle) +
-                  at(cost.bf16_ops, core.vector_ops_per_cycle) *
-                      (core.has_bf16_vector_ops ? 0.5 : kOpsForEmulatedBf16);
-    transcendental += at(cost.transcendentals, core.transcendentals_per_cycle);
-    cross_lane += at(cost.cross_lane_ops, core.cross_lane_ops_per_cycle);
-    load += at(cost.loads, core.loads_per_cycle);
-    store += at(cost.stores, core.stores_per_cycle);
-    scalar += at(cost.scalar_ops, core.scalar_ops_per_cycle);
-    branch += static_cast<double>(cost.branches) * core.branch_cycles;
-    latency = std::max(latency, cost.matrix_depth * core.matrix_latency_cycles +
-                                    cost.cross_lane_depth * core.cross_lane_latency_cycles);
+    arithmetic += at(cost.vector_ops, core.vector_ops_per_cycle()) +
+                  at(cost.bf16_ops, core.vector_ops_per_cycle()) *
+                      (core.has_bf16_vector_ops() ? 0.5 : kOpsForEmulatedBf16);
+    transcendental += at(cost.transcendentals, core.transcendentals_per_cycle());
+    cross_lane += at(cost.cross_lane_ops, core.cross_lane_ops_per_cycle());
+    load += at(cost.loads, core.loads_per_cycle());
+    store += at(cost.stores, core.stores_per_cycle());
+    scalar += at(cost.scalar_ops, core.scalar_ops_per_cycle());
+    branch += static_cast<double>(cost.branches) * core.branch_cycles();
+    latency = std::max(latency, cost.matrix_depth * core.matrix_latency_cycles() +
+                                    cost.cross_lane_depth * core.cross_lane_latency_cycles());
   }
 
-  timing::Work work(const TensorCore& core) const {
+  timing::Work work(const CoreSpec& core) const {
     const double vector = std::max({arithmetic, transcendental, cross_lane});
-    const double both = std::max(matrix, vector) + core.exposed_share * std::min(matrix, vector);
+    const double both = std::max(matrix, vector) + core.exposed_share() * std::min(matrix, vector);
     return {std::llround(std::max({both, load, store, scalar}) + latency + branch),
             std::llround(matrix), std::llround(std::max({vector, load, store}))};
   }

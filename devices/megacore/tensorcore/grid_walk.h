@@ -9,8 +9,9 @@ namespace drypod::megacore {
 
 // The grid steps of one core, in order.
 //
-// The leading parallel axes are flattened and dealt out in contiguous parts. A kernel that names
-// cores expects an axis to be the core's number, so it is split on the one that has their count.
+// The leading parallel axes are flattened and split among the cores in contiguous parts. A kernel
+// that names cores expects an axis to be the core's number, so it is split on the one that has
+// their count.
 class GridWalk {
  public:
   GridWalk(const Program& program, const Dims& bounds, int core, int cores);

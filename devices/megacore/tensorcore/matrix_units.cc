@@ -13,7 +13,7 @@ using Matrix = MatrixUnits::Matrix;
 
 constexpr int64_t kRowsOfAddress = 8;
 
-// The lanes were rounded already.
+// The lanes already hold bf16 values, so dropping their low halves is exact.
 std::vector<simd::Bf16> as_bf16(const Matrix& matrix) {
   std::vector<simd::Bf16> halves(matrix.lanes.size());
   std::ranges::transform(matrix.lanes, halves.begin(),
@@ -96,7 +96,7 @@ void MatrixUnits::multiply(int64_t unit, const Matrix& lhs, std::optional<int64_
   }
   Matrix& results = accumulator ? state.accumulators : state.queue;
   const int64_t first_row = accumulator ? *accumulator * kRowsOfAddress : results.rows;
-  reach(results, first_row + lhs.rows, state.rhs->columns);
+  grow(results, first_row + lhs.rows, state.rhs->columns);
   add_product(lhs, *state.rhs, &results.lanes[first_row * results.columns]);
   add_taint(lhs, *state.rhs, results, first_row);
 }
@@ -109,7 +109,7 @@ Matrix MatrixUnits::pop(int64_t unit, int64_t rows, int64_t columns,
          fmt::format("pops {} rows from MXU {}, which holds {}", rows, unit, results.rows));
   }
   const int64_t first_row = accumulator.value_or(0) * kRowsOfAddress;
-  reach(results, first_row + rows, columns);
+  grow(results, first_row + rows, columns);
   const int64_t first = first_row * columns;
   Matrix popped{.rows = rows,
                 .columns = columns,
@@ -121,7 +121,7 @@ Matrix MatrixUnits::pop(int64_t unit, int64_t rows, int64_t columns,
   return popped;
 }
 
-void MatrixUnits::reach(Matrix& results, int64_t rows, int64_t columns) {
+void MatrixUnits::grow(Matrix& results, int64_t rows, int64_t columns) {
   if (results.rows > 0 && results.columns != columns) {
     halt("the rows of an MXU's results differ in width",
          fmt::format("uses {} columns, after {}", columns, results.columns));

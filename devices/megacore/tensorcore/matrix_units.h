@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "drypod/core/tensor/element_type.h"
@@ -28,7 +27,7 @@ class MatrixUnits {
   void stage(int64_t unit, int64_t staging_register, Matrix rhs);
   // Makes a staged matrix the unit's right operand.
   void load(int64_t unit, int64_t staging_register);
-  // An accumulator's address counts in eights of rows. With none, results join the unit's queue.
+  // An accumulator's address is in units of eight rows. With none, results join the unit's queue.
   void multiply(int64_t unit, const Matrix& lhs, std::optional<int64_t> accumulator);
   // Leaves zeros in an accumulator.
   Matrix pop(int64_t unit, int64_t rows, int64_t columns, std::optional<int64_t> accumulator);
@@ -41,7 +40,7 @@ class MatrixUnits {
     Matrix queue;
   };
 
-  void reach(Matrix& results, int64_t rows, int64_t columns);
+  void grow(Matrix& results, int64_t rows, int64_t columns);
   [[noreturn]] void halt(std::string message, std::string action);
 
   FaultReporter& faults_;

@@ -10,9 +10,8 @@ namespace drypod::megacore {
 using devices::Probe;
 using memory::Ref;
 
-Pipeline::Pipeline(const Program& program, Port& port, const Fabric& fabric, FaultReporter& faults,
-                   const devices::ProbeSet& probes, DmaEngine& dma)
-    : port_(port), fabric_(fabric), faults_(faults), probes_(probes), dma_(dma) {
+Pipeline::Pipeline(const Program& program, Core& core) : core_(core) {
+  const Port& port = core.port();
   const std::vector<devices::BufferInfo>& buffers = port.executable().debug.buffers;
   states_.reserve(program.windows.size());
   for (const Window& window : program.windows) {
@@ -24,7 +23,8 @@ Pipeline::Pipeline(const Program& program, Port& port, const Fabric& fabric, Fau
 
 void Pipeline::open() {
   for (State& state : states_) {
-    if (!state.window.is_output && state.window.indices.empty() && !state.is_open) enter(state);
+    if (!state.window.is_output && state.window.indices.empty() && !state.is_open)
+      move_to_block(state);
   }
 }
 
@@ -36,13 +36,13 @@ void Pipeline::choose_block(size_t index, Registers& registers) {
     const int64_t step = window.indexes_elements ? 1 : state.block.shape[d];
     const int64_t extent = window.low_padding[d] + state.array.shape[d] + window.high_padding[d];
     if (position < 0 || (position > 0 && position * step >= extent)) {
-      faults_.halt(FindingKind::kOutOfBounds,
-                   fmt::format("a block of {} is out of bounds", state.block.name),
-                   fmt::format("gives index {} on axis {}, where {} has {} {}", position, d,
-                               state.block.name, (extent + step - 1) / step,
-                               window.indexes_elements ? "elements" : "block(s)"),
-                   window.indexes_elements ? "clamp the result of the index map"
-                                           : "an index map counts in blocks, not elements");
+      core_.faults().halt(FindingKind::kOutOfBounds,
+                          fmt::format("a block of {} is out of bounds", state.block.name),
+                          fmt::format("gives index {} on axis {}, where {} has {} {}", position, d,
+                                      state.block.name, (extent + step - 1) / step,
+                                      window.indexes_elements ? "elements" : "block(s)"),
+                          window.indexes_elements ? "clamp the result of the index map"
+                                                  : "an index map counts in blocks, not elements");
     }
     state.wanted[d] = position * step - window.low_padding[d];
   }
@@ -52,28 +52,28 @@ void Pipeline::choose_block(size_t index, Registers& registers) {
 void Pipeline::move_windows() {
   for (State& state : states_) {
     if (!state.is_open || !state.must_move()) continue;
-    if (state.block.moved) dma_.flush();
+    if (state.block.moved) core_.dma().flush();
     if (state.window.is_output) write_back(state);
   }
   for (State& state : states_) {
-    if (!state.window.is_output && state.must_move()) enter(state);
+    if (!state.window.is_output && state.must_move()) move_to_block(state);
   }
-  probes_.report(&Probe::pipeline, Probe::PipelineStage::kInputsFetched);
+  core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kInputsFetched);
   for (State& state : states_) {
-    if (state.must_move()) enter(state);
+    if (state.must_move()) move_to_block(state);
   }
-  probes_.report(&Probe::pipeline, Probe::PipelineStage::kStepReady);
+  core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kStepReady);
 }
 
 void Pipeline::close() {
-  dma_.flush();
+  core_.dma().flush();
   for (State& state : states_) {
     if (state.window.is_output && state.is_open) write_back(state);
   }
-  probes_.report(&Probe::pipeline, Probe::PipelineStage::kDrained);
+  core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kDrained);
 }
 
-void Pipeline::enter(State& state) {
+void Pipeline::move_to_block(State& state) {
   const Window& window = state.window;
   const bool is_first = !std::exchange(state.is_open, true);
   state.start = state.wanted;
@@ -88,37 +88,38 @@ void Pipeline::enter(State& state) {
 
   const bool is_whole = state.in_window.shape == state.block.shape;
   const bool fetches = !window.is_output || window.reloads;
-  const bool in_place = window.may_stay_in_place && is_whole && !fabric_.has_several_kernels();
-  memory::Buffer& buffer = port_.buffer(window.buffer);
+  const bool in_place =
+      window.may_stay_in_place && is_whole && !core_.fabric().has_several_kernels();
+  memory::Buffer& buffer = core_.port().buffer(window.buffer);
   // An output's own memory starts undefined, and a remote DMA may have filled it by now.
   if (in_place || fetches || !is_first) {
-    buffer.rebind(
-        in_place ? port_.buffer(window.array).data() + state.in_array.offset : state.own_memory,
-        fetches && is_whole);
+    buffer.rebind(in_place ? core_.port().buffer(window.array).data() + state.in_array.offset
+                           : state.own_memory,
+                  fetches && is_whole);
   }
   if (!fetches) return;
-  probes_.report(&Probe::copy_block, {.array = state.in_array,
-                                      .window = state.in_window,
-                                      .is_fetch = true,
-                                      .is_doubled = window.is_doubled,
-                                      .is_first = is_first});
+  core_.probes().report(&Probe::copy_block, {.array = state.in_array,
+                                             .window = state.in_window,
+                                             .is_fetch = true,
+                                             .is_doubled = window.is_doubled,
+                                             .is_first = is_first});
   copy(state.in_array, state.in_window, 0);
 }
 
 void Pipeline::write_back(State& state) {
-  const uint32_t site = faults_.last_write(state.window.buffer);
-  probes_.report(&Probe::copy_block, {.array = state.in_array,
-                                      .window = state.in_window,
-                                      .is_doubled = state.window.is_doubled,
-                                      .is_discarded = !state.window.is_written_back,
-                                      .site = site});
+  const uint32_t site = core_.faults().last_write(state.window.buffer);
+  core_.probes().report(&Probe::copy_block, {.array = state.in_array,
+                                             .window = state.in_window,
+                                             .is_doubled = state.window.is_doubled,
+                                             .is_discarded = !state.window.is_written_back,
+                                             .site = site});
   if (state.window.is_written_back) copy(state.in_window, state.in_array, site);
 }
 
 void Pipeline::copy(const Ref& from, const Ref& to, uint32_t site) {
   if (from.shape.product() == 0) return;
-  memory::Taint* const taint = fabric_.is_checked() ? &taint_ : nullptr;
-  port_.write(to, port_.read(from, nullptr, site, taint), taint);
+  memory::Taint* const taint = core_.fabric().is_checked() ? &taint_ : nullptr;
+  core_.port().write(to, core_.port().read(from, nullptr, site, taint), taint);
 }
 
 }  // namespace drypod::megacore

@@ -3,10 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "drypod/core/tensor/dims.h"
-#include "drypod/devices/megacore/chip/dma_engine.h"
-#include "drypod/devices/megacore/chip/fault_reporter.h"
-#include "drypod/devices/megacore/chip/port.h"
+#include "drypod/devices/megacore/chip/core.h"
 #include "drypod/devices/megacore/tensorcore/registers.h"
 
 namespace drypod::megacore {
@@ -17,8 +14,7 @@ namespace drypod::megacore {
 // it.
 class Pipeline {
  public:
-  Pipeline(const Program& program, Port& port, const Fabric& fabric, FaultReporter& faults,
-           const devices::ProbeSet& probes, DmaEngine& dma);
+  Pipeline(const Program& program, Core& core);
 
   // Fetches the inputs that are whole arrays, which index maps may read.
   void open();
@@ -45,15 +41,11 @@ class Pipeline {
     bool must_move() const { return !is_open || wanted != start; }
   };
 
-  void enter(State& state);
+  void move_to_block(State& state);
   void write_back(State& state);
   void copy(const memory::Ref& from, const memory::Ref& to, uint32_t site);
 
-  Port& port_;
-  const Fabric& fabric_;
-  FaultReporter& faults_;
-  const devices::ProbeSet& probes_;
-  DmaEngine& dma_;
+  Core& core_;
   std::vector<State> states_;
   memory::Taint taint_;
 };

@@ -45,10 +45,10 @@ struct Window {
   int32_t buffer = 0;
   bool is_output = false;
   bool reloads = false;  // an output block is fetched before it is visited
-  // Not if nothing reads the array. Kernels use such outputs as scratch, from both cores at once.
+  // False if nothing reads the array. Kernels use such outputs as scratch, from both cores at once.
   bool is_written_back = false;
-  bool may_stay_in_place = false;
-  bool is_doubled = false;  // on the hardware, so that a block moves while another is in use
+  bool may_stay_in_place = false;  // it can point into its array, with no copy
+  bool is_doubled = false;         // on the hardware, so that a block moves while another is in use
 
   // The block's position; empty if it is the whole array.
   std::vector<Register> indices;
@@ -73,7 +73,7 @@ struct Program final : CoreProgram {
   }
   std::unique_ptr<Core> make_core(const Fabric& fabric, const CoreSetup& setup) const override;
 
-  bool names_cores = false;
+  bool names_cores = false;  // some DMA or signal does
 
   std::vector<Instruction> code;
   size_t body_start = 0;  // from here on, the step's windows are in place

@@ -39,11 +39,11 @@ TensorCore::TensorCore(const Fabric& fabric, const Program& program, const CoreS
     : Core(fabric, program, setup),
       program_(program),
       registers_(program, setup.arena),
-      pipeline_(program, port_, fabric, faults_, probes_, dma_),
+      pipeline_(program, *this),
       grid_(program, grid_bounds(program, setup.bindings), setup.id.core,
             fabric.count(program.kind).cores) {}
 
-// The loop is instantiated twice, so that the one with no probe to tell has no test for it.
+// The loop is instantiated twice, so that it tests nothing extra when no probe follows `reach`.
 template <typename Condition>
 void TensorCore::run_while(const Condition& condition) {
   if (probes_.granularity() == Probe::Granularity::kNone) return interpret_while(condition);
@@ -124,7 +124,7 @@ void TensorCore::next_step() {
   pipeline_.open();
 }
 
-void TensorCore::synchronised(bool passed) {
+void TensorCore::end_sync(bool passed) {
   if (!passed) {
     --pc_;
     state_ = State::kBlocked;
@@ -153,16 +153,11 @@ void TensorCore::store(const memory::Ref& ref, const memory::View& value,
 
 // A buffer that another core can reach keeps its contents, since that core may already have written
 // it.
-void TensorCore::enter_scope(int32_t index) {
+void TensorCore::reset_buffer(int32_t index) {
   const devices::BufferInfo& info = port_.executable().debug.buffers[index];
   if (info.exposed || !info.is_on_core() || fabric_.has_several_kernels()) return;
   memory::Buffer& buffer = port_.buffer(index);
   buffer.rebind(buffer.data(), false);
-}
-
-void TensorCore::require_defined(const Register& value, std::string_view decision) {
-  if (!value || !registers_.taint(value).any()) return;
-  faults_.report_undefined(registers_.taint(value).origin, decision);
 }
 
 void TensorCore::print(std::string text) {

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 #include "drypod/devices/megacore/chip/core.h"
 #include "drypod/devices/megacore/tensorcore/grid_walk.h"
@@ -34,17 +33,14 @@ class TensorCore final : public Core {
   // Starts the next grid step, or ends the kernel.
   void next_step();
   // Ends a synchronising instruction. One that did not pass is tried again when the core is woken.
-  void synchronised(bool passed);
+  void end_sync(bool passed);
   void yield() { time_left_ = 0; }
 
   // Returns the elements, in place where it can, and sets `result`'s taint.
   memory::View load(const memory::Ref& ref, std::byte* spare, const Register& result);
   void store(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint);
   // Makes a scoped buffer undefined again.
-  void enter_scope(int32_t index);
-
-  // Only while tracking. `decision` is what the value decides, such as "a branch".
-  void require_defined(const Register& value, std::string_view decision);
+  void reset_buffer(int32_t index);
   void print(std::string text);
 
  private:

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/raw_ostream.h>
+#include <mlir/AsmParser/AsmParser.h>
 #include <mlir/Bytecode/BytecodeImplementation.h>
 #include <mlir/IR/AttrTypeSubElements.h>
 #include <mlir/IR/BuiltinAttributes.h>
@@ -15,6 +16,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <fstream>
+#include <map>
 
 #include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/mosaic/bytecode.h"
@@ -25,28 +27,12 @@ namespace {
 
 // jaxlib's MLIR has bytecode for small floats, which ours stores as text.
 mlir::Type small_float_type(uint64_t code, mlir::MLIRContext* context) {
-  switch (code) {
-    case 22:
-      return mlir::Float8E5M2Type::get(context);
-    case 23:
-      return mlir::Float8E4M3Type::get(context);
-    case 24:
-      return mlir::Float8E4M3FNType::get(context);
-    case 25:
-      return mlir::Float8E5M2FNUZType::get(context);
-    case 26:
-      return mlir::Float8E4M3FNUZType::get(context);
-    case 27:
-      return mlir::Float8E4M3B11FNUZType::get(context);
-    case 28:
-      return mlir::Float8E3M4Type::get(context);
-    case 29:
-      return mlir::Float4E2M1FNType::get(context);
-    case 32:
-      return mlir::Float8E8M0FNUType::get(context);
-    default:
-      return {};
-  }
+  static const std::map<uint64_t, llvm::StringRef> kNames{
+      {22, "f8E5M2"},     {23, "f8E4M3"},     {24, "f8E4M3FN"},
+      {25, "f8E5M2FNUZ"}, {26, "f8E4M3FNUZ"}, {27, "f8E4M3B11FNUZ"},
+      {28, "f8E3M4"},     {29, "f4E2M1FN"},   {32, "f8E8M0FNU"}};
+  const auto name = kNames.find(code);
+  return name != kNames.end() ? mlir::parseType(name->second, context) : mlir::Type();
 }
 
 // jaxlib's MLIR has bytecode for affine maps too. Nothing that we need depends on them, so each is

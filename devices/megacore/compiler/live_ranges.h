@@ -16,9 +16,9 @@ namespace drypod::megacore {
 // fused chain lives to the chain's last op. And the source of a view lives as long as the view. The
 // times of stores and synchronisations are kept too: a load may alias emulated memory, with no
 // copy, if none that could change that memory falls within its range.
-class Lifetimes {
+class LiveRanges {
  public:
-  Lifetimes(const mosaic::Block& body, const std::vector<mosaic::Type>& types);
+  LiveRanges(const mosaic::Block& body, const std::vector<mosaic::Type>& types);
 
   // The last time that the value, or a view of it, can be read.
   int32_t end(mosaic::ValueId value) const { return values_[value].end; }

@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/compiler/lifetimes.h"
+#include "drypod/devices/megacore/compiler/live_ranges.h"
 
 #include <algorithm>
 #include <ranges>
@@ -12,7 +12,7 @@ namespace drypod::megacore {
 using mosaic::Op;
 using mosaic::ValueId;
 
-Lifetimes::Lifetimes(const mosaic::Block& body, const std::vector<mosaic::Type>& types)
+LiveRanges::LiveRanges(const mosaic::Block& body, const std::vector<mosaic::Type>& types)
     : values_(types.size()) {
   for (const ValueId argument : body.arguments) values_[argument] = {0, INT32_MAX, argument};
   for (const Op& op : body.ops) visit(op, types);
@@ -22,7 +22,7 @@ Lifetimes::Lifetimes(const mosaic::Block& body, const std::vector<mosaic::Type>&
   }
 }
 
-bool Lifetimes::may_change_during(ValueId ref, ValueId value) const {
+bool LiveRanges::may_change_during(ValueId ref, ValueId value) const {
   const auto any_within = [&range = values_[value]](const std::vector<int32_t>& times) {
     const auto next = std::ranges::upper_bound(times, range.begin);
     return next != times.end() && *next < range.end;
@@ -32,7 +32,7 @@ bool Lifetimes::may_change_during(ValueId ref, ValueId value) const {
          (values_[root(ref)].is_moved_by_dma && any_within(syncs_));
 }
 
-void Lifetimes::visit(const Op& op, const std::vector<mosaic::Type>& types) {
+void LiveRanges::visit(const Op& op, const std::vector<mosaic::Type>& types) {
   ++now_;
   const OpEffects effects = effects_of(op.name);
   if (effects == OpEffects::kSync) syncs_.push_back(now_);
@@ -72,11 +72,11 @@ void Lifetimes::visit(const Op& op, const std::vector<mosaic::Type>& types) {
   for (const ValueId value : held) values_[value].end = std::max(values_[value].end, now_);
 }
 
-void Lifetimes::define(ValueId value, const Op* definition) {
+void LiveRanges::define(ValueId value, const Op* definition) {
   values_[value] = {now_, now_, value, definition};
 }
 
-void Lifetimes::use(ValueId value) {
+void LiveRanges::use(ValueId value) {
   LiveRange& range = values_[value];
   if (range.root == mosaic::kNoValue) throw InputError("an op uses a value of another function");
   range.end = std::max(range.end, now_);
