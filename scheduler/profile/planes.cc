@@ -50,7 +50,7 @@ void add_graphs(const timing::Simulator& simulator, const PowerTracks& tracks, P
   };
   // Each power level averages over ten times as long as the one before.
   timing::Time window =
-      timing::from_seconds(simulator.hardware().spec(plane.chip).power.firmware_period_seconds);
+      timing::from_seconds(simulator.hardware().spec(plane.chip).power.firmware_period_seconds());
   for (int level = 1; level <= 4; ++level, window *= 10) {
     if (level == 1 ? tracks.level == 0 : !tracks.power_levels) continue;
     add(fmt::format("VDD Core FW Power Meter PL{}(W)", level), "power", meters.core_watts, window);

@@ -38,7 +38,7 @@ struct Op {
   int64_t flops = 0;
   int64_t bytes = 0;
 
-  explicit Op(const timing::Ledger::Kernel& kernel) : text(kernel.name) {
+  explicit Op(const timing::Stats::Kernel& kernel) : text(kernel.name) {
     if (kernel.executable) {
       const KernelSpec& spec = kernel.executable->spec();
       text = fmt::format("%{} = {} custom-call{}", kernel.name, describe_arrays(spec.results),
@@ -91,7 +91,7 @@ class PlaneWriter {
     add_stat(plane_, "peak_teraflops_per_second",
              spec.peak_flops_per_core * spec.cores / planes / 1e12);
     add_stat(plane_, "peak_hbm_bw_gigabytes_per_second",
-             spec.memory.bytes_per_second / planes / 1e9);
+             spec.memory.bytes_per_second() / planes / 1e9);
   }
 
   xplane::Line& add_line(int64_t id, const std::string& name) {
@@ -180,7 +180,7 @@ class PlaneWriter {
 
 std::string encode_xplane(const timing::Simulator& simulator, std::span<const Plane* const> planes,
                           const std::string& host) {
-  const std::vector<Op> ops(simulator.ledger().kernels.begin(), simulator.ledger().kernels.end());
+  const std::vector<Op> ops(simulator.stats().kernels.begin(), simulator.stats().kernels.end());
   // Messages that are joined end to end merge, so only one plane is in memory at a time.
   std::string bytes;
   for (size_t i = 0; i < planes.size(); ++i) {

@@ -25,7 +25,7 @@ void check_independent(const devices::Executable& kernel, devices::Outcome& outc
       .symbols = [&kernel](ChipId) -> const devices::DebugInfo& { return kernel.debug_info(); },
       .collective_id = kernel.spec().collective_id,
       .starts_with_barrier = kernel.starts_with_barrier()};
-  outcome = {.findings = checks::judge_alone(log, outcome)};
+  outcome = {.findings = checks::check_alone(log, outcome)};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The time to judge one dispatch's merged logs.
+// The time to check one dispatch's merged logs.
 
 #include <benchmark/benchmark.h>
 
@@ -8,13 +8,13 @@
 namespace drypod::checks::test {
 namespace {
 
-void judge(benchmark::State& state, Program (*make)(int size)) {
+void check(benchmark::State& state, Program (*make)(int size)) {
   const Recording original = record(make(static_cast<int>(state.range())));
   for ([[maybe_unused]] const auto iteration : state) {
     state.PauseTiming();
     Recording recording = original;
     state.ResumeTiming();
-    if (!judge_alone(recording.dispatch, recording.outcome).empty()) {
+    if (!check_alone(recording.dispatch, recording.outcome).empty()) {
       state.SkipWithError("a correct kernel drew a finding");
       return;
     }
@@ -24,11 +24,11 @@ void judge(benchmark::State& state, Program (*make)(int size)) {
 Program gather(int chips) { return all_gather(chips); }
 Program credits_on_eight_chips(int steps) { return credit_ring(8, steps); }
 
-BENCHMARK_CAPTURE(judge, all_gather, gather)->Arg(8)->Arg(256);
-BENCHMARK_CAPTURE(judge, ping_pong, ping_pong)->Arg(1'000)->Arg(10'000);
-BENCHMARK_CAPTURE(judge, credit_ring, credits_on_eight_chips)->Arg(100)->Arg(1'000);
-BENCHMARK_CAPTURE(judge, ring_shift, ring_shift)->Arg(8'960);
-BENCHMARK_CAPTURE(judge, all_to_all, all_to_all)->Arg(64)->Arg(256);
+BENCHMARK_CAPTURE(check, all_gather, gather)->Arg(8)->Arg(256);
+BENCHMARK_CAPTURE(check, ping_pong, ping_pong)->Arg(1'000)->Arg(10'000);
+BENCHMARK_CAPTURE(check, credit_ring, credits_on_eight_chips)->Arg(100)->Arg(1'000);
+BENCHMARK_CAPTURE(check, ring_shift, ring_shift)->Arg(8'960);
+BENCHMARK_CAPTURE(check, all_to_all, all_to_all)->Arg(64)->Arg(256);
 
 }  // namespace
 }  // namespace drypod::checks::test

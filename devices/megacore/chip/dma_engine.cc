@@ -15,7 +15,7 @@ constexpr size_t kMostCandidates = 16;
 
 DmaEngine::DmaEngine(Port& port, const Fabric& fabric) : port_(port), fabric_(fabric) {
   if (const std::optional<uint64_t> seed = fabric.options().seed) {
-    std::seed_seq seeds{static_cast<int32_t>(*seed), port.id().chip, port.id().core};
+    std::seed_seq seeds{static_cast<int32_t>(*seed), port.id().chip, int32_t{port.id().core}};
     random_.emplace(seeds);
   }
 }
