@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "drypod/core/pod/pod.h"
+#include "drypod/devices/interface/run_options.h"
 #include "drypod/scheduler/buffer.h"
 #include "drypod/scheduler/call.h"
 #include "drypod/scheduler/journal.h"

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "drypod/core/base/ids.h"
-#include "drypod/devices/interface/device.h"
+#include "drypod/devices/interface/executable.h"
 
 namespace drypod::scheduler {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "drypod/core/base/ids.h"
-#include "drypod/devices/interface/device.h"
+#include "drypod/devices/interface/executable.h"
 
 namespace drypod::scheduler {
 
@@ -25,7 +25,7 @@ struct Activity {
   int64_t execution = 0;
   std::string name;  // of the program's operation; empty for a JAX call
 
-  std::vector<devices::Launch::Member> mesh;
+  std::vector<devices::MeshMember> mesh;
   std::vector<std::string> traces;  // what `Run::take_trace` gave on each of its hosts
 
   ChipId chip = 0;  // here and in `mesh`, it may be kHostDevice

@@ -3,7 +3,6 @@
 #include <fmt/color.h>
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <map>

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <unordered_map>
 
 #include "drypod/core/base/files.h"

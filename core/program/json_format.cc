@@ -62,7 +62,7 @@ std::vector<TopValue> top_values_of(std::string_view text, const std::filesystem
   size_t in_field = 0;
   std::vector<TopValue> values;
   std::string_view field;
-  std::optional<size_t> start;  // of the last value, while it is open
+  size_t start = 0;  // of the last value while it is open, or else 0
   bool is_in_value = false;
   int depth = 0;
   int value_depth = 1;
@@ -73,14 +73,14 @@ std::vector<TopValue> top_values_of(std::string_view text, const std::filesystem
     if (trimmed(text.substr(i, 1)).empty()) continue;
     const bool closes = letter == '}' || letter == ']';
     if (depth == value_depth && (closes || letter == ',')) {
-      if (start) values.back().text = text.substr(*start, i - *start);
-      start.reset();
+      if (start != 0) values.back().text = text.substr(start, i - start);
+      start = 0;
       is_in_value &= value_depth == 2 && !closes;
       if (closes) value_depth = 1;
-    } else if (depth == 1 && !start && (letter == ':' || letter == '[')) {
+    } else if (depth == 1 && start == 0 && (letter == ':' || letter == '[')) {
       is_in_value = true;
       value_depth = letter == '[' ? 2 : 1;
-    } else if (is_in_value && !start) {
+    } else if (is_in_value && start == 0) {
       start = i;
       in_field = !values.empty() && values.back().field == field ? in_field + 1 : 1;
       require_few(in_field, file);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <new>
 
+#include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
 #include "drypod/launcher/cli/command_line.h"
 #include "drypod/launcher/cli/commands.h"

@@ -50,7 +50,7 @@ std::vector<Finding> DispatchChecker::check(const Activity& dispatch, devices::O
                           },
                           .collective_id = kernel.collective_id,
                           .starts_with_barrier = starts_with_barrier};
-  const ChipId lowest = std::ranges::min(dispatch.mesh, {}, &devices::Launch::Member::chip).chip;
+  const ChipId lowest = std::ranges::min(dispatch.mesh, {}, &devices::MeshMember::chip).chip;
   return checkers_[lowest].check(dispatch.execution, std::move(log), std::move(outcome));
 }
 

@@ -3,8 +3,6 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
-#include <map>
-#include <memory>
 #include <unordered_map>
 #include <vector>
 

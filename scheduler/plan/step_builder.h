@@ -1,9 +1,7 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "drypod/scheduler/plan/async.h"

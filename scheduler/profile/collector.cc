@@ -13,7 +13,7 @@ constexpr size_t kOpenExecutions = 8;
 
 bool involves_host(const Activity& activity) {
   if (activity.kind == Activity::Kind::kDispatch) {
-    return std::ranges::count(activity.mesh, kHostDevice, &devices::Launch::Member::chip) > 0;
+    return std::ranges::count(activity.mesh, kHostDevice, &devices::MeshMember::chip) > 0;
   }
   const bool has_peer =
       activity.kind == Activity::Kind::kSend || activity.kind == Activity::Kind::kReceive;

@@ -8,7 +8,6 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include "drypod/devices/timing/simulator.h"
 #include "drypod/scheduler/observer.h"

@@ -1,6 +1,5 @@
 #include "drypod/scheduler/runtime/executor.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace drypod::scheduler {

@@ -1,6 +1,5 @@
 #include "drypod/scheduler/runtime/run_queue.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace drypod::scheduler {

@@ -1,7 +1,6 @@
 #include "drypod/scheduler/wire/command_messages.h"
 
 #include <stdexcept>
-#include <utility>
 
 #include "drypod/core/kernel/messages.h"
 #include "drypod/core/proto/fields.h"

@@ -4,9 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <set>
-#include <vector>
 
 #include "drypod/devices/interface/device.h"
 #include "drypod/scheduler/runtime/executor.h"
