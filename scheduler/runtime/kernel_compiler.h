@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "drypod/core/pod/pod.h"
+#include "drypod/devices/interface/device.h"
 #include "drypod/scheduler/call.h"
 
 namespace drypod::scheduler {
