@@ -72,7 +72,8 @@ struct Launch {
   std::vector<Local> chips;  // the members on this host
   bool is_traced = false;    // for the timing model
   // If set, each tile chip starts with the L1 and DRAM that the last such launch left, and keeps
-  // them afterwards. Otherwise it starts from zeros, and holds no memory once the run is destroyed.
+  // them afterwards. Otherwise it discards what it had kept, starts from zeros, and holds no memory
+  // once the run is destroyed.
   bool keeps_memory = false;
   // If set, `Device::start` calls it for each instruction stream, and attaches the probe that it
   // returns, if any. The run destroys its probes, at the latest when it is destroyed.

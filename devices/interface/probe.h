@@ -94,7 +94,8 @@ class Probe {
 
   // Before all else: a semaphore that keeps its count from kernel to kernel under `key`.
   virtual void carry(int32_t /*semaphore*/, int32_t /*key*/, int64_t /*count*/) {}
-  // The instruction at `pc` is about to run.
+  // The instruction at `pc` is about to run. A wait that blocks is reached again when it is
+  // retried.
   virtual void reach(size_t /*pc*/, uint32_t /*site*/) {}
   // A load or store of the core itself.
   virtual void access(const memory::Ref& /*ref*/, bool /*writes*/, uint32_t /*site*/) {}

@@ -6,6 +6,7 @@
 #include "drypod/devices/megacore/chip/run.h"
 #include "drypod/devices/megacore/compiler/compile.h"
 #include "drypod/devices/megacore/factory.h"
+#include "drypod/devices/timing/spec.h"
 
 namespace drypod::megacore {
 namespace {

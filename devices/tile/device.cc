@@ -24,8 +24,8 @@ class Device final : public devices::Device {
 
   std::unique_ptr<devices::Run> start(devices::Launch launch,
                                       devices::Environment& environment) override {
-    std::optional<timing::Spec::Tensix> costs;
-    if (launch.is_traced) costs = timing::Spec::of(chip_).tensix;
+    std::shared_ptr<const timing::Spec> costs;
+    if (launch.is_traced) costs = std::make_shared<timing::Spec>(timing::Spec::of(chip_));
     std::vector<ChipMemory> memories;
     memories.reserve(launch.chips.size());
     for (const devices::Launch::Local& local : launch.chips) {

@@ -11,6 +11,9 @@
 // times and nothing that depends on the emulator's schedule: the simulator derives both.
 namespace drypod::timing {
 
+// Its header brings in protobuf, so only files that read the constants include that.
+struct Spec;
+
 // A core has one instruction stream, or several that run side by side.
 struct ProcessorId {
   ChipId chip = 0;

@@ -8,7 +8,6 @@
 
 #include "drypod/devices/interface/debug_info.h"
 #include "drypod/devices/interface/executable.h"
-#include "drypod/devices/timing/spec.h"
 #include "drypod/devices/timing/trace.h"
 
 namespace drypod::megacore {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "drypod/devices/timing/spec.h"
+
 namespace drypod::megacore {
 namespace {
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "drypod/devices/megacore/chip/executable.h"
+#include "drypod/devices/timing/spec.h"
 
 namespace drypod::megacore {
 namespace {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "drypod/core/tensor/element_type.h"
-#include "drypod/devices/timing/spec.h"
 #include "drypod/devices/timing/trace.h"
 
 namespace drypod::megacore {

@@ -41,7 +41,7 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
               .context =
                   *reinterpret_cast<abi::Context*>(core.chip.local_memory(who.core, who.processor) +
                                                    (abi::kContext - abi::kLocalMemory)),
-              .tracks_order = core.options.checks != CheckMode::kOff || core.costs ||
+              .tracks_order = core.options.checks != CheckMode::kOff || core.costs != nullptr ||
                               core.fabric.launch().make_probe,
               .clock = VectorClock(who)},
       hart_(binary_.code, {l1_.bytes(), core.chip.local_memory(who.core, who.processor)}, *this,
@@ -50,7 +50,9 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
       next_spin_check_(kFirstSpinCheck) {
   issuer_.tick();
   const CoreId id{issuer_.chip, who.core, CoreKind::kMain, static_cast<uint8_t>(who.processor)};
-  if (core.costs) issuer_.probes.attach(std::make_unique<TimingProbe>(*core.costs, id));
+  if (core.costs != nullptr) {
+    issuer_.probes.attach(std::make_unique<TimingProbe>(core.costs->tensix, id));
+  }
   if (const auto& make_probe = core.fabric.launch().make_probe)
     issuer_.probes.attach(make_probe(id));
   if (!is_compute()) noc_ = std::make_unique<Noc>(issuer_, core.chip, core.fabric, core.number);

@@ -11,7 +11,7 @@
 #include "drypod/devices/tile/machine/tile_engine.h"
 #include "drypod/devices/tile/riscv/hart.h"
 #include "drypod/devices/tile/riscv/spin.h"
-#include "drypod/devices/timing/spec.h"
+#include "drypod/devices/timing/trace.h"
 
 namespace drypod::tile {
 
@@ -22,7 +22,7 @@ struct CoreResources {
   FindingCollector& findings;
   devices::Environment& environment;
   const RuntimeArguments& arguments;
-  const std::optional<timing::Spec::Tensix>& costs;  // if the run is traced
+  const timing::Spec* costs;  // null unless the run is traced
   devices::RunOptions options;
   int number;  // the core's, in the run
   CircularBuffers buffers;

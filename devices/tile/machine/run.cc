@@ -7,7 +7,7 @@
 namespace drypod::tile {
 
 Run::Run(const Geometry& geometry, std::vector<ChipMemory> memories, devices::RunOptions options,
-         devices::Launch launch, std::optional<timing::Spec::Tensix> costs,
+         devices::Launch launch, std::shared_ptr<const timing::Spec> costs,
          devices::Environment& environment)
     : launch_(std::move(launch)),
       costs_(std::move(costs)),
@@ -75,8 +75,8 @@ void Run::add_chip(const Geometry& geometry, ChipMemory memory, const devices::L
     if (numbers[core] < 0) continue;
     cores_.emplace_back(
         ProcessorIndex{position, static_cast<uint16_t>(core)}, plan.cores[core],
-        CoreResources{chip, fabric_, findings_, environment_, arguments_.back(), costs_, options,
-                      numbers[core], CircularBuffers(plan.cores[core])});
+        CoreResources{chip, fabric_, findings_, environment_, arguments_.back(), costs_.get(),
+                      options, numbers[core], CircularBuffers(plan.cores[core])});
     chip_of_.push_back(launch_.mesh[position].chip);
   }
 }

@@ -16,7 +16,7 @@ class Run final : public devices::Run {
   // `memories` has an entry for each of the launch's chips. The references outlive the run. It is
   // traced if it has `costs`.
   Run(const Geometry& geometry, std::vector<ChipMemory> memories, devices::RunOptions options,
-      devices::Launch launch, std::optional<timing::Spec::Tensix> costs,
+      devices::Launch launch, std::shared_ptr<const timing::Spec> costs,
       devices::Environment& environment);
 
   int cores() const override { return static_cast<int>(cores_.size()); }
@@ -33,7 +33,7 @@ class Run final : public devices::Run {
                 devices::RunOptions options);
 
   devices::Launch launch_;
-  std::optional<timing::Spec::Tensix> costs_;
+  std::shared_ptr<const timing::Spec> costs_;
   devices::Environment& environment_;
   FindingCollector findings_;
   Fabric fabric_;
