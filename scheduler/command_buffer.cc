@@ -34,11 +34,6 @@ Region region_of(const Span& span) {
 
 }  // namespace
 
-const Frame* Recording::label_of(uint32_t command) const {
-  const auto next = std::ranges::upper_bound(labels, command, {}, &Label::first_command);
-  return next == labels.begin() ? nullptr : &places[std::prev(next)->place];
-}
-
 Range::Range(Memory memory, const Region& region) : memory_(std::move(memory)) {
   require(is_well_formed(region), "a strided range is malformed");
   span_ = {.offset = region.offset, .size = region.end() - region.offset};

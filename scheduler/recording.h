@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -36,7 +37,10 @@ struct Recording {
   std::vector<Label> labels;  // in rising order
 
   // The place in the user's program that a command came from, or null.
-  const Frame* label_of(uint32_t command) const;
+  const Frame* label_of(uint32_t command) const {
+    const auto next = std::ranges::upper_bound(labels, command, {}, &Label::first_command);
+    return next == labels.begin() ? nullptr : &places[std::prev(next)->place];
+  }
 };
 
 }  // namespace drypod::scheduler
