@@ -31,6 +31,14 @@ printf '#include "drypod/%s"\n' "${headers[@]}" >embedding/every_header.cc
 cat >>embedding/CMakeLists.txt <<'END'
 target_include_directories(sum_rows BEFORE PRIVATE .)
 target_sources(sum_rows PRIVATE every_header.cc)
+add_executable(cluster_alone cluster_alone.cc)
+target_link_libraries(cluster_alone PRIVATE drypod::drypod)
+END
+# It links only if no library needs one that is built on it.
+cat >embedding/cluster_alone.cc <<'END'
+#include "drypod/scheduler/cluster.h"
+auto volatile close_cluster = &drypod::scheduler::Cluster::close;
+int main() {}
 END
 if grep -rE '#include <(google|boost|mpi)' "$prefix/include"; then exit 1; fi
 cmake -S embedding -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix" "${@:2}"
