@@ -1,7 +1,6 @@
 """The `drypod` command, `drypod.install` and the pytest plugin, each in a process of its own."""
 
 import json
-import os
 import pathlib
 import re
 import sys
@@ -188,15 +187,16 @@ def test_an_error_is_recognised_by_its_code_and_not_its_words(run: Any) -> None:
     assert "ValueError: drypod found a fault, or so I say" in ended.stderr
 
 
-def test_the_debug_log_follows_each_process(tmp_path: pathlib.Path) -> None:
+def test_the_debug_log_follows_each_process(tmp_path, monkeypatch):
     (tmp_path / "p.txtpb").write_text('pod: "v5p:2"')
     (tmp_path / "\x1b.py").write_text("")
-    env = {**os.environ, "DRYPOD_LOG": "debug"}
-    log = launch("run", "p.txtpb", "--hosts=2", cwd=tmp_path, env=env).stderr
+    monkeypatch.setenv("DRYPOD_LOG", "debug")
+    log = launch("run", "p.txtpb", "--hosts=2", cwd=tmp_path).stderr
     coordinator, worker = re.findall(r"drypod\[(\d+)\] \S+ started process (\d+)", log)[0]
     assert re.search(rf"drypod\[{coordinator}\] \S+ a worker on \S+ joined: 1 of 1", log)
     assert re.search(rf"drypod\[{worker}\] \S+ serving as host 1", log)
-    assert r"-- \x1b.py" in launch("run", "--pod=v5p:1", "\x1b.py", cwd=tmp_path, env=env).stderr
+    assert r"-- \x1b.py" in launch("run", "--pod=v5p:1", "\x1b.py", cwd=tmp_path).stderr
+    monkeypatch.delenv("DRYPOD_LOG")
     assert "drypod[" not in launch("run", "p.txtpb", "--hosts=2", cwd=tmp_path).stderr
 
 
