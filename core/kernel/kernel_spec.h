@@ -42,6 +42,7 @@ struct KernelSpec {
   std::optional<int64_t> vmem_limit_bytes;
   std::vector<std::string> argument_names;
   Stack call_stack;
+  bool is_xla_collective = false;
 
   // Bindings are the operands, then the results.
   int bindings() const { return static_cast<int>(operands.size() + results.size()); }

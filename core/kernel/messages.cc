@@ -55,6 +55,7 @@ void to_proto(const KernelSpec& kernel, proto::Kernel& out) {
   if (kernel.vmem_limit_bytes) out.set_vmem_limit_bytes(*kernel.vmem_limit_bytes);
   for (const std::string& name : kernel.argument_names) out.add_argument_names(valid_utf8(name));
   stack_to_proto(kernel.call_stack, *out.mutable_call_stack());
+  out.set_is_xla_collective(kernel.is_xla_collective);
 }
 
 KernelSpec from_proto(const proto::Kernel& kernel) {
@@ -69,6 +70,7 @@ KernelSpec from_proto(const proto::Kernel& kernel) {
       .skip_device_barrier = kernel.skip_device_barrier(),
       .argument_names = {kernel.argument_names().begin(), kernel.argument_names().end()},
       .call_stack = stack_from_proto(kernel.call_stack()),
+      .is_xla_collective = kernel.is_xla_collective(),
   };
   spec.check_aliases();
   if (kernel.has_collective_id()) spec.collective_id = kernel.collective_id();

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <ranges>
 
+#include "drypod/devices/memory/poison.h"
+
 namespace drypod::memory {
 namespace {
 
@@ -62,7 +64,24 @@ void Buffer::rebind(std::byte* data, bool defined) {
   written_.reset(defined);
   undefined_.reset(false);
   origins_.clear();
+  is_poisoned_ = false;
   update_summary();
+}
+
+void Buffer::find_poison() {
+  for_each_poisoned_run({data_, static_cast<size_t>(size_)}, [&](int64_t first, int64_t end) {
+    written_.assign({.offset = first, .run = end - first}, false);
+    is_poisoned_ = came_poisoned_ = true;
+  });
+  if (came_poisoned_) update_summary();
+}
+
+void Buffer::poison_unwritten() {
+  if (is_all_defined()) return;
+  const std::scoped_lock lock(mutex_);
+  written_.for_each_range(0, size_, false,
+                          [&](int64_t first, int64_t end) { poison(data_, first, end); });
+  is_poisoned_ = true;
 }
 
 void Buffer::prepare_read(const Ref& ref, const Origin& reader, Taint* taint) {
@@ -103,6 +122,7 @@ void Buffer::prepare_write(const Ref& ref, const Taint* taint) {
 std::optional<Buffer::Undefined> Buffer::seal() {
   if (is_all_defined() || size_ == 0) return std::nullopt;
   const std::scoped_lock lock(mutex_);
+  if (came_poisoned_ && !has_stored_undefined_) return std::nullopt;
   Undefined found{.first = size_, .end = 0};
   const auto widen = [&](int64_t first, int64_t end) {
     found.first = std::min(found.first, first);
@@ -121,7 +141,7 @@ std::optional<Buffer::Undefined> Buffer::seal() {
 void Buffer::zero_unwritten(const Region& region, const Origin* reader) {
   region.for_each_run([&](int64_t offset) {
     written_.for_each_range(offset, offset + region.run, false, [&](int64_t first, int64_t end) {
-      std::memset(data_ + first, 0, end - first);
+      if (!is_poisoned_) std::memset(data_ + first, 0, end - first);
       if (reader != nullptr) undefined_.assign({.offset = first, .run = end - first}, true);
     });
   });
@@ -156,6 +176,7 @@ void Buffer::store_undefined(const Ref& ref, const Plane& plane, const Taint& ta
       first = find_byte(end, row_end, 1);
     }
   });
+  has_stored_undefined_ = true;
   record_origin(plane.region(), taint.origin);
 }
 

@@ -29,6 +29,12 @@ class Buffer {
   // Points the buffer at `data`, all of which then counts as defined, or as never written.
   void rebind(std::byte* data, bool defined);
 
+  // For an operand, before any use: what is poisoned in it counts as never written.
+  void find_poison();
+  // Poisons what was never written, and it stays never written. After either of these, a read
+  // leaves such bytes as they are, until `rebind`.
+  void poison_unwritten();
+
   // Call before reading `ref`. If `taint` is given, it is set to what is undefined there.
   void prepare_read(const Ref& ref, const Origin& reader, Taint* taint);
   // Call before writing `ref`. `taint`, if given, has the reference's shape.
@@ -39,8 +45,9 @@ class Buffer {
     int64_t end;
     std::optional<Origin> origin;  // absent if the bytes were never written
   };
-  // Call before the whole buffer becomes a result. Zeroes what was never written, and returns the
-  // extent of the undefined bytes, if there are any.
+  // Call before the whole buffer becomes a result. Zeroes what was never written, unless it is
+  // poisoned. Returns the extent of the undefined bytes, unless there are none or the caller gave
+  // them.
   std::optional<Undefined> seal();
 
  private:
@@ -62,6 +69,9 @@ class Buffer {
   std::atomic<bool> all_defined_;
 
   std::mutex mutex_;
+  bool is_poisoned_ = false;
+  bool came_poisoned_ = false;
+  bool has_stored_undefined_ = false;
   ByteSet written_;
   ByteSet undefined_;                 // written, or zeroed, but with no defined value
   std::vector<OriginRange> origins_;  // where recent undefined values came from; newest last

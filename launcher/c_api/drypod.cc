@@ -67,8 +67,18 @@ int drypod_open(int count, const char* const* options, DrypodSession** session, 
     const auto controller = open_controller(parse_options({options, options + count}));
     if (!controller) return std::string();
     *session = new DrypodSession{controller};
-    return describe_devices(controller->calls().pod(), controller->hosts());
+    return describe_devices(controller->calls().pod(), &controller->hosts());
   });
+}
+
+int drypod_describe(int count, const char* const* options, char** text) {
+  return return_text(text, [&] {
+    return describe_devices(parse_options({options, options + count}).parse_pod(), nullptr);
+  });
+}
+
+void drypod_relay(DrypodSession* session, int peer, int socket) {
+  session->controller->hosts().relay().attach(peer, socket);
 }
 
 void drypod_guard_exit(DrypodSession* session) { session->controller->hosts().watchdog().arm(); }
@@ -110,7 +120,7 @@ int drypod_close_profile(DrypodSession* session, int number, const char* host_fi
 #ifdef DRYPOD_WITH_XLA
 DrypodXlaTarget drypod_connect_xla(DrypodSession* session) {
   const XlaTarget target = connect_xla(session->controller);
-  return {target.instantiate, target.execute, target.state_id, target.state_info};
+  return {target.instantiate, target.execute, target.state_id, target.state_info, target.job};
 }
 
 void drypod_begin_executable(int32_t device_set) { begin_xla_executable(device_set); }

@@ -17,6 +17,12 @@ DRYPOD_API int drypod_main(int argc, const char* const* argv);
 // then gives no session.
 DRYPOD_API int drypod_open(int count, const char* const* options, DrypodSession** session,
                            char** text);
+// Gives the devices of a pod without starting it.
+DRYPOD_API int drypod_describe(int count, const char* const* options, char** text);
+
+// See launcher/job/relay.h.
+DRYPOD_API void drypod_relay(DrypodSession* session, int peer, int socket);
+
 // From now on, the process is ended if it keeps running after its job has failed.
 DRYPOD_API void drypod_guard_exit(DrypodSession* session);
 // Gives the findings so far as JSON, and clears them.
@@ -39,6 +45,7 @@ struct DrypodXlaTarget {
   void* execute;
   void* state_id;
   const void* state_info;
+  int job;
 };
 DRYPOD_API DrypodXlaTarget drypod_connect_xla(DrypodSession* session);
 DRYPOD_API void drypod_begin_executable(int32_t device_set);

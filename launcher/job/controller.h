@@ -32,7 +32,8 @@ class Controller {
 // job ends, and then returns null. Throws InputError or ClusterError.
 std::shared_ptr<Controller> open_controller(Options options);
 
-// What Python needs to make JAX's devices pose as the pod's, as JSON.
-std::string describe_devices(const Pod& pod, const Hosts& hosts);
+// What Python needs to make JAX's devices pose as the pod's, as JSON. `hosts` is null for a pod
+// that is not started.
+std::string describe_devices(const Pod& pod, const Hosts* hosts);
 
 }  // namespace drypod::launcher

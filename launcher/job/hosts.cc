@@ -54,13 +54,6 @@ std::unique_ptr<transport::Transport> join_ranks(const transport::MpiOptions& op
   return transport::make_mpi(options);
 }
 
-bool is_on_one_machine(const transport::Transport& job) {
-  for (HostId host = 1; host < job.hosts(); ++host) {
-    if (job.machine(host) != job.machine(0)) return false;
-  }
-  return true;
-}
-
 void serve(std::unique_ptr<transport::Transport> job) {
   const int threads = share_of_cores(*job);
   log_debug("serving as {} of {}, with {} thread(s)", job->describe(job->self()), job->hosts(),
@@ -82,6 +75,8 @@ std::unique_ptr<transport::Transport> Hosts::connect(const Pod& pod) {
   }
   std::unique_ptr<transport::Transport> job = form(pod, hosts);
   default_threads_ = share_of_cores(*job);
+  count_ = hosts;
+  transport_name_ = job->name();
   log_debug("connected as {} of {}, over {}", job->describe(job->self()), hosts, job->name());
   if (hosts > 1 && job->self() == 0) print_map(pod, *job);
   return job;
@@ -149,17 +144,10 @@ std::unique_ptr<transport::Transport> Hosts::await_workers() {
 }
 
 std::unique_ptr<transport::Transport> Hosts::join_controllers(const Pod& pod) {
-  std::string port;
-  std::optional<transport::TcpListener> holder;  // so that MPI does not take the port
-  if (!is_worker_rank()) {
-    const std::string address = holder.emplace("127.0.0.1:0", tcp_options("")).address();
-    port = address.substr(address.rfind(':'));
-  }
   std::unique_ptr<transport::Transport> job =
-      join_ranks({.silence_limit = to_duration(options_.host_timeout), .announcement = &port});
-  controllers_ = {job->self(), job->hosts(), Placement(pod, job->hosts()).chips_of(job->self()),
-                  (is_on_one_machine(*job) ? "127.0.0.1" : job->machine(0)) + port};
-  return job;
+      join_ranks({.silence_limit = to_duration(options_.host_timeout)});
+  controllers_ = {job->self(), job->hosts(), Placement(pod, job->hosts()).chips_of(job->self())};
+  return relay_.share(std::move(job));
 }
 
 transport::TcpOptions Hosts::tcp_options(std::string token) const {

@@ -11,6 +11,7 @@
 #include "drypod/core/base/process.h"
 #include "drypod/core/pod/pod.h"
 #include "drypod/launcher/job/cluster_options.h"
+#include "drypod/launcher/job/relay.h"
 #include "drypod/launcher/job/watchdog.h"
 #include "drypod/transport/tcp/factory.h"
 #include "drypod/transport/transport.h"
@@ -22,7 +23,6 @@ struct Controllers {
   HostId self = 0;
   int count = 1;
   std::vector<ChipId> chips;  // of this process, in the order of its devices
-  std::string address;        // at which the first is to serve `jax.distributed`
 };
 
 // Forms a job and owns its worker processes. The hosts are the ranks of `mpirun` or `srun`, or else
@@ -35,6 +35,8 @@ class Hosts {
   // Blocks until all hosts have joined. If there are several, prints which has which chips. Throws
   // InputError or ClusterError.
   std::unique_ptr<transport::Transport> connect(const Pod& pod);
+  int count() const { return count_; }
+  const std::string& transport_name() const { return transport_name_; }
   // This process's share of its machine, once connected.
   int default_threads() const { return default_threads_; }
   // Once connected, if other hosts run the script too.
@@ -43,6 +45,8 @@ class Hosts {
   ChipId chip_of(int device) const;
 
   Watchdog& watchdog() { return watchdog_; }
+  // Of a multi-controller job.
+  Relay& relay() { return relay_; }
   // Starts the watchdog's countdown, and kills our workers, since a frozen one would never exit.
   void on_failure(const std::string& reason);
   // If the script failed, starts the watchdog's countdown: the other controllers may wait for this
@@ -59,11 +63,14 @@ class Hosts {
   transport::TcpOptions tcp_options(std::string token) const;
 
   ClusterOptions options_;
+  int count_ = 1;
+  std::string transport_name_;
   int default_threads_ = 1;
   std::optional<transport::TcpListener> listener_;
   std::mutex workers_mutex_;  // once connected
   std::list<Process> workers_;
   std::optional<Controllers> controllers_;
+  Relay relay_;
   Watchdog watchdog_;
 };
 

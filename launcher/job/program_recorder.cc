@@ -151,7 +151,9 @@ scheduler::Completion ProgramRecorder::add(const scheduler::Dispatch& dispatch) 
     }
   };
   Writer::Results results;
-  attempt([&] { results = writer_->add(dispatch); });
+  if (!dispatch.parts.front().kernel->spec().is_xla_collective) {
+    attempt([&] { results = writer_->add(dispatch); });
+  }
   return [this, attempt,
           results = std::move(results)](const std::optional<scheduler::Failure>& failure) {
     if (!failure) attempt([&] { writer_->expect(results); });

@@ -1,12 +1,14 @@
 """libdrypod's C interface, which launcher/c_api/drypod.h declares."""
 
 import ctypes
+import dataclasses
+import functools
 import json
+import os
 import pathlib
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from typing import Any
-
-from drypod._controllers import Controllers
 
 NATIVE = pathlib.Path(__file__).parent / "_native"
 BAD_INPUT = 2
@@ -14,6 +16,10 @@ CLUSTER_FAILED = 3
 # The codes of core/base/error.h, which reach us inside the text of XLA's errors.
 FAULT_CODE = "[drypod:fault]"
 MOSAIC_REFUSAL_CODE = "[drypod:mosaic-refusal]"
+
+# XLA numbers the CPU devices of each process from a multiple of this.
+_IDS_PER_PROCESS = 2048
+_RANK_CLAIM = "DRYPOD_RANK_CLAIM"
 
 
 class ClusterError(RuntimeError):
@@ -23,9 +29,25 @@ class ClusterError(RuntimeError):
 class XlaTarget(ctypes.Structure):
     """The addresses that XLA needs to call drypod."""
 
-    _fields_ = tuple(
-        (name, ctypes.c_void_p) for name in ("instantiate", "execute", "state_id", "state_info")
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("instantiate", "execute", "state_id", "state_info")),
+        ("job", ctypes.c_int),
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class Controllers:
+    """The ranks of a multi-controller job."""
+
+    index: int  # of this process
+    chips: Sequence[Sequence[int]]  # by process, in the order of its devices
+
+    @property
+    def own_chips(self) -> Sequence[int]:
+        return self.chips[self.index]
+
+    def chip_of(self, process: int, device_id: int) -> int:
+        return self.chips[process][device_id % _IDS_PER_PROCESS]
 
 
 class Session:
@@ -36,46 +58,69 @@ class Session:
     """
 
     def __init__(self, options: Sequence[str]) -> None:
-        self._library = ctypes.CDLL(str(NATIVE / "libdrypod.so"))
-        if not hasattr(self._library, "drypod_connect_xla"):
+        if not hasattr(_load(), "drypod_connect_xla"):
             raise ValueError("libdrypod was built without XLA's headers, so it cannot run JAX")
+        self.options = tuple(options)
         self._handle = ctypes.c_void_p()
-        words = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
-        pod = self._call("drypod_open", len(options), words, ctypes.byref(self._handle))
+        pod = _call("drypod_open", len(options), _words(options), ctypes.byref(self._handle))
         if not self._handle:
             raise SystemExit(0)
         self.pod: dict[str, Any] = json.loads(pod)
         controllers = self.pod.get("controllers")
         self.controllers = Controllers(**controllers) if controllers else None
+        # The library has set it, and `os.environ` is only a copy, which children often get.
+        if claim := self.pod.get("rank_claim"):
+            os.environ[_RANK_CLAIM] = claim
 
     def guard_exit(self) -> None:
         """From now on, the process is ended if it keeps running after its job has failed."""
-        self._library.drypod_guard_exit(self._handle)
+        _load().drypod_guard_exit(self._handle)
 
     def connect_xla(self) -> XlaTarget:
-        self._library.drypod_connect_xla.restype = XlaTarget
-        target: XlaTarget = self._library.drypod_connect_xla(self._handle)
+        _load().drypod_connect_xla.restype = XlaTarget
+        target: XlaTarget = _load().drypod_connect_xla(self._handle)
         return target
 
-    def begin_executable(self, device_set: int) -> None:
-        self._library.drypod_begin_executable(device_set)
+    def begin_executable(self, device_ids: Iterable[int]) -> None:
+        # A positive 32-bit number, which is the same in every process.
+        _load().drypod_begin_executable(zlib.crc32(repr(sorted(device_ids)).encode()) >> 1 or 1)
+
+    def relay(self, rank: int, descriptor: int) -> None:
+        """Joins a connected socket, which it takes over, to the one that `rank` gives for us."""
+        _load().drypod_relay(self._handle, rank, descriptor)
 
     def take_findings(self) -> list[dict[str, Any]]:
-        return list(json.loads(self._call("drypod_take_findings", self._handle))["findings"])
+        return list(json.loads(_call("drypod_take_findings", self._handle))["findings"])
 
     def request(self, function: str, *arguments: int | bytes) -> str:
         """Calls a function of the library that takes the session first, and returns its text."""
-        return self._call(function, self._handle, *arguments)
+        return _call(function, self._handle, *arguments)
 
     def close(self, script_status: int) -> int:
         """Ends the job, and returns the exit status. Nothing may be called afterwards."""
-        return int(self._library.drypod_close(self._handle, script_status))
+        return int(_load().drypod_close(self._handle, script_status))
 
-    def _call(self, function: str, *arguments: object) -> str:
-        result = ctypes.c_char_p()
-        status = getattr(self._library, function)(*arguments, ctypes.byref(result))
-        text = (result.value or b"").decode(errors="replace")
-        self._library.drypod_free(result)
-        if status != 0:
-            raise (ValueError if status == BAD_INPUT else ClusterError)(text)
-        return text
+
+def describe_pod(name: str, options: Sequence[str]) -> dict[str, Any]:
+    """As `Session.pod`, for a pod that is not started. `options` may name chip files."""
+    words = [*(word for word in options if word.startswith("--chip-file")), f"--pod={name}"]
+    return dict(json.loads(_call("drypod_describe", len(words), _words(words))))
+
+
+@functools.cache
+def _load() -> ctypes.CDLL:
+    return ctypes.CDLL(str(NATIVE / "libdrypod.so"))
+
+
+def _words(options: Sequence[str]) -> Any:
+    return (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
+
+
+def _call(function: str, *arguments: object) -> str:
+    result = ctypes.c_char_p()
+    status = getattr(_load(), function)(*arguments, ctypes.byref(result))
+    text = (result.value or b"").decode(errors="replace")
+    _load().drypod_free(result)
+    if status != 0:
+        raise (ValueError if status == BAD_INPUT else ClusterError)(text)
+    return text

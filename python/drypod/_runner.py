@@ -16,13 +16,14 @@ def main(arguments: Sequence[str]) -> int:
     divide = arguments.index("--")
     _interrupts.watch()
     try:
-        installation = _session.start(arguments[:divide])
+        _session.select(arguments[:divide])
     except (ImportError, RuntimeError, ValueError) as error:
         print(f"drypod: {error}", file=sys.stderr)
         is_cluster = isinstance(error, _library.ClusterError)
         return _library.CLUSTER_FAILED if is_cluster else _library.BAD_INPUT
     except KeyboardInterrupt:
         return _interrupts.INTERRUPTED
+    installation = _session.installed()
     installation.session.guard_exit()
     # Kernels print straight to the descriptor, and the script's lines should keep their place.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str]) -> int:
         has_journal = controllers is None or controllers.index == 0
         _print_traceback(error, has_journal and not installation.has_taken_findings)
         status = _interrupts.INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
-    installation.script_status = status
+    _session.set_script_status(status)
     return status
 
 

@@ -1,4 +1,4 @@
-"""This process's one emulated pod, from `install` to exit."""
+"""This process's emulated pods, from `install` to exit. JAX sees one of them at a time."""
 
 import atexit
 import contextlib
@@ -11,76 +11,115 @@ from drypod import _library
 
 
 class Installation:
-    """A job that JAX is connected to."""
+    """A job that JAX can be connected to."""
 
     def __init__(self, options: Sequence[str]) -> None:
-        # JAX takes itself for a TPU host, and must not go looking for a metadata server.
-        os.environ["TPU_SKIP_MDS_QUERY"] = "1"
-        from drypod import _jax_internals, _profile_jax
-
-        _jax_internals.check_usable()
         self.session = _library.Session(options)
-        self._process = os.getpid()
-        # If set, it is combined with the job's outcome into the process's exit status.
-        self.script_status: int | None = None
         self.has_taken_findings = False
-        atexit.register(self._close)
-        _jax_internals.connect(self.session)
-        _profile_jax.hook()
 
     def take_findings(self) -> list[dict[str, Any]]:
         wait_for_jax()
         self.has_taken_findings = True
         return self.session.take_findings()
 
-    def _close(self) -> None:
-        if os.getpid() != self._process:
-            return
-        if not self.script_status:
-            wait_for_jax()
-        _flush()
-        status = self.session.close(self.script_status or 0)
+    def close(self, script_status: int) -> int:
+        status = self.session.close(script_status)
         if self.session.controllers:
-            _leave_other_processes(status)
-        if self.script_status not in (None, status):
-            os._exit(status)
+            from drypod._jax import distributed
+
+            distributed.abandon()
+        return status
 
 
-# JAX's backend is process-wide, so the installation is too.
-_installation: Installation | None = None
+# By their options. Each lasts until exit, so that a pod that is chosen again starts at once.
+_installations: dict[tuple[str, ...], Installation] = {}
+_current: Installation | None = None
+_script_status: int | None = None
 
 
-def start(options: Sequence[str]) -> Installation:
-    """As `install`, with the options spelt as on the command line."""
-    global _installation
-    if _installation is not None:
-        raise RuntimeError("drypod is already installed in this process")
-    _installation = Installation(options)
-    return _installation
+def select(options: Sequence[str] | None) -> None:
+    """As `install`, with the options spelt as on the command line. None leaves JAX with no pod."""
+    global _current
+    key = tuple(options or ())
+    if _installations.get(key) is _current and (key in _installations or options is None):
+        return
+    # JAX takes itself for a TPU host, and must not go looking for a metadata server.
+    os.environ["TPU_SKIP_MDS_QUERY"] = "1"
+    from drypod import _jax
+
+    _jax.hook()
+    from drypod._jax import backend
+
+    if options is not None and key not in _installations:
+        _require_changeable(key)
+        _installations[key] = Installation(key)
+        if len(_installations) == 1:
+            atexit.register(_close_all, os.getpid())
+    wait_for_jax()
+    _current = _installations.get(key)
+    backend.select(_current.session if _current else None)
+
+
+def _require_changeable(options: Sequence[str]) -> None:
+    for earlier in _installations.values():
+        if earlier.session.pod["transport"] == "mpi":
+            raise RuntimeError("under mpirun or srun, a process cannot change its pod")
+        for option in _output_files(options) & _output_files(earlier.session.options):
+            raise ValueError(f"two pods would write one file with {option}")
+
+
+def _output_files(options: Sequence[str]) -> set[str]:
+    joined = (
+        f"{word}={after}" if "=" not in word else word
+        for word, after in zip(options, [*options[1:], ""], strict=True)
+    )
+    return {option for option in joined if option.startswith(("--report=", "--record="))}
+
+
+def set_script_status(status: int) -> None:
+    """At exit, this is combined with the jobs' outcomes into the process's exit status."""
+    global _script_status
+    _script_status = status
+
+
+def _close_all(owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    if not _script_status:
+        wait_for_jax()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    status = _script_status or 0
+    for installation in _installations.values():
+        status = installation.close(status)
+    if _script_status not in (None, status):
+        os._exit(status)
 
 
 def install(pod: str, **options: object) -> None:
     """Makes JAX's devices the chips of an emulated pod, such as "v5p:8".
 
-    Call it before JAX starts its backend. The options are those of `drypod run`, spelt with
-    underscores. One that may be repeated takes a list, and a switch takes a bool.
+    The options are those of `drypod run`, spelt with underscores. One that may be repeated takes
+    a list, and a switch takes a bool. Call it again to change the pod. Devices, meshes and arrays
+    that exist already stay where they were.
 
     Raises:
         ValueError: the pod or an option is wrong.
-        RuntimeError: JAX has started, or its version is not supported.
+        RuntimeError: JAX's version is not supported, or a rank of `mpirun` changes its pod.
         ClusterError: the other hosts could not be started.
     """
     arguments = [f"--pod={pod}"]
     for name, setting in options.items():
         values = setting if isinstance(setting, list | tuple) else [setting]
         arguments += [f"--{name.replace('_', '-')}={v}" for v in values if v is not None]
-    start(arguments)
+    select(arguments)
 
 
 def installed() -> Installation:
-    if _installation is None:
+    if _current is None:
         raise RuntimeError("drypod is not installed: use `drypod run` or call drypod.install")
-    return _installation
+    return _current
 
 
 def take_findings() -> list[dict[str, Any]]:
@@ -91,9 +130,9 @@ def take_findings() -> list[dict[str, Any]]:
 def wait_for_jax() -> None:
     import jax
 
-    from drypod import _jax_internals
+    from drypod import _jax
 
-    if not _jax_internals.backend_has_started():
+    if not _jax.backend_has_started():
         return
     # A failure has already become a finding, or ended the cluster.
     for array in jax.live_arrays():
@@ -101,18 +140,3 @@ def wait_for_jax() -> None:
             array.block_until_ready()
     with contextlib.suppress(RuntimeError):
         jax.effects_barrier()
-
-
-def _leave_other_processes(status: int) -> None:
-    """JAX's shutdown waits for every process and aborts if one is lost, so skip it then."""
-    import jax
-
-    if status == _library.CLUSTER_FAILED:
-        os._exit(status)
-    jax.distributed.shutdown()
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError):
-            stream.flush()

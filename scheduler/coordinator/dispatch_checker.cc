@@ -24,6 +24,8 @@ std::vector<Finding> DispatchChecker::end_executions() {
 
 std::vector<Finding> DispatchChecker::check(const Activity& dispatch, devices::Outcome outcome) {
   const KernelSpec& kernel = dispatch.mesh.front().executable->spec();
+  // A TPU may do a collective without a barrier, so the one that ours starts with proves no order.
+  if (kernel.is_xla_collective) return std::move(outcome.findings);
   if (is_independent(dispatch)) {
     if (kernel.collective_id) {
       for (auto& [chip, checker] : checkers_) checker.forget_barrier(*kernel.collective_id);

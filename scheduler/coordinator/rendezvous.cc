@@ -18,6 +18,27 @@ void complete(const Call& call, const std::optional<Failure>& failure) {
   call.completion(call.defers_failure ? std::nullopt : failure);
 }
 
+Site site_of(const Call& call) {
+  const devices::DebugInfo& kernel = call.part.kernel->executable->debug_info();
+  return {call.part.chip, 0, "waits to enter " + kernel.kernel, kernel.sites[0]};
+}
+
+// Ranks that run different programs can bring different collectives to one gang.
+std::optional<Finding> find_mismatch(const std::map<int, Call>& calls) {
+  const Call& first = calls.begin()->second;
+  for (const auto& [position, call] : calls) {
+    const KernelSpec& ours = first.part.kernel->spec();
+    const KernelSpec& theirs = call.part.kernel->spec();
+    if ((!ours.is_xla_collective && !theirs.is_xla_collective) || ours.name == theirs.name)
+      continue;
+    return Finding{.kind = FindingKind::kDeadlock,
+                   .message = fmt::format("{} is met by {}", ours.name, theirs.name),
+                   .hint = "every process must make the same calls, in the same order",
+                   .sites = {site_of(first), site_of(call)}};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Rendezvous::Rendezvous(Coordinator& coordinator, Executor& executor, Journal& journal,
@@ -54,6 +75,10 @@ void Rendezvous::arrive(Call call) {
   if (std::ssize(gang->calls) < gang->mesh_size) {
     if (!std::exchange(is_watching_, true)) watch();
     return;
+  }
+  if (const auto mismatch = is_checkpoint ? std::nullopt : find_mismatch(gang->calls)) {
+    return fail_execution(gang->calls.begin()->second,
+                          Failure::of_faults(journal_.record({*mismatch})));
   }
   for (auto& [index, member] : gang->calls) calls.push_back(std::move(member));
   gangs_.erase(gang);
@@ -144,18 +169,21 @@ Finding Rendezvous::describe_absence(const Gang& gang) const {
   for (int position = 0; position < gang.mesh_size; ++position) {
     if (!gang.calls.contains(position)) absent.push_back(position);
   }
+  const KernelSpec& kernel = gang.calls.begin()->second.part.kernel->spec();
   Finding finding{
       .kind = FindingKind::kDeadlock,
       .message =
-          fmt::format("{} of the mesh did not enter a communicating kernel within {:g} s",
-                      describe_chips(absent), std::chrono::duration<double>(timeout_).count()),
+          fmt::format("{} of the {} did not enter {} within {:g} s", describe_chips(absent),
+                      kernel.is_xla_collective ? "group" : "mesh",
+                      kernel.is_xla_collective ? "the " + kernel.name : "a communicating kernel",
+                      std::chrono::duration<double>(timeout_).count()),
       .hint =
           "every device of the mesh must call it, in every branch of a lax.cond; if they are "
           "only slow, raise --gang-timeout"};
-  for (const auto& [position, call] : gang.calls) {
-    const devices::DebugInfo& kernel = call.part.kernel->executable->debug_info();
-    finding.sites.push_back(
-        {call.part.chip, 0, "waits to enter " + kernel.kernel, kernel.sites[0]});
+  // The chips that are missing may wait somewhere else.
+  for (const Gang& other : gangs_) {
+    if (other.execution != gang.execution || other.is_checkpoint) continue;
+    for (const auto& [position, call] : other.calls) finding.sites.push_back(site_of(call));
   }
   return finding;
 }

@@ -24,6 +24,7 @@ bool involves_host(const Activity& activity) {
 
 void ProfileCollector::add(Activity activity) {
   if (involves_host(activity)) return;
+  if (!activity.mesh.empty() && activity.mesh[0].executable->spec().is_xla_collective) return;
   timing::Task& task = backlog_[activity.execution][activity.sequence];
   task = task_for(std::move(activity));
   new_bytes_ += kBytesOfTask;

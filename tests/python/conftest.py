@@ -4,5 +4,5 @@ import pytest
 
 
 def pytest_configure(config):
-    if config.getoption("drypod") != "v5p:8":
+    if config.getoption("drypod") != ["v5p:8"]:
         raise pytest.UsageError("run these tests with --drypod v5p:8")

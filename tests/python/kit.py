@@ -5,6 +5,7 @@ import os
 import pathlib
 import subprocess
 import sys
+import textwrap
 
 import drypod
 import jax
@@ -90,3 +91,8 @@ def launch(*arguments, prefix=(), **options):
         check=False,
         **options,
     )
+
+
+def run_script(folder, source, *options, prefix=()):
+    (folder / "script.py").write_text(textwrap.dedent(source))
+    return launch("run", *options, folder / "script.py", prefix=prefix)

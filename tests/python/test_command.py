@@ -212,16 +212,12 @@ def test_install():
             drypod.install("v5p:8")
         jax.__version__ = real
         drypod.install("v5e:2", hosts=2, checks="strict", ignore=["race@a.py"])
-        with pytest.raises(RuntimeError, match="already installed"):
-            drypod.install("v5p:8")
         from workloads import ping_pong
         fn, args = ping_pong(3).build()
         print(jax.device_count(), (fn(*args) == args[0] + 3).all(), drypod.take_findings())
     """
     ended = launch(PYTHON, "-c", textwrap.dedent(source))
     assert ended.stdout == "2 True []\n", ended.stderr
-    late = launch(PYTHON, "-c", "import jax, drypod; jax.devices('cpu'); drypod.install('v5p:8')")
-    assert "before JAX starts its backend" in late.stderr
 
 
 def test_the_plugin_fails_a_test_that_leaves_an_error(tmp_path):

@@ -16,7 +16,7 @@ def test_each_command_prints_what_the_page_shows(tmp_path):
             script.write_text(text)
         elif language == "diff":
             script.write_text(apply_diff(script.read_text(), text))
-        else:
+        elif language == "console":
             command, shown = text.removeprefix("$ drypod ").split("\n", 1)
             ended = launch(*shlex.split(command), cwd=tmp_path)
             pattern = ".*".join(map(re.escape, shown.split("...\n")))

@@ -16,9 +16,7 @@ class Ranks final : public testing::Environment {
  public:
   void SetUp() override {
     if (!launched()) return;
-    std::string announcement = "from rank " + std::to_string(*launched_mpi_rank());
-    host_.emplace(make_mpi({kPatience, &announcement}));
-    EXPECT_EQ(announcement, "from rank 0");
+    host_.emplace(make_mpi({kPatience}));
     EXPECT_EQ(host_->id, launched_mpi_rank());
   }
 

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "drypod/transport/transport.h"
 
@@ -14,11 +13,14 @@ namespace drypod::transport {
 std::optional<int> launched_mpi_rank();
 int launched_mpi_size();
 
+// A rank can join its job only once. So a process that joins names itself in this variable, and its
+// children, which inherit the launcher's variables with it, are no ranks.
+inline constexpr const char* kRankClaimVariable = "DRYPOD_RANK_CLAIM";
+void claim_launched_rank();
+
 struct MpiOptions {
   // Rank 0's value applies to the whole job.
   std::chrono::milliseconds silence_limit = kDefaultSilenceLimit;
-  // Broadcast from rank 0 before any message is sent. Every rank must give one, or none.
-  std::string* announcement = nullptr;
 };
 
 // Returns this rank's end of a job whose hosts are the ranks. Every rank must call it. It may set

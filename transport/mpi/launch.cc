@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
@@ -29,7 +32,24 @@ std::optional<Place> place_in(const char* rank_variable, const char* size_variab
   return Place{*rank, *size};
 }
 
+// Differs between launches, so that a rank may start a job of its own.
+std::string launch_name() {
+  std::string name;
+  for (const char* variable : {"PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"}) {
+    const char* const value = std::getenv(variable);
+    name += fmt::format("{}/", value != nullptr ? value : "");
+  }
+  return name;
+}
+
+std::string own_claim() { return launch_name() + std::to_string(getpid()); }
+
 std::optional<Place> launched_place() {
+  if (const char* const claim = std::getenv(kRankClaimVariable);
+      claim != nullptr && std::string_view(claim).starts_with(launch_name()) &&
+      claim != own_claim()) {
+    return std::nullopt;
+  }
   // Inside a Slurm job, `mpirun` starts its daemons with `srun`, so its own variables come first.
   if (const auto place = place_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return place;
   // A batch script has SLURM_PROCID and SLURM_NTASKS too, but only `srun` sets the size of a step.
@@ -37,6 +57,8 @@ std::optional<Place> launched_place() {
 }
 
 }  // namespace
+
+void claim_launched_rank() { setenv(kRankClaimVariable, own_claim().c_str(), /*replace=*/1); }
 
 std::optional<int> launched_mpi_rank() {
   const std::optional<Place> place = launched_place();

@@ -42,9 +42,6 @@ class MpiTransport final : public Transport {
   explicit MpiTransport(const MpiOptions& options) {
     const std::chrono::milliseconds silence_limit(
         std::stoll(world_.broadcast(std::to_string(options.silence_limit.count()))));
-    if (options.announcement != nullptr) {
-      *options.announcement = world_.broadcast(*options.announcement);
-    }
     log_debug("joined MPI as rank {} of {}", world_.rank(), world_.size());
     for (HostId peer = 0; peer < world_.size(); ++peer) {
       if (peer != world_.rank()) links_.emplace_back(world_.communicator(), peer);

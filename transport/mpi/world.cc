@@ -37,6 +37,7 @@ bool start() {
   if (!launched_mpi_rank()) throw InputError("the MPI transport must run under mpirun or srun");
   make_symbols_global();
   choose_defaults();
+  claim_launched_rank();
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &state);
   return true;
 }

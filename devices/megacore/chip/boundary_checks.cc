@@ -6,6 +6,7 @@
 
 #include "drypod/core/base/text.h"
 #include "drypod/devices/megacore/chip/fault_reporter.h"
+#include "drypod/devices/memory/poison.h"
 
 namespace drypod::megacore {
 namespace {
@@ -121,6 +122,8 @@ void seal_results(const Fabric& fabric, Port& core, devices::Outcome& outcome) {
   const Executable& executable = core.executable();
   for (int32_t index = 0; index < std::ssize(executable.placements); ++index) {
     if (!executable.placements[index].is_wanted) continue;
+    if (memory::can_poison(executable.debug.buffers[index].type))
+      core.buffer(index).poison_unwritten();
     const std::optional<memory::Buffer::Undefined> undefined = core.buffer(index).seal();
     if (!undefined || !fabric.is_checked()) continue;
     const std::string part = executable.debug.slice_name(

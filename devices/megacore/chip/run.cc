@@ -100,6 +100,8 @@ Buffers Run::make_shared_buffers(const Executable& executable,
     if (!is_operand && executable.placements[i].is_wanted)
       memory::expect_to_fill(local.bindings[*binding].bytes());
     buffers[i] = std::make_shared<memory::Buffer>(data, info.bytes(), is_operand);
+    if (is_operand && fabric_.is_checked() && !executable.kernel.is_xla_collective)
+      buffers[i]->find_poison();
   }
   return buffers;
 }

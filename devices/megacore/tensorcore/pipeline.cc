@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "drypod/devices/memory/poison.h"
+
 namespace drypod::megacore {
 
 using devices::Probe;
@@ -113,7 +115,10 @@ void Pipeline::write_back(State& state) {
                                              .is_doubled = state.window.is_doubled,
                                              .is_discarded = !state.window.is_written_back,
                                              .site = site});
-  if (state.window.is_written_back) copy(state.in_window, state.in_array, site);
+  if (!state.window.is_written_back) return;
+  if (memory::can_poison(state.block.type))
+    core_.port().buffer(state.window.buffer).poison_unwritten();
+  copy(state.in_window, state.in_array, site);
 }
 
 void Pipeline::copy(const Ref& from, const Ref& to, uint32_t site) {

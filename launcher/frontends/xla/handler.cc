@@ -1,10 +1,12 @@
 #include "drypod/launcher/frontends/xla/handler.h"
 
 #include <atomic>
+#include <mutex>
 #include <utility>
 
 #include "drypod/core/base/error.h"
 #include "drypod/launcher/frontends/xla/bindings.h"
+#include "drypod/launcher/frontends/xla/collective.h"
 #include "drypod/launcher/frontends/xla/completion_pool.h"
 #include "drypod/launcher/frontends/xla/kernel_cache.h"
 #include "drypod/launcher/frontends/xla/run_numbers.h"
@@ -26,7 +28,14 @@ struct XlaFrontend {
 
 // XLA's registry of handlers is process-wide and gives them no context, so this must be too. XLA's
 // threads may outlive everything, so a frontend is never destroyed.
-std::atomic<XlaFrontend*> connected_frontend = nullptr;
+std::mutex frontends_mutex;
+std::vector<XlaFrontend*> frontends;
+
+XlaFrontend& frontend_of(int64_t job) {
+  const std::scoped_lock lock(frontends_mutex);
+  if (job < 0 || job >= std::ssize(frontends)) throw InputError("a drypod call names no job");
+  return *frontends[job];
+}
 
 // XLA makes one for each custom call of an executable, and its devices share it.
 struct CallSite {
@@ -34,6 +43,7 @@ struct CallSite {
 
   XlaFrontend& frontend;
   std::shared_ptr<const scheduler::Kernel> kernel;
+  std::optional<Collective> collective;
   int64_t key;
   int mesh_size;
   bool defers_failure;
@@ -53,14 +63,21 @@ T attribute(const ffi::Dictionary& attributes, const char* name) {
 
 ffi::ErrorOr<std::unique_ptr<CallSite>> instantiate(ffi::Dictionary attributes) {
   try {
-    XlaFrontend& frontend = *connected_frontend;
+    XlaFrontend& frontend = frontend_of(attribute<int64_t>(attributes, "job"));
+    const scheduler::CallSink& calls = frontend.controller->calls();
     const std::string json(attribute<std::string_view>(attributes, "kernel"));
     const auto shared_key = attribute<int64_t>(attributes, "shared_key");
-    return std::make_unique<CallSite>(
-        frontend, json.empty() ? nullptr : frontend.kernels.get(frontend.controller->calls(), json),
-        shared_key < 0 ? shared_key : frontend.call_sites++,
+    auto site = std::make_unique<CallSite>(
+        frontend, nullptr, std::nullopt, shared_key < 0 ? shared_key : frontend.call_sites++,
         static_cast<int>(attribute<int64_t>(attributes, "mesh_size")),
         attribute<int64_t>(attributes, "defers_failure") != 0, frontend.device_set.load());
+    if (attributes.contains("collective")) {
+      site->collective.emplace(calls, parse_kernel(json),
+                               attribute<std::string_view>(attributes, "collective"));
+    } else if (!json.empty()) {
+      site->kernel = frontend.kernels.get(calls, json);
+    }
+    return site;
   } catch (const std::exception& error) {
     return ffi::Unexpected(ffi::Error::InvalidArgument(error.what()));
   }
@@ -87,6 +104,32 @@ std::shared_ptr<Bindings> bind(const KernelSpec& kernel, const ffi::RemainingArg
   return std::make_shared<Bindings>(kernel, buffers);
 }
 
+// Turns a partition's call into one of its group. Returns what to do once the kernel has run.
+std::function<void()> join_group(const Collective& collective, const ffi::RemainingArgs& operands,
+                                 const ffi::RemainingRets& results, scheduler::Call& call) {
+  const auto borrow = [](const ffi::AnyBuffer& buffer) {
+    return Payload::borrow({static_cast<std::byte*>(buffer.untyped_data()), buffer.size_bytes()});
+  };
+  std::vector<Payload> inputs;
+  std::vector<Payload> outputs;
+  for (size_t i = 0; i + 1 < operands.size(); ++i) {
+    inputs.push_back(borrow(operands.get<ffi::AnyBuffer>(i).value()));
+  }
+  outputs.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    outputs.push_back(borrow(*results.get<ffi::AnyBuffer>(i).value()));
+  }
+  constexpr int64_t kKeysOfGroup = int64_t{1} << 40;
+  const Collective::Member& member = collective.member(call.position);
+  call.key += member.group * kKeysOfGroup;
+  call.position = member.position;
+  call.mesh_size = collective.group_size();
+  call.part.kernel = collective.kernel();
+  call.part.bindings = collective.bind(member, inputs, outputs);
+  return
+      [result = call.part.bindings.back(), outputs] { Collective::write_results(result, outputs); };
+}
+
 ffi::Error to_error(const scheduler::Failure& failure) {
   if (failure.is_of_cluster()) {
     return {ffi::ErrorCode::kUnavailable, "drypod's cluster failed: " + failure.report()};
@@ -105,25 +148,30 @@ ffi::Future execute(CallSite* site, ffi::RunId run, int32_t device, ffi::Remaini
     const ffi::ErrorOr<ffi::BufferR0<ffi::U32>> partition =
         operands.get<ffi::BufferR0<ffi::U32>>(operands.size() - 1);
     if (partition.has_error()) throw InputError("a drypod call lacks its partition id");
-    const std::shared_ptr<Bindings> bindings =
-        site->kernel ? bind(site->kernel->executable->spec(), operands, results) : nullptr;
-    const auto complete = [&pool = site->frontend.completions, bindings,
-                           promise](const std::optional<scheduler::Failure>& failure) {
-      pool.run([bindings, promise = promise, failure]() mutable {
+    Controller& controller = *site->frontend.controller;
+    scheduler::Call call{.execution = site->execution_of(run),
+                         .key = site->key,
+                         .position = static_cast<int>(*partition->typed_data()),
+                         .mesh_size = site->mesh_size,
+                         .defers_failure = site->defers_failure,
+                         .part = {controller.hosts().chip_of(device), site->kernel}};
+    std::function<void()> write_results = [] {};
+    if (site->collective) {
+      write_results = join_group(*site->collective, operands, results, call);
+    } else if (site->kernel) {
+      const std::shared_ptr<Bindings> bindings = bind(site->kernel->spec(), operands, results);
+      call.part.bindings = bindings->payloads();
+      write_results = [bindings] { bindings->write_results(); };
+    }
+    call.completion = [&pool = site->frontend.completions, write_results,
+                       promise](const std::optional<scheduler::Failure>& failure) {
+      pool.run([write_results, promise = promise, failure]() mutable {
         if (failure) return promise.SetError(to_error(*failure));
-        if (bindings) bindings->write_results();
+        write_results();
         promise.SetAvailable();
       });
     };
-    Controller& controller = *site->frontend.controller;
-    controller.calls().call({.execution = site->execution_of(run),
-                             .key = site->key,
-                             .position = static_cast<int>(*partition->typed_data()),
-                             .mesh_size = site->mesh_size,
-                             .defers_failure = site->defers_failure,
-                             .part = {controller.hosts().chip_of(device), site->kernel,
-                                      bindings ? bindings->payloads() : std::vector<Payload>()},
-                             .completion = complete});
+    controller.calls().call(std::move(call));
   } catch (const std::exception& error) {
     promise.SetError(ffi::Error::InvalidArgument(error.what()));
   }
@@ -144,13 +192,14 @@ XLA_FFI_DEFINE_HANDLER(kExecute, execute,
 
 XlaTarget connect_xla(std::shared_ptr<Controller> controller) {
   static constexpr auto kStateInfo = ffi::MakeTypeInfo<CallSite>();
-  connected_frontend = new XlaFrontend{std::move(controller)};
+  const std::scoped_lock lock(frontends_mutex);
+  frontends.push_back(new XlaFrontend{std::move(controller)});
   return {reinterpret_cast<void*>(kInstantiate), reinterpret_cast<void*>(kExecute), &CallSite::id,
-          &kStateInfo};
+          &kStateInfo, static_cast<int>(frontends.size()) - 1};
 }
 
 void begin_xla_executable(int32_t device_set) {
-  XlaFrontend& frontend = *connected_frontend;
+  XlaFrontend& frontend = frontend_of(0);
   frontend.device_set = device_set;
   frontend.call_sites = 0;
 }

@@ -9,6 +9,8 @@
 // and its attributes are:
 //
 //   kernel          a drypod.proto.Kernel as JSON; empty for a checkpoint
+//   collective      optional; makes it a Collective, and `kernel` gives only a name and a stack
+//   job             the number that `connect_xla` gave
 //   mesh_size       the number of partitions
 //   shared_key      if negative, calls with this key pair up; else only those of one call site
 //   defers_failure  see scheduler::Call
@@ -20,13 +22,15 @@ struct XlaTarget {
   void* execute;
   void* state_id;
   const void* state_info;
+  int job;
 };
 
-// Calls that XLA compiles from now on go to `controller`, which is kept until the process ends.
+// Gives `controller` the next job number, from 0, and keeps it until the process ends.
 XlaTarget connect_xla(std::shared_ptr<Controller> controller);
 
-// In a multi-controller job, call this before each compilation, and compile one at a time. Then all
-// processes number call sites and runs alike. `device_set` is positive, and identifies the devices.
+// A multi-controller job is its process's only one. There, call this before each compilation, and
+// compile one at a time. Then all processes number call sites and runs alike. `device_set` is
+// positive, and identifies the devices.
 void begin_xla_executable(int32_t device_set);
 
 }  // namespace drypod::launcher

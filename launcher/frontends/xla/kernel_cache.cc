@@ -9,6 +9,15 @@
 
 namespace drypod::launcher {
 
+KernelSpec parse_kernel(const std::string& json) {
+  proto::Kernel message;
+  if (const auto status = google::protobuf::util::JsonStringToMessage(json, &message);
+      !status.ok()) {
+    throw InputError("cannot read a kernel's description: " + status.ToString());
+  }
+  return from_proto(message);
+}
+
 std::shared_ptr<const scheduler::Kernel> KernelCache::get(const scheduler::CallSink& calls,
                                                           std::string json) {
   const std::scoped_lock lock(mutex_);
@@ -18,12 +27,7 @@ std::shared_ptr<const scheduler::Kernel> KernelCache::get(const scheduler::CallS
       known != kernels_.end() ? known->second.lock() : nullptr;
   if (kernel) return kernel;
 
-  proto::Kernel message;
-  if (const auto status = google::protobuf::util::JsonStringToMessage(json, &message);
-      !status.ok()) {
-    throw InputError("cannot read a kernel's description: " + status.ToString());
-  }
-  kernel = calls.compile(from_proto(message));
+  kernel = calls.compile(parse_kernel(json));
   kernels_[std::move(json)] = kernel;
   return kernel;
 }

@@ -9,10 +9,13 @@
 
 namespace drypod::launcher {
 
+// `json` is a drypod.proto.Kernel. Throws InputError.
+KernelSpec parse_kernel(const std::string& json);
+
 // Compiles a kernel once, however many calls of it are alive. Thread-safe.
 class KernelCache {
  public:
-  // `json` is a drypod.proto.Kernel. Throws InputError.
+  // Takes what `parse_kernel` does. Throws InputError.
   std::shared_ptr<const scheduler::Kernel> get(const scheduler::CallSink& calls, std::string json);
 
  private:

@@ -1,0 +1,80 @@
+"""The `tpu` backend of JAX. Every private name of JAX that we use is in this package.
+
+The backend is a second CPU client that says it is a TPU, so JAX lowers for a TPU. `compiler`
+rewrites each module for XLA:CPU just before that compiles it. Each other patch gives its reason.
+"""
+
+import functools
+import importlib.util
+import os
+import pathlib
+import re
+import warnings
+
+import jax
+
+OLDEST = (0, 10, 2)
+NEWEST_SERIES = (0, 12)
+_SUPPORTED = "drypod supports jax {}.{}.{} to {}.{}".format(*OLDEST, *NEWEST_SERIES)
+
+
+def backend_has_started() -> bool:
+    from jax._src import xla_bridge
+
+    return bool(xla_bridge.backends_are_initialized())
+
+
+def hook() -> None:
+    """Patches JAX, for any pod. Raises RuntimeError if this JAX cannot be patched."""
+    version = tuple(map(int, re.findall(r"\d+", jax.__version__)[:3]))
+    if version < OLDEST:
+        raise RuntimeError(f"{_SUPPORTED}, and this is jax {jax.__version__}")
+    if version[:2] > NEWEST_SERIES:
+        warnings.warn(f"{_SUPPORTED}; jax {jax.__version__} is untested", stacklevel=2)
+    _hook_once()
+
+
+@functools.cache
+def _hook_once() -> None:
+    try:
+        from jax._src import source_info_util, traceback_util
+
+        from drypod._jax import (
+            backend,
+            compiler,
+            distributed,
+            launches,
+            lowering,
+            memory,
+            profiler,
+            topology,
+        )
+
+        for part in (
+            backend,
+            compiler,
+            distributed,
+            launches,
+            lowering,
+            memory,
+            profiler,
+            topology,
+        ):
+            part.hook()
+        # Our wrappers are no part of the user's stack.
+        source_info_util.register_exclusion(os.path.dirname(__file__))
+        traceback_util.register_exclusion(os.path.dirname(__file__))
+    except (AttributeError, ImportError) as error:
+        raise RuntimeError(f"{_SUPPORTED}, and cannot hook jax {jax.__version__}") from error
+
+
+def supply_test_utilities(root: pathlib.Path) -> None:
+    """If `root` is a checkout of JAX, it supplies the utilities that the package leaves out."""
+    if importlib.util.find_spec("absl") is None:
+        return
+    import jax._src.pallas
+
+    for package in (jax._src, jax._src.pallas):
+        folder = root.joinpath(*package.__name__.split("."))
+        if folder.is_dir():
+            package.__path__.append(str(folder))

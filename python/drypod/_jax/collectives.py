@@ -1,0 +1,281 @@
+"""Turns XLA's collectives into dispatches, after the partitioner has made the last of them.
+
+That is done to all of them in a job of several hosts, so that they cross on drypod's transport. On
+one host it is done where chips might not all arrive: in a branch, or in a loop whose length depends
+on data. XLA would wait there for ever, and drypod reports a deadlock.
+
+A dispatch only moves bytes. A reduction gathers its terms, and each chip adds them in the order of
+the group, so all get the same bits. XLA:CPU has already put the dimension that is gathered or
+scattered outermost. Failures are deferred to one checkpoint at the end of the module.
+"""
+
+import collections
+import functools
+import json
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax.extend.xla
+from jaxlib import _hlo
+from jaxlib.mlir import ir
+
+from drypod._jax import backend, hlo, kernel_calls, modules
+
+# A frontend attribute of the module: "JOB/MESH_SIZE/all" or "JOB/MESH_SIZE/conditional".
+_REQUEST = "drypod_collectives"
+_OPCODES = ("all-gather", "all-reduce", "all-to-all", "collective-permute", "reduce-scatter")
+# Below this many bytes, one dispatch that gathers all terms costs less than two that split them.
+_LEAST_SCATTERED_BYTES = 1 << 16
+
+# Fields of HloModuleProto.
+_OUTPUT_SHARDING, _PARAMETER_SHARDINGS = 12, 14
+
+_Value = tuple[str, hlo.Array]
+
+
+def request_routing(module: Any, job: backend.Job, devices: Sequence[Any]) -> None:
+    """Marks a StableHLO module, if XLA's compiler is to pass it to `_route`."""
+    if len(devices) == 1:
+        return
+    is_all = job.session.pod["hosts"] > 1
+    if not is_all and not _may_diverge(module):
+        return
+    _register()
+    name = "mhlo.frontend_attributes"
+    attributes = module.operation.attributes
+    hints = {hint.name: hint.attr for hint in attributes[name]} if name in attributes else {}
+    request = f"{job.number}/{len(devices)}/{'all' if is_all else 'conditional'}"
+    with module.context:
+        attributes[name] = ir.DictAttr.get(hints | {_REQUEST: ir.StringAttr.get(request)})
+
+
+def _may_diverge(module: Any) -> bool:
+    """Chips can disagree on a branch or a loop only inside a `shard_map`."""
+    calls = modules.CallGraph(module)
+    manual = calls.ops["sdy.manual_computation"]
+    control_flow = list(calls.reached_from(manual, "stablehlo.case", "stablehlo.while"))
+    return any(True for _ in calls.reached_from(control_flow, *kernel_calls.XLA_COLLECTIVES))
+
+
+@functools.cache
+def _register() -> None:
+    jax.extend.xla.register_hlo_module_transformation(_route, name=_REQUEST, platforms="cpu")
+
+
+def _route(serialized: bytes) -> bytes | None:
+    if _REQUEST.encode() not in serialized:
+        return None
+    options = _hlo.HloPrintOptions()
+    options.print_large_constants = True
+    options.print_operand_shape = False
+    original = _hlo.HloModule.from_serialized_hlo_module_proto(serialized)
+    text = original.to_string(options)
+    request = re.search(rf'{_REQUEST}="(\d+)/(\d+)/(\w+)"', text)
+    if request is None:
+        return None
+    routed = _Router(hlo.Module(text), int(request[1]), int(request[2])).route(request[3] == "all")
+    if routed is None:
+        return None
+    # The text leaves out the shardings. Protobuf merges fields that are appended to a message.
+    shardings = [(_OUTPUT_SHARDING, original.spmd_output_sharding)]
+    shardings += [(_PARAMETER_SHARDINGS, s) for s in original.spmd_parameters_shardings or ()]
+    fields = (_field(number, s.SerializeToString()) for number, s in shardings if s is not None)
+    return b"".join([_hlo.hlo_module_from_text(routed).as_serialized_hlo_module_proto(), *fields])
+
+
+def _field(number: int, message: bytes) -> bytes:
+    """A field of a protobuf message: its tag, its length in groups of seven bits, and its bytes."""
+    length = [len(message) >> shift & 0x7F | 0x80 for shift in (0, 7, 14, 21)]
+    return bytes([number << 3 | 2, *length[:-1], length[-1] & 0x7F]) + message
+
+
+def _may_not_all_reach(module: hlo.Module) -> dict[str, str]:
+    """Finds the collectives in branches and in loops of unknown length.
+
+    Chips that take different branches still meet if they do the same there. So each collective gets
+    a label that is equal for the n-th of its kind in each branch of a conditional.
+    """
+    labels: dict[str, str] = {}
+    for op in module.reached_from(module.entry):
+        is_open_loop = op.opcode == "while" and "known_trip_count" not in op.attributes
+        for callee in op.callees if op.opcode == "conditional" or is_open_loop else ():
+            counts: collections.Counter[str] = collections.Counter()
+            for inner in module.reached_from(callee):
+                if inner.opcode in _OPCODES:
+                    who = inner.attribute("replica_groups") or inner.attribute(
+                        "source_target_pairs"
+                    )
+                    kind = (
+                        f"{callee if is_open_loop else op.name} {inner.opcode} {inner.type} {who}"
+                    )
+                    counts[kind] += 1
+                    labels[inner.name] = f"{kind} {counts[kind]}"
+    return labels
+
+
+class _Router:
+    def __init__(self, module: hlo.Module, job: int, mesh_size: int) -> None:
+        self._module = module
+        self._job = job
+        self._mesh_size = mesh_size
+        self._labels = _may_not_all_reach(module)
+
+    def route(self, routes_all: bool) -> str | None:
+        """Returns the module's new text, or None if it has nothing to route."""
+        lines = list(self._module.lines)
+        for body in self._module.computations.values():
+            # A computation must stand before those that call it.
+            header = next(iter(body.values())).line - 1
+            for op in body.values():
+                if op.opcode in _OPCODES and (routes_all or op.name in self._labels):
+                    folds: list[str] = []
+                    inputs = [(name, body[name].arrays[0]) for name in op.operands]
+                    lines[op.line] = self._expand(op, inputs, folds)
+                    lines[header] = "\n".join([*folds, lines[header]])
+        if lines == self._module.lines:
+            return None
+        entry = list(self._module.computations[self._module.entry].values())
+        lines[entry[-1].line] += "\n" + self._checkpoint(next(op for op in entry if op.is_root))
+        return "\n".join(lines)
+
+    def _checkpoint(self, root: hlo.Instruction) -> str:
+        """It reads the results, and so runs last."""
+        writer = hlo.Writer("checkpoint")
+        results = [root.name]
+        if root.type.startswith("("):
+            results = [
+                writer.add(array.type, "get-tuple-element", root.name, attributes=f"index={i}")
+                for i, array in enumerate(root.arrays)
+                if array.element != "token"
+            ]
+        self._call(writer, "()", results, kernel="", shared_key=0, defers_failure=0)
+        return "\n".join(writer.lines)
+
+    def _expand(self, op: hlo.Instruction, inputs: list[_Value], folds: list[str]) -> str:
+        writer = hlo.Writer(f"{op.name}.step")
+        if op.opcode == "all-to-all":
+            self._move(writer, op, "all_to_all", op.type, inputs)
+        else:
+            results = []
+            for array, operand in zip(op.arrays, inputs, strict=True):
+                if op.opcode in ("all-reduce", "reduce-scatter"):
+                    results.append(self._reduce(writer, op, array.type, operand, folds))
+                else:
+                    movement = "all_gather" if op.opcode == "all-gather" else "permute"
+                    results.append(self._move(writer, op, movement, array.type, [operand]))
+            if op.type.startswith("("):
+                writer.add(op.type, "tuple", *results)
+        writer.rename_last(op.name, op.is_root)
+        return "\n".join(writer.lines)
+
+    def _groups_of(self, op: hlo.Instruction) -> list[list[int]]:
+        return hlo.replica_groups(op.attribute("replica_groups") or "{}", self._mesh_size)
+
+    def _reduce(
+        self,
+        writer: hlo.Writer,
+        op: hlo.Instruction,
+        result: str,
+        operand: _Value,
+        folds: list[str],
+    ) -> str:
+        array, members = operand[1], len(self._groups_of(op)[0])
+        is_large = array.size * array.bits >= 8 * _LEAST_SCATTERED_BYTES
+        scatters = op.opcode == "reduce-scatter" or (
+            is_large and members > 2 and array.size % members == 0
+        )
+        row = hlo.Array(array.element, (array.size // members if scatters else array.size,), "{0}")
+        stack = hlo.Array(array.element, (members * row.size,), "{0}")
+        terms = self._move(
+            writer, op, "all_to_all" if scatters else "all_gather", stack.type, [operand]
+        )
+        folds.append(self._fold(f"{terms}.fold", op.callees[0], stack, row))
+        total = writer.add(row.type, "fusion", terms, attributes=f"kind=kLoop, calls=%{terms}.fold")
+        if scatters and op.opcode == "all-reduce":
+            return self._move(writer, op, "all_gather", result, [(total, row)])
+        return writer.add(result, "bitcast", total)
+
+    def _fold(self, name: str, reducer: str, stack: hlo.Array, row: hlo.Array) -> str:
+        """A computation that reduces a stack's rows. Unlike `reduce`, it needs no identity."""
+        writer = hlo.Writer(name)
+        terms = writer.add(stack.type, "parameter", literal="0")
+        total = ""
+        for start in range(0, stack.size, row.size):
+            where = f"slice={{[{start}:{start + row.size}]}}"
+            term = writer.add(row.type, "slice", terms, attributes=where)
+            total = self._apply(writer, reducer, [total, term], row.size) if total else term
+        writer.add(row.type, "copy", total)
+        writer.rename_last(f"{name}.total", is_root=True)
+        return "\n".join([f"%{name} {{", *writer.lines, "}"])
+
+    def _apply(
+        self, writer: hlo.Writer, computation: str, arguments: list[str], length: int
+    ) -> str:
+        """Repeats the instructions of a computation on scalars, for vectors."""
+        ops = self._module.computations[computation].values()
+        values: dict[str, str] = {}
+        for op in ops:
+            vector = f"{op.arrays[0].element}[{length}]{{0}}"
+            operands = [values[name] for name in op.operands]
+            if op.opcode == "parameter":
+                values[op.name] = arguments[int(op.arguments)]
+            elif op.opcode == "constant":
+                scalar = writer.add(op.type, "constant", literal=op.arguments)
+                values[op.name] = writer.add(
+                    vector, "broadcast", scalar, attributes="dimensions={}"
+                )
+            elif op.opcode in ("call", "fusion"):
+                values[op.name] = self._apply(writer, op.callees[0], operands, length)
+            else:
+                values[op.name] = writer.add(
+                    vector, op.opcode, *operands, attributes=op.attributes[2:]
+                )
+        return values[next(op.name for op in ops if op.is_root)]
+
+    def _move(
+        self,
+        writer: hlo.Writer,
+        op: hlo.Instruction,
+        movement: str,
+        result: str,
+        inputs: list[_Value],
+    ) -> str:
+        stack = list(self._module.stack_of(op))
+        pairs = hlo.integers(op.attribute("source_target_pairs") or "")
+        collective = {
+            "movement": movement,
+            "bytes": sum(_bytes_of(array) for _, array in inputs),
+            "groups": self._groups_of(op),
+            "pairs": list(zip(pairs[::2], pairs[1::2], strict=True)),
+        }
+        label = f"{self._labels[op.name]} {len(writer.lines)}" if op.name in self._labels else None
+        return self._call(
+            writer,
+            result,
+            [name for name, _ in inputs],
+            kernel=json.dumps({"name": f"{op.opcode} of {inputs[0][1]}", "call_stack": stack}),
+            collective=json.dumps(collective),
+            # Far below the keys of kernels.
+            shared_key=-(1 << 32) - zlib.crc32(label.encode()) if label else 0,
+            defers_failure=1,
+        )
+
+    def _call(
+        self, writer: hlo.Writer, result: str, operands: list[str], **settings: int | str
+    ) -> str:
+        settings |= {"job": self._job, "mesh_size": self._mesh_size}
+        # MLIR reads the dictionary, and shares JSON's escapes for quotes and backslashes.
+        entries = ", ".join(f"{name} = {json.dumps(value)}" for name, value in settings.items())
+        attributes = (
+            f'custom_call_target="{kernel_calls.TARGET}", api_version=API_VERSION_TYPED_FFI, '
+            f"custom_call_has_side_effect=true, backend_config={json.dumps('{' + entries + '}')}"
+        )
+        partition = writer.add("u32[]", "partition-id")
+        return writer.add(result, "custom-call", *operands, partition, attributes=attributes)
+
+
+def _bytes_of(array: hlo.Array) -> int:
+    """XLA:CPU packs narrow elements only where the layout says so."""
+    return -(-array.size * (array.bits if "E(" in array.layout else max(array.bits, 8)) // 8)

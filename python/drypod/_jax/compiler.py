@@ -1,0 +1,103 @@
+"""The one seam between a TPU's module and XLA:CPU: it is rewritten here, and then compiled."""
+
+import contextlib
+import functools
+import inspect
+import threading
+from typing import Any
+
+from jax._src import compiler
+from jax._src.lib import xla_client
+from jax._src.pallas.mosaic import error_handling
+from jaxlib.mlir import ir
+
+from drypod import _library
+from drypod._jax import (
+    backend,
+    collectives,
+    expansions,
+    kernel_calls,
+    modules,
+    precision,
+    topology,
+)
+from drypod._jax.patching import wrap
+
+_EMPTY_MODULE = "func.func @main() { return }"
+# Ranks number their calls alike only if each compiles one module at a time.
+_turn = threading.Lock()
+
+
+def hook() -> None:
+    signature = inspect.signature(compiler.compile_or_get_cached)
+
+    # Above the persistent cache, so that its keys are those of rewritten modules.
+    @wrap(compiler, "compile_or_get_cached")
+    def _(original: Any, *args: Any, **kwargs: Any) -> Any:
+        arguments = dict(signature.bind(*args, **kwargs).arguments)
+        client = arguments["backend"]
+        if isinstance(client, topology.AbsentClient):
+            return _compile_only(arguments)
+        if job := backend.job_of(client):
+            return _compile_and_load(job, original, arguments)
+        return original(**arguments)
+
+    def convert(error: Exception) -> Exception | None:
+        is_refusal = _library.MOSAIC_REFUSAL_CODE in str(error)
+        return error_handling.MosaicError(str(error)) if is_refusal else None
+
+    compiler.register_xla_runtime_error_handler(convert)
+
+
+def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]) -> Any:
+    devices = arguments["executable_devices"]
+    module = _rewrite(arguments["computation"], job.number, len(devices))
+    collectives.request_routing(module, job, devices)
+    _adapt_options(arguments["compile_options"])
+    with _turn if job.session.controllers else contextlib.nullcontext():
+        if job.session.controllers:
+            job.session.begin_executable(device.id for device in devices)
+        return original(**arguments | {"computation": module})
+
+
+def _compile_only(arguments: dict[str, Any]) -> Any:
+    """XLA partitions for any number of devices, and never asks whether they are distinct."""
+    count = len(arguments["executable_devices"])
+    # Its kernels never run, and any job can compile them.
+    module = _rewrite(arguments["computation"], 0, count)
+    options = arguments["compile_options"]
+    _adapt_options(options)
+    host = topology.host_device()
+    return host.client.compile_and_load(
+        module, xla_client.DeviceList((host,) * count), options, arguments["host_callbacks"]
+    )
+
+
+def _rewrite(lowered: Any, job: int, devices: int) -> Any:
+    with lowered.context, ir.Location.unknown():
+        module = modules.copy_of(lowered)
+        expansions.expand(module)
+        precision.round_products(module)
+        kernel_calls.redirect(module, job, devices)
+    return module
+
+
+def _adapt_options(options: Any) -> None:
+    """Drops the options of a TPU's compiler. Others are kept, so a misspelt one is refused."""
+    options.env_option_overrides = [
+        (name, value)
+        for name, value in options.env_option_overrides
+        if not name.startswith(("xla_", "megascale_")) or _is_cpu_option(name, value)
+    ]
+
+
+@functools.cache
+def _is_cpu_option(name: str, value: Any) -> bool:
+    options = xla_client.CompileOptions()
+    options.env_option_overrides = [(name, value)]
+    host = topology.host_device()
+    try:
+        host.client.compile_and_load(_EMPTY_MODULE, xla_client.DeviceList((host,)), options)
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,81 @@
+"""Takes the launches that need our attention off jaxlib's fast path, which bypasses Python.
+
+XLA:CPU hands a launch to its devices one at a time. Two threads can so queue two launches in
+different orders on different devices, which then wait for each other. While the program has a
+second thread, launches on several devices take turns. A launch with large results is first checked
+for room.
+"""
+
+import contextlib
+import threading
+import weakref
+from typing import Any
+
+from jax._src.interpreters import pxla
+from jax._src.lib import _jax
+
+from drypod._jax import backend, memory
+from drypod._jax.footprint import Buffer
+from drypod._jax.patching import wrap
+
+_turn = threading.RLock()
+_may_race = False  # whether a launch on several devices has a fast path
+_results: weakref.WeakKeyDictionary[Any, list[Buffer]] = weakref.WeakKeyDictionary()
+
+
+def hook() -> None:
+    # If the caller is the only thread, no launch is under way on the fast path.
+    @wrap(threading.Thread, "start")
+    def _(original: Any, thread: threading.Thread) -> None:
+        global _may_race
+        if _may_race and _is_users(thread):
+            _may_race = False
+            _jax.PjitFunctionCache.clear_all()
+        original(thread)
+
+    make_fast_path = pxla.MeshExecutableFastpathData
+
+    def fast_path(executable: Any, tree: Any, ins: Any, outs: Any, avals: Any, *rest: Any) -> Any:
+        global _may_race
+        if backend.job_of(executable.client):
+            if memory.is_large(executable.client, memory.shards_of(avals, outs)):
+                return None
+            if len(executable.local_devices()) > 1:
+                if any(map(_is_users, threading.enumerate())):
+                    return None
+                _may_race = True
+        return make_fast_path(executable, tree, ins, outs, avals, *rest)
+
+    setattr(pxla, "MeshExecutableFastpathData", fast_path)  # noqa: B010
+
+    @wrap(pxla.ExecuteReplicated, "__call__")
+    def _(original: Any, launch: Any, *arguments: Any) -> Any:
+        if backend.job_of(launch.backend) is None:
+            return original(launch, *arguments)
+        _require_room(launch)
+        with _turn if len(launch._local_devices) > 1 else contextlib.nullcontext():
+            return original(launch, *arguments)
+
+
+def _is_users(thread: threading.Thread) -> bool:
+    return thread is not threading.main_thread() and not thread.name.startswith("drypod")
+
+
+def _require_room(launch: Any) -> None:
+    if launch not in _results:
+        handler = launch.out_handler
+        results = memory.shards_of(handler.out_avals, handler.out_shardings)
+        if memory.is_large(launch.backend, results):
+            reused = memory.reused_results(launch.xla_executable)
+            results = memory.shards_of(
+                *(
+                    [
+                        item
+                        for i, item in enumerate(items)
+                        if i + len(launch.ordered_effects) not in reused
+                    ]
+                    for items in (handler.out_avals, handler.out_shardings)
+                )
+            )
+        _results[launch] = results
+    memory.require_room(launch._local_devices, _results[launch])
