@@ -100,7 +100,9 @@ def test_a_call_site_repeats_under_scan_and_vmap():
 def test_independent_kernels_beside_xla_collectives():
     def fn(x):
         weights = jnp.eye(128)
-        return sum(shift(x @ weights + hops, hops) for hops in range(1, 7)) + lax.psum(x, AXIS)
+        return sum(
+            shift(jnp.dot(x, weights, precision="highest") + hops, hops) for hops in range(1, 7)
+        ) + lax.psum(x, AXIS)
 
     x = tiles(8)
     total = np.tile(x.reshape(8, *TILE).sum(0), (8, 1))

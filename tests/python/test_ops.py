@@ -159,9 +159,10 @@ def test_matmul(lhs, rhs, numbers, dtype):
 def test_matmul_rounds_f32_to_bf16_unless_asked_not_to():
     x, y = noise((8, 128)), noise((128, 128), seed=1)
     rounded = x.astype(BF16).astype(F32) @ y.astype(BF16).astype(F32)
-    assert np.abs(rounded - x @ y).max() > 1e-2
+    exact = np.asarray(x) @ np.asarray(y)
+    assert np.abs(rounded - exact).max() > 1e-2
     assert_close(in_kernel(jnp.dot, x, y), rounded, 2e-5)
-    assert_close(in_kernel(functools.partial(jnp.dot, precision="highest"), x, y), x @ y, 2e-5)
+    assert_close(in_kernel(functools.partial(jnp.dot, precision="highest"), x, y), exact, 2e-5)
 
 
 def test_loops_swap_what_they_carry():

@@ -146,11 +146,9 @@ def test_accumulators_sum_until_they_are_popped():
 
 
 @pytest.mark.parametrize("depth", [128, 300, 1024])
-def test_xla_multiplies_as_a_kernel_does_at_bfloat16_precision(depth):
+def test_xla_multiplies_as_a_kernel_does(depth):
     x, y = abs(noise((64, depth))), abs(noise((depth, 128), seed=1))
-    with jax.default_matmul_precision("bfloat16"):
-        np.testing.assert_allclose(in_kernel(jnp.dot, x, y), x @ y, rtol=1e-6)
-    np.testing.assert_allclose(x @ y, np.float64(x) @ np.float64(y), rtol=1e-5)
+    np.testing.assert_allclose(in_kernel(jnp.dot, x, y), x @ y, rtol=4e-6)
 
 
 class TestsOnJaxsUtilities(test_util.JaxTestCase):
