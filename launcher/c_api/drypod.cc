@@ -11,6 +11,7 @@
 #include "drypod/launcher/cli/commands.h"
 #include "drypod/launcher/job/controller.h"
 #ifdef DRYPOD_WITH_XLA
+#include "drypod/launcher/frontends/xla/dot.h"
 #include "drypod/launcher/frontends/xla/handler.h"
 #endif
 
@@ -120,7 +121,8 @@ int drypod_close_profile(DrypodSession* session, int number, const char* host_fi
 #ifdef DRYPOD_WITH_XLA
 DrypodXlaTarget drypod_connect_xla(DrypodSession* session) {
   const XlaTarget target = connect_xla(session->controller);
-  return {target.instantiate, target.execute, target.state_id, target.state_info, target.job};
+  return {target.instantiate, target.execute,    dot_handler(),
+          target.state_id,    target.state_info, target.job};
 }
 
 void drypod_begin_executable(int32_t device_set) { begin_xla_executable(device_set); }

@@ -43,6 +43,7 @@ DRYPOD_API int drypod_close_profile(DrypodSession* session, int number, const ch
 struct DrypodXlaTarget {
   void* instantiate;
   void* execute;
+  void* dot;
   void* state_id;
   const void* state_info;
   int job;

@@ -39,13 +39,13 @@ bool has_default_binding() {
   return true;
 }
 
+}  // namespace
+
 int allowed_cores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
   return static_cast<int>(std::thread::hardware_concurrency());
 }
-
-}  // namespace
 
 int share_of_cores(const transport::Transport& job) {
   int neighbours = 0;

@@ -4,6 +4,9 @@
 
 namespace drypod::launcher {
 
+// How many cores the calling thread may run on.
+int allowed_cores();
+
 // How many threads this host should use: the machine's cores, divided among the hosts on it.
 int share_of_cores(const transport::Transport& job);
 

@@ -30,7 +30,10 @@ class XlaTarget(ctypes.Structure):
     """The addresses that XLA needs to call drypod."""
 
     _fields_ = (
-        *((name, ctypes.c_void_p) for name in ("instantiate", "execute", "state_id", "state_info")),
+        *(
+            (name, ctypes.c_void_p)
+            for name in ("instantiate", "execute", "dot", "state_id", "state_info")
+        ),
         ("job", ctypes.c_int),
     )
 

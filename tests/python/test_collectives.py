@@ -76,6 +76,19 @@ def test_branches_that_do_the_same_still_meet():
     assert_close(on_chips(step, 4)(np.arange(4)), np.array([7, 12, 7, 12]))
 
 
+def test_so_do_those_of_different_conditionals_in_their_order():
+    def step(x):
+        def add_up_if(parity, value):
+            is_mine = lax.axis_index("i") % 2 == parity
+            return lax.cond(is_mine, lambda: lax.psum(value, "i"), lambda: 0 * value)
+
+        first = add_up_if(0, x) + add_up_if(1, x)
+        return first, add_up_if(0, 10 * first) + add_up_if(1, 10 * first)
+
+    got = on_chips(step, 4)(np.arange(4))
+    assert_close(got, (np.full(4, 6), np.full(4, 240)))
+
+
 def test_one_that_some_chips_skip_is_a_deadlock_at_its_line(tmp_path):
     source = """
         import jax, numpy as np

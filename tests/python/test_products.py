@@ -148,7 +148,29 @@ def test_accumulators_sum_until_they_are_popped():
 @pytest.mark.parametrize("depth", [128, 300, 1024])
 def test_xla_multiplies_as_a_kernel_does(depth):
     x, y = abs(noise((64, depth))), abs(noise((depth, 128), seed=1))
-    np.testing.assert_allclose(in_kernel(jnp.dot, x, y), x @ y, rtol=4e-6)
+    np.testing.assert_allclose(in_kernel(jnp.dot, x, y), x @ y, rtol=4e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.int8])
+@pytest.mark.parametrize(
+    ("subscripts", "left", "right"),
+    [
+        ("mk,kn->mn", (700, 130), (130, 530)),
+        ("km,nk->mn", (257, 33), (600, 257)),
+        ("abkl,lbck->bac", (9, 3, 20, 7), (7, 3, 11, 20)),
+        ("k,kn->n", (300,), (300, 70)),
+    ],
+)
+def test_xlas_products_in_any_order_of_dimensions(subscripts, left, right, dtype):
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(-9, 9, shape) for shape in (left, right))
+    sums = np.int32 if dtype == np.int8 else np.float32
+    product = jax.jit(lambda x, y: jnp.einsum(subscripts, x, y, preferred_element_type=sums))
+    compiled = product.lower(x.astype(dtype), y.astype(dtype)).compile()
+    want = np.einsum(subscripts, x, y)
+    np.testing.assert_array_equal(compiled(x.astype(dtype), y.astype(dtype)), want)
+    assert "drypod_dot" in compiled.as_text()
+    assert compiled.cost_analysis()["flops"] >= 2 * max(x.size, y.size, want.size)
 
 
 class TestsOnJaxsUtilities(test_util.JaxTestCase):

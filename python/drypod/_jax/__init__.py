@@ -43,6 +43,7 @@ def _hook_once() -> None:
             backend,
             compiler,
             distributed,
+            dots,
             launches,
             lowering,
             memory,
@@ -50,16 +51,8 @@ def _hook_once() -> None:
             topology,
         )
 
-        for part in (
-            backend,
-            compiler,
-            distributed,
-            launches,
-            lowering,
-            memory,
-            profiler,
-            topology,
-        ):
+        parts = backend, compiler, distributed, dots, launches, lowering, memory, profiler, topology
+        for part in parts:
             part.hook()
         # Our wrappers are no part of the user's stack.
         source_info_util.register_exclusion(os.path.dirname(__file__))

@@ -13,7 +13,7 @@ from jax._src import xla_bridge
 from jax._src.lib import _jax, xla_client
 
 from drypod import _library
-from drypod._jax import distributed, kernel_calls
+from drypod._jax import distributed, dots, kernel_calls
 from drypod._jax.patching import wrap
 
 
@@ -147,6 +147,7 @@ def _connect_xla(session: _library.Session) -> int:
         _jax.register_custom_type("drypod.call_site", state)
         stages = {"instantiate": capsule(target.instantiate), "execute": capsule(target.execute)}
         jax.ffi.register_ffi_target(kernel_calls.TARGET, stages, platform="cpu")
+        jax.ffi.register_ffi_target(dots.TARGET, capsule(target.dot), platform="cpu")
     return int(target.job)
 
 

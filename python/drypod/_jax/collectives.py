@@ -9,12 +9,12 @@ the group, so all get the same bits. XLA:CPU has already put the dimension that 
 scattered outermost. Failures are deferred to one checkpoint at the end of the module.
 """
 
-import collections
+import dataclasses
 import functools
 import json
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax.extend.xla
@@ -91,28 +91,37 @@ def _field(number: int, message: bytes) -> bytes:
     return bytes([number << 3 | 2, *length[:-1], length[-1] & 0x7F]) + message
 
 
-def _may_not_all_reach(module: hlo.Module) -> dict[str, str]:
-    """Finds the collectives in branches and in loops of unknown length.
+def _find_at_risk(
+    module: hlo.Module,
+    computation: str,
+    loop: str = "",
+    is_open: bool = False,
+    is_branch: bool = False,
+) -> Iterator[tuple[str, str | None]]:
+    """Yields the collectives, and what holds them, in branches and in loops of unknown length.
 
-    Chips that take different branches still meet if they do the same there. So each collective gets
-    a label that is equal for the n-th of its kind in each branch of a conditional.
+    A TPU pairs collectives by their order, so chips in different branches still meet if they do the
+    same there. What is in a branch, or is one, comes with the name of its innermost loop.
     """
-    labels: dict[str, str] = {}
-    for op in module.reached_from(module.entry):
-        is_open_loop = op.opcode == "while" and "known_trip_count" not in op.attributes
-        for callee in op.callees if op.opcode == "conditional" or is_open_loop else ():
-            counts: collections.Counter[str] = collections.Counter()
-            for inner in module.reached_from(callee):
-                if inner.opcode in _OPCODES:
-                    who = inner.attribute("replica_groups") or inner.attribute(
-                        "source_target_pairs"
-                    )
-                    kind = (
-                        f"{callee if is_open_loop else op.name} {inner.opcode} {inner.type} {who}"
-                    )
-                    counts[kind] += 1
-                    labels[inner.name] = f"{kind} {counts[kind]}"
-    return labels
+    for op in module.computations[computation].values():
+        inside = [
+            found
+            for callee in (op.callees if op.opcode in ("call", "conditional", "while") else ())
+            for found in _find_at_risk(
+                module,
+                callee,
+                loop if op.opcode == "conditional" else op.name,
+                is_open
+                or is_branch
+                or (op.opcode == "while" and "known_trip_count" not in op.attributes),
+                op.opcode == "conditional",
+            )
+        ]
+        yield from inside
+        if (op.opcode == "conditional" and inside) or (op.opcode in _OPCODES and is_branch):
+            yield op.name, loop
+        elif op.opcode in _OPCODES and is_open:
+            yield op.name, None
 
 
 class _Router:
@@ -120,7 +129,7 @@ class _Router:
         self._module = module
         self._job = job
         self._mesh_size = mesh_size
-        self._labels = _may_not_all_reach(module)
+        self._at_risk = dict(_find_at_risk(module, module.entry))
 
     def route(self, routes_all: bool) -> str | None:
         """Returns the module's new text, or None if it has nothing to route."""
@@ -128,12 +137,25 @@ class _Router:
         for body in self._module.computations.values():
             # A computation must stand before those that call it.
             header = next(iter(body.values())).line - 1
+            previous: hlo.Instruction | None = None
             for op in body.values():
-                if op.opcode in _OPCODES and (routes_all or op.name in self._labels):
-                    folds: list[str] = []
+                writer = hlo.Writer(f"{op.name}.step")
+                fusions: list[str] = []
+                # Those that pair by order must run in order.
+                is_ordered = self._at_risk.get(op.name) is not None
+                after = previous if is_ordered else None
+                if op.opcode in _OPCODES and (routes_all or op.name in self._at_risk):
                     inputs = [(name, body[name].arrays[0]) for name in op.operands]
-                    lines[op.line] = self._expand(op, inputs, folds)
-                    lines[header] = "\n".join([*folds, lines[header]])
+                    inputs = [_delay(writer, value, after, fusions) for value in inputs]
+                    self._expand(writer, op, inputs, fusions)
+                elif after:
+                    choice = op.operands[0]
+                    delayed, _ = _delay(writer, (choice, body[choice].arrays[0]), after, fusions)
+                    writer.lines.append(lines[op.line].replace(f"(%{choice},", f"(%{delayed},", 1))
+                previous = op if is_ordered else previous
+                if writer.lines:
+                    lines[op.line] = "\n".join(writer.lines)
+                    lines[header] = "\n".join([*fusions, lines[header]])
         if lines == self._module.lines:
             return None
         entry = list(self._module.computations[self._module.entry].values())
@@ -143,32 +165,26 @@ class _Router:
     def _checkpoint(self, root: hlo.Instruction) -> str:
         """It reads the results, and so runs last."""
         writer = hlo.Writer("checkpoint")
-        results = [root.name]
-        if root.type.startswith("("):
-            results = [
-                writer.add(array.type, "get-tuple-element", root.name, attributes=f"index={i}")
-                for i, array in enumerate(root.arrays)
-                if array.element != "token"
-            ]
+        results = [name for name, _ in _results_of(writer, root)]
         self._call(writer, "()", results, kernel="", shared_key=0, defers_failure=0)
         return "\n".join(writer.lines)
 
-    def _expand(self, op: hlo.Instruction, inputs: list[_Value], folds: list[str]) -> str:
-        writer = hlo.Writer(f"{op.name}.step")
+    def _expand(
+        self, writer: hlo.Writer, op: hlo.Instruction, inputs: list[_Value], fusions: list[str]
+    ) -> None:
         if op.opcode == "all-to-all":
             self._move(writer, op, "all_to_all", op.type, inputs)
         else:
             results = []
             for array, operand in zip(op.arrays, inputs, strict=True):
                 if op.opcode in ("all-reduce", "reduce-scatter"):
-                    results.append(self._reduce(writer, op, array.type, operand, folds))
+                    results.append(self._reduce(writer, op, array.type, operand, fusions))
                 else:
                     movement = "all_gather" if op.opcode == "all-gather" else "permute"
                     results.append(self._move(writer, op, movement, array.type, [operand]))
             if op.type.startswith("("):
                 writer.add(op.type, "tuple", *results)
         writer.rename_last(op.name, op.is_root)
-        return "\n".join(writer.lines)
 
     def _groups_of(self, op: hlo.Instruction) -> list[list[int]]:
         return hlo.replica_groups(op.attribute("replica_groups") or "{}", self._mesh_size)
@@ -179,7 +195,7 @@ class _Router:
         op: hlo.Instruction,
         result: str,
         operand: _Value,
-        folds: list[str],
+        fusions: list[str],
     ) -> str:
         array, members = operand[1], len(self._groups_of(op)[0])
         is_large = array.size * array.bits >= 8 * _LEAST_SCATTERED_BYTES
@@ -191,7 +207,7 @@ class _Router:
         terms = self._move(
             writer, op, "all_to_all" if scatters else "all_gather", stack.type, [operand]
         )
-        folds.append(self._fold(f"{terms}.fold", op.callees[0], stack, row))
+        fusions.append(self._fold(f"{terms}.fold", op.callees[0], stack, row))
         total = writer.add(row.type, "fusion", terms, attributes=f"kind=kLoop, calls=%{terms}.fold")
         if scatters and op.opcode == "all-reduce":
             return self._move(writer, op, "all_gather", result, [(total, row)])
@@ -207,8 +223,7 @@ class _Router:
             term = writer.add(row.type, "slice", terms, attributes=where)
             total = self._apply(writer, reducer, [total, term], row.size) if total else term
         writer.add(row.type, "copy", total)
-        writer.rename_last(f"{name}.total", is_root=True)
-        return "\n".join([f"%{name} {{", *writer.lines, "}"])
+        return writer.as_computation()
 
     def _apply(
         self, writer: hlo.Writer, computation: str, arguments: list[str], length: int
@@ -250,7 +265,10 @@ class _Router:
             "groups": self._groups_of(op),
             "pairs": list(zip(pairs[::2], pairs[1::2], strict=True)),
         }
-        label = f"{self._labels[op.name]} {len(writer.lines)}" if op.name in self._labels else None
+        label = None
+        if (loop := self._at_risk.get(op.name)) is not None:
+            earlier_calls = sum("custom-call(" in line for line in writer.lines)
+            label = f"{loop} {op.opcode} {op.type} {collective} {earlier_calls}"
         return self._call(
             writer,
             result,
@@ -274,6 +292,44 @@ class _Router:
         )
         partition = writer.add("u32[]", "partition-id")
         return writer.add(result, "custom-call", *operands, partition, attributes=attributes)
+
+
+def _results_of(writer: hlo.Writer, op: hlo.Instruction) -> list[_Value]:
+    if not op.type.startswith("("):
+        return [(op.name, array) for array in op.arrays if array.element != "token"]
+    return [
+        (writer.add(array.type, "get-tuple-element", op.name, attributes=f"index={i}"), array)
+        for i, array in enumerate(op.arrays)
+        if array.element != "token"
+    ]
+
+
+def _delay(
+    writer: hlo.Writer, value: _Value, after: hlo.Instruction | None, fusions: list[str]
+) -> _Value:
+    """A copy that waits for another instruction. XLA:CPU orders work only by the memory it uses."""
+    if after is None:
+        return value
+    operands = [value, *(result for result in _results_of(writer, after) if result[1].size)]
+    body = hlo.Writer(f"{writer.prefix}.delay{len(writer.lines)}")
+    names = [
+        body.add(array.type, "parameter", literal=str(i)) for i, (_, array) in enumerate(operands)
+    ]
+    copy = body.add(value[1].type, "copy", names[0])
+    # A fusion must use each parameter, so one element of each chooses between two equal values.
+    for name, (_, array) in zip(names[1:], operands[1:], strict=True):
+        flat = body.add(f"{array.element}[{array.size}]{{0}}", "bitcast", name)
+        first = body.add(f"{array.element}[1]{{0}}", "slice", flat, attributes="slice={[0:1]}")
+        first = body.add(f"{array.element}[]", "bitcast", first)
+        choice = body.add("pred[]", "compare", first, first, attributes="direction=EQ")
+        choices = dataclasses.replace(value[1], element="pred").type
+        choice = body.add(choices, "broadcast", choice, attributes="dimensions={}")
+        copy = body.add(value[1].type, "select", choice, copy, copy)
+    fusions.append(body.as_computation())
+    calls = f"kind=kLoop, calls=%{body.prefix}"
+    return writer.add(
+        value[1].type, "fusion", *(name for name, _ in operands), attributes=calls
+    ), value[1]
 
 
 def _bytes_of(array: hlo.Array) -> int:

@@ -77,7 +77,7 @@ def _rewrite(lowered: Any, job: int, devices: int) -> Any:
     with lowered.context, ir.Location.unknown():
         module = modules.copy_of(lowered)
         expansions.expand(module)
-        precision.round_products(module)
+        precision.round_products(module, devices)
         kernel_calls.redirect(module, job, devices)
     return module
 

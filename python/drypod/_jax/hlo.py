@@ -94,14 +94,6 @@ class Module:
             elif line.isalpha():
                 table = self._tables[line] = {}
 
-    def reached_from(self, computation: str) -> Iterator[Instruction]:
-        """Yields its instructions in order, each followed by those of what it calls."""
-        for op in self.computations[computation].values():
-            yield op
-            for callee in op.callees:
-                if callee in self.computations:
-                    yield from self.reached_from(callee)
-
     def stack_of(self, instruction: Instruction) -> Iterator[dict[str, object]]:
         """Yields the user's frames, innermost first, as a finding has them."""
         found = re.search(r"stack_frame_id=(\d+)", instruction.attributes)
@@ -180,3 +172,8 @@ class Writer:
 
     def rename_last(self, name: str, is_root: bool) -> None:
         self.lines[-1] = f"  {'ROOT ' * is_root}%{name} = {self.lines[-1].partition(' = ')[2]}"
+
+    def as_computation(self) -> str:
+        """Under the name `prefix`, and with the last instruction as its root."""
+        self.rename_last(f"{self.prefix}.root", is_root=True)
+        return "\n".join([f"%{self.prefix} {{", *self.lines, "}"])

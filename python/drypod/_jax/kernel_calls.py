@@ -14,7 +14,6 @@ from drypod._jax import modules
 TARGET = "drypod"
 # Holds, as JSON, what only the lowering knew of a kernel.
 SOURCE = "drypod.source"
-_TYPED_FFI = 4
 XLA_COLLECTIVES = tuple(
     f"stablehlo.{name}"
     for name in ("all_gather", "all_reduce", "all_to_all", "collective_permute", "reduce_scatter")
@@ -39,7 +38,12 @@ def redirect(module: Any, job: int, mesh_size: int) -> None:
                 deferring |= inside
     for op, kernel in kernels.items():
         with ir.InsertionPoint(op), op.location:
-            kept = ("has_side_effect", "output_operand_aliases", "result_layouts")
+            kept = (
+                "has_side_effect",
+                "output_operand_aliases",
+                "result_layouts",
+                "mhlo.frontend_attributes",
+            )
             attributes = {name: op.attributes[name] for name in kept if name in op.attributes}
             scalar = ir.Attribute.parse("dense<> : tensor<0xindex>")
             attributes["operand_layouts"] = ir.ArrayAttr.get(
@@ -178,7 +182,7 @@ def _call(
     settings = {name: modules.integer(number) for name, number in numbers.items()}
     attributes = attributes | {
         "call_target_name": ir.StringAttr.get(TARGET),
-        "api_version": modules.integer(_TYPED_FFI, bits=32),
+        "api_version": modules.integer(modules.TYPED_FFI, bits=32),
         "backend_config": ir.DictAttr.get(settings | {"kernel": ir.StringAttr.get(kernel)}),
     }
     operands = [*operands, stablehlo.partition_id()]

@@ -12,6 +12,9 @@ from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import func
 
+# The `api_version` of a custom call that has named attributes.
+TYPED_FFI = 4
+
 
 def copy_of(module: Any) -> Any:
     """JAX keeps the module that it lowered, to print it or to compile it again."""

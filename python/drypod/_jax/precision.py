@@ -13,7 +13,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from drypod._jax import modules
+from drypod._jax import dots, modules
 
 _PRODUCTS = ("stablehlo.dot_general", "stablehlo.convolution", "stablehlo.dynamic_conv")
 _TERMS = {"DEFAULT": 1, "HIGH": 2, "HIGHEST": 3}
@@ -21,15 +21,19 @@ _TERMS = {"DEFAULT": 1, "HIGH": 2, "HIGHEST": 3}
 _TERMS_OF_PASSES = {1: 1, 3: 2}
 
 
-def round_products(module: Any) -> None:
+def round_products(module: Any, devices: int) -> None:
     calls = modules.CallGraph(module)
     candidates = (op for kind in ("func.call", *_PRODUCTS) for op in calls.ops[kind])
     on_host = set(calls.reached_from(list(filter(_runs_on_host, candidates)), *_PRODUCTS))
+    whole = dots.unpartitioned(calls, devices)
     for op in (op for kind in _PRODUCTS for op in calls.ops[kind]):
+        terms = [3, 3] if op in on_host or _is_outer_product(op) else _terms_of(op)
         with ir.InsertionPoint(op), op.location:
-            if op not in on_host and not _is_outer_product(op):
-                for side, terms in enumerate(_terms_of(op)):
-                    op.operands[side] = _round(op.operands[side], terms)
+            if op in whole and terms == [1, 1] and (value := dots.replace(op)) is not None:
+                modules.replace(op, [value])
+                continue
+            for side, count in enumerate(terms):
+                op.operands[side] = _round(op.operands[side], count)
             _unify_types(op)
         if "algorithm" in op.attributes:
             del op.attributes["algorithm"]
