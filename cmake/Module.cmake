@@ -20,6 +20,9 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
 endif()
 
+# The other layers are then compiled as in a release, so ccache has them already.
+set(DRYPOD_RUNTIME_FLAGS "" CACHE STRING "More flags for the scheduler, the transports and their tests")
+
 option(DRYPOD_PRECOMPILE_HEADERS "Build faster, at the cost of missing a missing include" OFF)
 if(DRYPOD_PRECOMPILE_HEADERS)
   file(CONFIGURE OUTPUT empty.cc CONTENT "")

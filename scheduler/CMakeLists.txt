@@ -1,3 +1,5 @@
+add_compile_options(${DRYPOD_RUNTIME_FLAGS})
+
 find_package(Boost 1.81 CONFIG REQUIRED)
 
 # This folder's own files are the public API. The entry points are built on the sub-folders, and

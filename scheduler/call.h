@@ -24,6 +24,8 @@ struct Call {
   bool defers_failure = false;
   Part part;
   Completion completion;
+  // Every chip is known to come, however late, so the gang has no time limit.
+  bool is_certain = false;
 };
 
 // Takes a front end's calls, on the coordinator's host or another. Any thread may call it.

@@ -1,3 +1,5 @@
+add_compile_options(${DRYPOD_RUNTIME_FLAGS})
+
 find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 

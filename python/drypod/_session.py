@@ -116,6 +116,10 @@ def install(pod: str, **options: object) -> None:
     select(arguments)
 
 
+def has_pod() -> bool:
+    return _current is not None
+
+
 def installed() -> Installation:
     if _current is None:
         raise RuntimeError("drypod is not installed: use `drypod run` or call drypod.install")

@@ -152,10 +152,12 @@ void Rendezvous::release(const FailedExecution& failed, bool with_checkpoints) {
 void Rendezvous::watch() {
   const Executor::Clock::time_point now = Executor::Clock::now();
   if (coordinator_.is_busy()) last_activity_ = now;
-  const auto is_kernel = [](const Gang& gang) { return !gang.is_checkpoint; };
+  const auto may_hang = [](const Gang& gang) {
+    return !gang.is_checkpoint && !gang.calls.begin()->second.is_certain;
+  };
   if (now >= last_activity_ + timeout_) {
     last_activity_ = now;
-    if (const auto gang = std::ranges::find_if(gangs_, is_kernel); gang != gangs_.end()) {
+    if (const auto gang = std::ranges::find_if(gangs_, may_hang); gang != gangs_.end()) {
       fail_execution(gang->calls.begin()->second,
                      Failure::of_faults(journal_.record({describe_absence(*gang)})));
     }

@@ -237,13 +237,16 @@ def test_filling_a_part_of_an_empty_array_in_place_is_fine():
     assert_close(fill(BLOCK, empty)[:8], BLOCK)
 
 
-def test_threads_share_the_chips():
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_threads_share_the_chips(is_compiled):
     ring = [(i, (i + 1) % 4) for i in range(4)]
     step = on_chips(lambda x: lax.ppermute(add_one(x), "i", ring), 4)
-    results = []
+    start, results = np.zeros((32, 128), np.float32), []
+    if is_compiled:
+        step = step.lower(step(start)).compile()
 
     def work():
-        x = np.zeros((32, 128), np.float32)
+        x = start
         for _ in range(60):
             x = step(x)
         results.append(np.asarray(x).max())

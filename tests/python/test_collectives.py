@@ -105,6 +105,20 @@ def test_one_that_some_chips_skip_is_a_deadlock_at_its_line(tmp_path):
     assert 'return jax.lax.psum(x, "i")' in ended.stderr.partition("error[deadlock]")[2]
 
 
+def test_a_chip_that_is_only_slow_is_no_deadlock(tmp_path):
+    source = """
+        import time, jax, numpy as np
+        from test_backend import on_chips
+        def dawdle(x):
+            time.sleep(int(x[0]))
+            return x
+        step = on_chips(lambda x: jax.lax.psum(jax.pure_callback(dawdle, x, x), "i"), 2)
+        print(np.asarray(step(np.arange(2))))
+    """
+    ended = run_script(tmp_path, source, "--pod", "v5p:2", "--hosts", 2, "--gang-timeout", 0.1)
+    assert ended.stdout == "[1 1]\n", ended.stderr
+
+
 def test_ranks_that_disagree_are_a_deadlock_at_both_lines(tmp_path):
     source = """
         import jax, numpy as np

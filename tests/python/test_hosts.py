@@ -9,7 +9,7 @@ import time
 
 import pytest
 from faults import FAULTS
-from kit import DRYPOD, MPIRUN, ROOT, launch
+from kit import DRYPOD, MPIRUN, ROOT, launch, run_script
 from workloads import WORKLOADS
 
 SURVEY = ROOT / "tests/python/survey.py"
@@ -106,3 +106,15 @@ def test_no_worker_outlives_the_job(endless_job, sent, status):
     job.send_signal(sent)
     job.communicate(timeout=60)  # The worker holds these pipes open for as long as it lives.
     assert job.returncode == status
+
+
+@pytest.mark.parametrize(("choice", "is_undone"), [((), True), (("--map-by", "slot"), False)])
+def test_the_default_binding_of_openmpi_5_is_undone(tmp_path, choice, is_undone):
+    """Our `mpirun` may be older, so `env` and `taskset` start the ranks as version 5 does."""
+    cores = sorted(os.sched_getaffinity(0))
+    older = ("OMPI_MCA_orte_bound_at_launch", "OMPI_MCA_rmaps_base_mapping_policy")
+    unset = [f"--unset={name}" for name in older]
+    prefix = [*MPIRUN, *choice, "env", *unset, "PRTE_LAUNCHED=1", "taskset", "-c", str(cores[0])]
+    source = "import os; print(sorted(os.sched_getaffinity(0)))"
+    ended = run_script(tmp_path, source, "--pod", "v5p:2", prefix=prefix)
+    assert ended.stdout == f"{cores if is_undone else cores[:1]}\n", ended.stderr

@@ -1,3 +1,5 @@
+add_compile_options(${DRYPOD_RUNTIME_FLAGS})
+
 drypod_test(scheduler_test USES drypod drypod_testing_kernels
             SOURCES cluster_test.cc codec_test.cc conformance_test.cc journal_test.cc plan_test.cc
                     random_programs_test.cc strand_test.cc)

@@ -1,3 +1,5 @@
+add_compile_options(${DRYPOD_RUNTIME_FLAGS})
+
 drypod_test(transport_test USES drypod_transport
   SOURCES conformance_test.cc mpi_test.cc tcp_link_test.cc tcp_test.cc)
 target_link_options(transport_test PRIVATE LINKER:--wrap=socket)

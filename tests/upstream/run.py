@@ -143,6 +143,8 @@ def main() -> int:
             parser.error(f"{min(unknown)} is none of {', '.join(test.name for test in tallies)}")
         for test, tally in tallies.items():
             tally.write_text("")
+            for log in folder.glob(f"{test.stem}-*.log"):
+                log.unlink()
             run_pytest(test, tally, pods[0], "--collect-only")
         if options.general:
             keep_sample(list(tallies.values()))

@@ -48,6 +48,7 @@ struct CallSite {
   int mesh_size;
   bool defers_failure;
   int32_t device_set;
+  bool is_certain = false;
 
   int64_t execution_of(ffi::RunId run) const {
     return device_set == 0 ? run.run_id : frontend.run_numbers.number_of(device_set, run.run_id);
@@ -74,6 +75,9 @@ ffi::ErrorOr<std::unique_ptr<CallSite>> instantiate(ffi::Dictionary attributes) 
     if (attributes.contains("collective")) {
       site->collective.emplace(calls, parse_kernel(json),
                                attribute<std::string_view>(attributes, "collective"));
+      // Other controllers may be running another program.
+      site->is_certain = attribute<int64_t>(attributes, "all_reach") != 0 &&
+                         !frontend.controller->hosts().controllers();
     } else if (!json.empty()) {
       site->kernel = frontend.kernels.get(calls, json);
     }
@@ -154,7 +158,8 @@ ffi::Future execute(CallSite* site, ffi::RunId run, int32_t device, ffi::Remaini
                          .position = static_cast<int>(*partition->typed_data()),
                          .mesh_size = site->mesh_size,
                          .defers_failure = site->defers_failure,
-                         .part = {controller.hosts().chip_of(device), site->kernel}};
+                         .part = {controller.hosts().chip_of(device), site->kernel},
+                         .is_certain = site->is_certain};
     std::function<void()> write_results = [] {};
     if (site->collective) {
       write_results = join_group(*site->collective, operands, results, call);

@@ -10,6 +10,7 @@
 //
 //   kernel          a drypod.proto.Kernel as JSON; empty for a checkpoint
 //   collective      optional; makes it a Collective, and `kernel` gives only a name and a stack
+//   all_reach       of a collective: whether it is outside all branches and loops of unknown length
 //   job             the number that `connect_xla` gave
 //   mesh_size       the number of partitions
 //   shared_key      if negative, calls with this key pair up; else only those of one call site

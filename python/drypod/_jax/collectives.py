@@ -275,6 +275,7 @@ class _Router:
             [name for name, _ in inputs],
             kernel=json.dumps({"name": f"{op.opcode} of {inputs[0][1]}", "call_stack": stack}),
             collective=json.dumps(collective),
+            all_reach=int(op.name not in self._at_risk),
             # Far below the keys of kernels.
             shared_key=-(1 << 32) - zlib.crc32(label.encode()) if label else 0,
             defers_failure=1,

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from drypod import _profile
+from drypod import _profile, _session
 
 Function = Callable[..., Any]
 
@@ -39,8 +39,9 @@ def _joined(
 
     @functools.wraps(jax_start)
     def start(*args: Any, **kwargs: Any) -> Any:
-        if running:
-            return jax_start(*args, **kwargs)  # which refuses
+        # JAX refuses a second profile, and has its own to itself while there is no pod.
+        if running or not _session.has_pod():
+            return jax_start(*args, **kwargs)
         given = settings_of(*args, **kwargs)
         configuration = getattr(given.get("profiler_options"), "advanced_configuration", {})
         options = {key: value for key, value in configuration.items() if key in _profile.OPTIONS}
@@ -57,7 +58,7 @@ def _joined(
     @functools.wraps(jax_stop)
     def stop(*args: Any) -> Any:
         if not running:
-            return jax_stop(*args)  # which refuses
+            return jax_stop(*args)
         profile, directory = running.pop()
         before = _host_files(directory)
         try:
