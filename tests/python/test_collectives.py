@@ -9,7 +9,8 @@ import pytest
 from drypod._jax.hlo import replica_groups
 from jax import lax
 from jax._src.lax.parallel import all_gather_start
-from kit import MPIRUN, assert_close, run_script
+from jax.experimental import pallas as pl
+from kit import MPIRUN, assert_close, like, run_script
 from test_backend import on_chips
 
 RING = [(0, 1), (1, 0)]
@@ -103,6 +104,17 @@ def test_one_that_some_chips_skip_is_a_deadlock_at_its_line(tmp_path):
     assert ended.returncode == 1
     assert "chips 2-3 of the group did not enter the all-reduce of s32[1]" in ended.stderr
     assert 'return jax.lax.psum(x, "i")' in ended.stderr.partition("error[deadlock]")[2]
+
+
+def test_a_kernel_with_metadata_may_end_the_module():
+    def kernel(source, target):
+        target[...] = source[...]
+
+    def step(x):
+        total = lax.cond(x[0, 0] > 0, lambda: lax.psum(x, "i"), lambda: x)
+        return pl.pallas_call(kernel, like(x), metadata={"a": "1", "b": "[2]"})(total)
+
+    assert_close(on_chips(step, 2)(np.ones((16, 128), np.float32)), np.full((16, 128), 2))
 
 
 def test_a_chip_that_is_only_slow_is_no_deadlock(tmp_path):

@@ -98,10 +98,10 @@ def _find_at_risk(
     is_open: bool = False,
     is_branch: bool = False,
 ) -> Iterator[tuple[str, str | None]]:
-    """Yields the collectives, and what holds them, in branches and in loops of unknown length.
+    """Yields the collectives in branches and in loops of unknown length, and their conditionals.
 
     A TPU pairs collectives by their order, so chips in different branches still meet if they do the
-    same there. What is in a branch, or is one, comes with the name of its innermost loop.
+    same there. Those and the conditionals come with the name of their innermost loop or call.
     """
     for op in module.computations[computation].values():
         inside = [

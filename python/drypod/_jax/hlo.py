@@ -11,6 +11,8 @@ import numpy as np
 _COMPUTATION = re.compile(r"(ENTRY )?%([\w.-]+) \(.*\{$")
 _INSTRUCTION = re.compile(r"\s+(ROOT )?%([\w.-]+) = (\(.*?\)|\S+) ([a-z][\w-]*)\((.*?)\)(, .*)?$")
 _ARRAY = re.compile(r"(\w+)\[([\d,<=]*)\](\{[^}]*\})?")
+# A kernel's metadata is JSON of several lines. A computation's own "}" has a blank line after it.
+_JSON_LINE_BREAK = re.compile(r"(?<=[{\[,])\n(?![ \n])|\n(?=\]|\}(?!\n\n))")
 _NAME = re.compile(r"%([\w.-]+)")
 
 
@@ -74,10 +76,9 @@ class Instruction:
 
 class Module:
     def __init__(self, text: str) -> None:
-        self.lines = text.split("\n")
+        self.lines = _JSON_LINE_BREAK.sub(" ", text.rstrip() + "\n\n").split("\n")
         self.computations: dict[str, dict[str, Instruction]] = {}
         self.entry = ""
-        self.first_computation_line = 0
         self._tables: dict[str, dict[int, str]] = {}
         table: dict[int, str] = {}
         instructions: dict[str, Instruction] = {}
@@ -86,7 +87,6 @@ class Module:
                 root, *parts = found.groups("")
                 instructions[parts[0]] = Instruction(number, bool(root), *parts)
             elif found := _COMPUTATION.match(line):
-                self.first_computation_line = self.first_computation_line or number
                 instructions = self.computations[found[2]] = {}
                 self.entry = found[2] if found[1] else self.entry
             elif found := re.match(r"(\d+) (.*)", line):
