@@ -11,6 +11,7 @@ import pathlib
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 DRYPOD = pathlib.Path(sys.executable).with_name("drypod")
@@ -80,20 +81,20 @@ MODELS = {
     "tensor": ("7x:2", {"ici_tensor_parallelism": 2}),
     "context": (
         "v5p:2",
-        {"ici_context_parallelism": 2, "max_target_length": 512, "packing": False},
+        {"ici_context_parallelism": 2, "max_target_length": 1024, "packing": False},
     ),
 }
 BFLOAT16_ERROR = 2**-8
 
 
-def run(module, pod, folder, settings, launcher=(), options=()):
+def run(program, pod, folder, settings, launcher=(), options=()):
     """Returns what MaxText printed, and drypod's report."""
     folder.mkdir(exist_ok=True)
     report = folder / "report.json"
     settings = (
         SMALL | {"base_output_directory": folder, "jax_cache_dir": folder / "cache"} | settings
     )
-    command = [*launcher, DRYPOD, "run", "--pod", pod, "--report", report, *options, "-m", module]
+    command = [*launcher, DRYPOD, "run", "--pod", pod, "--report", report, *options, *program]
     ended = subprocess.run(
         [*command, *(f"{name}={value}" for name, value in settings.items())],
         env=os.environ | OFFLINE,
@@ -111,7 +112,7 @@ def train(pod, folder, settings, **how):
     """Returns the loss of each step, and drypod's report."""
     metrics = folder / "metrics.json"
     settings = settings | {"metrics_file": metrics}
-    _, report = run("maxtext.trainers.pre_train.train", pod, folder, settings, **how)
+    _, report = run(["-m", "maxtext.trainers.pre_train.train"], pod, folder, settings, **how)
     steps = map(json.loads, metrics.read_text().splitlines())
     return {int(step["step"]): step["learning/loss"] for step in steps}, report
 
@@ -150,30 +151,30 @@ def test_two_controllers_train_as_one_does(tmp_path):
     assert_same_losses(losses, reference)
 
 
-def test_decoding_gives_the_text_that_it_does_without_kernels(tmp_path):
-    import maxtext
-
+def test_decoding_gives_the_logits_that_it_does_without_kernels(tmp_path):
+    script = [pathlib.Path(__file__).with_name("decode.py")]
     settings = {
-        "tokenizer_path": pathlib.Path(maxtext.__file__).parent
-        / "assets/tokenizers/tokenizer.llama2",
-        "vocab_size": 32000,
+        "attention": "autoselected",
         "max_prefill_predict_length": 128,
-        "max_target_length": 132,
         "scan_layers": False,
     }
 
-    def decode(name, more):
-        output, report = run("maxtext.inference.decode", "v5e:1", tmp_path / name, settings | more)
-        [text] = [line for line in output.splitlines() if line.startswith("Input `")]
-        return text, report["summary"]["dispatches"]
+    def decode(folder, more):
+        _, report = run(script, "v5e:1", folder, settings | more)
+        return np.load(folder / "logits.npy"), report["summary"]["dispatches"]
 
-    (text, kernels), (reference, none) = decode("kernels", {}), decode("plain", PLAIN)
-    assert (text, kernels > none) == (reference, True)
+    logits, kernels = decode(tmp_path / "kernels", {})
+    reference, plain = decode(tmp_path / "plain", PLAIN)
+    assert kernels > plain
+    error = np.linalg.norm(logits - reference) / np.linalg.norm(reference)
+    print(f"\nrelative error {error}")
+    assert error < 4 * BFLOAT16_ERROR
 
 
 def test_a_step_compiles_for_a_pod_that_is_not_there(tmp_path):
     settings = {"compile_topology": "v5e-256", "compile_topology_num_slices": 1}
-    output, _ = run("maxtext.trainers.pre_train.train_compile", "v5e:1", tmp_path, settings)
+    program = ["-m", "maxtext.trainers.pre_train.train_compile"]
+    output, _ = run(program, "v5e:1", tmp_path, settings)
     assert "Memory analysis: CompiledMemoryStats(" in output
 
 
