@@ -45,7 +45,7 @@ struct Walker {
   }
   void walk(Dims& dims) {
     if (choice) dims = {0, 0};
-    for (int d = 0; d < dims.size(); ++d) walk(dims[d]);
+    for (int d = dims.size() - 1; d >= 0; --d) walk(dims[d]);
   }
   // Reflection cannot reach a bit-field. This stops compiling if the struct gains a member.
   void walk(CoreId& id) {
