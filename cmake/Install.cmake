@@ -36,7 +36,7 @@ endwhile()
 
 get_property(modules GLOBAL PROPERTY DRYPOD_MODULES)
 list(FILTER modules EXCLUDE REGEX ^drypod_launcher)
-install(TARGETS drypod drypod_openblas drypod_transport ${modules} EXPORT drypod
+install(TARGETS drypod drypod_transport ${modules} EXPORT drypod
         ARCHIVE DESTINATION ${home} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/drypod)

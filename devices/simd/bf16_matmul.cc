@@ -1,5 +1,5 @@
-// Highway 1.0 has no target for AVX-512's bf16 dot product, and OpenBLAS uses it on few CPUs. It
-// does twice the work of a float multiply-add, and needs no widened copies.
+// Highway 1.0 has no target for AVX-512's bf16 dot product. It does twice the work of a float
+// multiply-add, and needs no widened copies.
 //
 // The instruction multiplies pairs of neighbours along k. So the right factor is repacked,
 // kSumLength rows at a time, into panels of such pairs that fit the first-level cache. A tile of

@@ -1,15 +1,12 @@
 #include "drypod/devices/simd/matmul.h"
 
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
-#include <filesystem>
 #include <iterator>
 #include <random>
 #include <thread>
@@ -20,27 +17,12 @@
 namespace drypod::simd {
 namespace {
 
-// On both sides of every tile and panel size and of the limit of OpenBLAS's small kernels, and with
-// no terms or no elements.
+// On both sides of every tile and panel size, and with no terms or no elements.
 constexpr auto kShapes = std::to_array<MatmulShape>({
-    {1, 1, 1},
-    {1, 131, 70},
-    {67, 1, 33},
-    {2, 3, 5},
-    {3, 17, 1},
-    {4, 8, 16},
-    {5, 33, 9},
-    {6, 64, 128},
-    {7, 48, 129},
-    {8, 128, 128},
-    {11, 65, 257},
-    {32, 32, 32},
-    {13, 97, 600},
-    {150, 70, 40},
-    {130, 135, 140},
-    {5, 7, 0},
-    {0, 7, 5},
-    {5, 0, 7},
+    {1, 1, 1},     {1, 131, 70}, {67, 1, 33},   {2, 3, 5},     {3, 17, 1},
+    {4, 8, 16},    {5, 33, 9},   {6, 64, 128},  {7, 48, 129},  {8, 128, 128},
+    {11, 65, 257}, {32, 32, 32}, {13, 97, 600}, {150, 70, 40}, {130, 135, 140},
+    {530, 9, 130}, {5, 7, 0},    {0, 7, 5},     {5, 0, 7},
 });
 
 // A factor with `rows` and `cols` as the product sees them.
@@ -119,8 +101,7 @@ bool near_dot(const std::vector<float>& left, const std::vector<float>& right, f
   return std::abs(got - sum) <= static_cast<double>(left.size() + 1) * 0x1p-24 * size;
 }
 
-// OpenBLAS does not go by Highway's target, so these run once.
-class FloatMatmulTest : public testing::Test {
+class FloatMatmulTest : public TargetTest {
  protected:
   std::vector<float> random_floats(int64_t count) {
     std::vector<float> values(count);
@@ -128,18 +109,18 @@ class FloatMatmulTest : public testing::Test {
     return values;
   }
 
-  std::mt19937 random_ = seeded_random();
   std::normal_distribution<float> normal_;
 };
+DRYPOD_ON_EVERY_TARGET(FloatMatmulTest);
 
 using IntegerMatmulTest = TargetTest;
 DRYPOD_ON_EVERY_TARGET(IntegerMatmulTest);
 
-TEST_F(FloatMatmulTest, SumsAreWithinRounding) {
+TEST_P(FloatMatmulTest, SumsAreWithinRounding) {
   check_products<float>([&] { return std::bit_cast<uint32_t>(normal_(random_)); }, near_dot);
 }
 
-TEST_F(FloatMatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
+TEST_P(FloatMatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
   const auto next = [&] {
     const auto draw = static_cast<int>(random_() % 400);
     if (draw < 2) return std::bit_cast<uint32_t>(draw == 0 ? INFINITY : NAN);
@@ -148,7 +129,7 @@ TEST_F(FloatMatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
   check_products<float>(next, near_dot);
 }
 
-TEST_F(FloatMatmulTest, Bf16SumsAreWithinRounding) {
+TEST_P(FloatMatmulTest, Bf16SumsAreWithinRounding) {
   if (!has_bf16_matmul()) GTEST_SKIP() << "this CPU has no bf16 dot product";
   const auto next = [&] {
     return std::bit_cast<uint32_t>(random_() % 2000 == 0 ? INFINITY : normal_(random_)) >> 16;
@@ -175,7 +156,7 @@ TEST_P(IntegerMatmulTest, SumsWrap) {
   check_products<int32_t>([&] { return static_cast<uint32_t>(random_()); }, exact);
 }
 
-TEST_F(FloatMatmulTest, ThreadsGetTheBitsOfALoneCall) {
+TEST_P(FloatMatmulTest, ThreadsGetTheBitsOfALoneCall) {
   constexpr int kThreads = 4;
   constexpr int64_t kSide = 130;
   const std::vector<float> values = random_floats((kSide + kThreads) * kSide);
@@ -199,21 +180,22 @@ TEST_F(FloatMatmulTest, ThreadsGetTheBitsOfALoneCall) {
   EXPECT_EQ(mismatches, 0);
 }
 
-// A child process counts, since it has no threads of earlier tests or of a sanitizer. This style of
-// death test runs the program anew, so it also sees threads that start as OpenBLAS loads.
-TEST_F(FloatMatmulTest, StartsNoThreadWhateverTheEnvironmentSays) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  setenv("OPENBLAS_NUM_THREADS", "2", /*overwrite=*/1);
-  const auto exit_with_thread_count = [&] {
-    constexpr int64_t kSide = 400;
-    const std::vector<float> values = random_floats(kSide * kSide);
-    const Factor<float> factor = {values.data(), kSide, false};
-    std::vector<float> out(values.size());
-    matmul({kSide, kSide, kSide}, factor, factor, out.data(), false);
-    _exit(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
+TEST_P(FloatMatmulTest, BitsDoNotDependOnHowAProductIsCut) {
+  constexpr int64_t kSide = 3 * kSumLength;
+  constexpr int64_t kRows = 13;
+  const std::vector<float> values = random_floats(kSide * kSide);
+  const auto from = [&](int64_t row, int64_t col) {
+    return Factor<float>{&values[row * kSide + col], kSide, false};
   };
-  EXPECT_EXIT(exit_with_thread_count(), testing::ExitedWithCode(1), "");
-  unsetenv("OPENBLAS_NUM_THREADS");
+  std::vector<float> whole(kRows * kSide);
+  matmul({kRows, kSide, kSide}, from(0, 0), from(0, 0), whole.data(), false);
+  for (int64_t i = 0; i < std::ssize(whole); i += 37) {
+    float sum = 0;
+    for (int64_t k = 0; k < kSide; k += kSumLength) {
+      matmul({1, 1, kSumLength}, from(i / kSide, k), from(k, i % kSide), &sum, true);
+    }
+    ASSERT_EQ(sum, whole[i]);
+  }
 }
 
 }  // namespace
