@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 drypod_module(launcher/job USES core/program scheduler/profile transport LINKS ${CMAKE_DL_LIBS})
 drypod_module(launcher/frontends/programs USES launcher/job scheduler/plan)
 drypod_module(launcher/cli USES launcher/frontends/programs LINKS CLI11::CLI11)
-set_source_files_properties(cli/command_line.cc PROPERTIES
+set_source_files_properties(cli/command_line.cc job/finding_files.cc PROPERTIES
                             COMPILE_DEFINITIONS DRYPOD_VERSION="${PROJECT_VERSION}")
 
 # The library exports only its C interface, so its MLIR cannot clash with jaxlib's.

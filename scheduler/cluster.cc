@@ -262,6 +262,10 @@ void Cluster::call(Call call) {
   if (!impl_->post(std::move(task))) completion(Failure::of_cluster(kClosed));
 }
 
+void Cluster::interrupt() {
+  impl_->post([this] { impl_->rendezvous.interrupt(); });
+}
+
 void Cluster::observe(Observer observer) {
   impl_->post([this, observer = std::move(observer)] { impl_->coordinator.observe(observer); });
 }

@@ -81,6 +81,10 @@ class Cluster final : public CallSink {
   void submit(Dispatch dispatch, const Completion& completion);
   void call(Call call) override;
 
+  // Stops the kernels that are running or queued. Their work fails with an `interrupted` finding,
+  // which says where each core was. The cluster stays usable. Never blocks.
+  void interrupt();
+
   // Work that is submitted from now on is traced, and shown to `observer`. Null stops that.
   void observe(Observer observer);
   // The totals so far.

@@ -4,21 +4,19 @@
 #include <utility>
 
 namespace drypod::scheduler {
-namespace {
-
-bool stops_a_core(FindingKind kind) {
-  return kind != FindingKind::kRace && kind != FindingKind::kSemaphoreLeak &&
-         kind != FindingKind::kUninitializedRead;
-}
-
-}  // namespace
 
 std::vector<Finding> Journal::record(std::vector<Finding> findings) {
   const std::scoped_lock lock(mutex_);
   std::vector<Finding> errors;
   for (Finding& finding : findings) {
     const auto matches = [&](const Suppression& rule) { return rule.matches(finding); };
-    if (!stops_a_core(finding.kind) && std::ranges::any_of(policy_.suppressions, matches)) {
+    if (finding.kind == FindingKind::kInterrupted) {
+      if (policy_.on_interruption) policy_.on_interruption(finding);
+      errors.push_back(std::move(finding));
+      continue;
+    }
+    if (!stops_a_core(finding) && (std::ranges::any_of(policy_.suppressions, matches) ||
+                                   (policy_.accepts && policy_.accepts(finding)))) {
       ++ignored_;
       continue;
     }
@@ -28,6 +26,14 @@ std::vector<Finding> Journal::record(std::vector<Finding> findings) {
     if (finding.severity == Severity::kError) errors.push_back(std::move(finding));
   }
   return errors;
+}
+
+void Journal::adopt(std::vector<Finding> findings, int64_t ignored) {
+  show_new_warnings();
+  const std::scoped_lock lock(mutex_);
+  for (Finding& finding : findings) merge_into(all_, std::move(finding));
+  shown_ = all_.size();
+  ignored_ += ignored;
 }
 
 void Journal::show_new_warnings() {

@@ -16,6 +16,10 @@ class Journal {
     bool is_strict = false;  // warnings become errors
     std::vector<Suppression> suppressions;
     std::function<void(const Finding&)> on_new_warning;
+    // Silences more findings than the suppressions do. It is called with the journal locked.
+    std::function<bool(const Finding&)> accepts;
+    // An interruption fails its call, but is not kept: it is no fault of the kernel.
+    std::function<void(const Finding&)> on_interruption;
   };
 
   explicit Journal(Policy policy) : policy_(std::move(policy)) {}
@@ -23,6 +27,9 @@ class Journal {
   // Applies the policy, keeps the findings, and returns those that are errors. A suppression does
   // not hide a finding that stopped a core, since the call then has no result.
   std::vector<Finding> record(std::vector<Finding> findings);
+  // Adds what another job has found and shown, to `all` and `ignored` alone.
+  void adopt(std::vector<Finding> findings, int64_t ignored);
+
   // Calls `on_new_warning` for each warning that it has not seen. This is apart from `record` so
   // that it can wait until all chips of a call have reported, and the warning names the lowest of
   // them.
@@ -31,7 +38,7 @@ class Journal {
   // Returns and forgets what has not been taken yet.
   std::vector<Finding> take();
   std::vector<Finding> all() const;
-  // How many findings the suppressions hid.
+  // How many findings the policy silenced.
   int64_t ignored() const;
 
  private:

@@ -27,6 +27,8 @@ constexpr std::array<std::string_view, kFindingKinds> kKindNames = {
     "misaligned",
     "tile-layout",
     "illegal-instruction",
+    "broken-promise",
+    "interrupted",
 };
 
 std::set<Stack> places(const Finding& finding) {
@@ -78,6 +80,12 @@ bool merge_into(std::vector<Finding>& findings, Finding finding) {
 bool has_error(const std::vector<Finding>& findings) {
   return std::ranges::any_of(findings,
                              [](const Finding& f) { return f.severity == Severity::kError; });
+}
+
+bool stops_a_core(const Finding& finding) {
+  using enum FindingKind;
+  return !finding.core_went_on && finding.kind != kRace && finding.kind != kSemaphoreLeak &&
+         finding.kind != kUninitializedRead && finding.kind != kBrokenPromise;
 }
 
 Suppression Suppression::parse(std::string_view text) {

@@ -28,6 +28,8 @@ struct Site {
   int core = 0;
   std::string action;
   Stack stack;
+  std::string place;      // of the chip in its mesh, as "x=1, y=0"; empty if there is no mesh
+  int kernel_frames = 0;  // how many of the stack's frames are inside the kernel, if known
 };
 
 enum class FindingKind : uint8_t {
@@ -43,8 +45,10 @@ enum class FindingKind : uint8_t {
   kMisaligned,
   kTileLayout,
   kIllegalInstruction,
+  kBrokenPromise,
+  kInterrupted,
 };
-inline constexpr int kFindingKinds = static_cast<int>(FindingKind::kIllegalInstruction) + 1;
+inline constexpr int kFindingKinds = static_cast<int>(FindingKind::kInterrupted) + 1;
 
 enum class Severity : uint8_t { kWarning, kError };
 
@@ -56,7 +60,8 @@ struct Finding {
   std::string message;
   std::string hint;  // what is probably missing
   std::vector<Site> sites;
-  int64_t count = 1;  // how often it happened; `sites` are those of one time
+  int64_t count = 1;          // how often it happened; `sites` are those of one time
+  bool core_went_on = false;  // although findings of its kind usually stop the core
 };
 
 std::string_view name_of(FindingKind kind);
@@ -71,6 +76,9 @@ bool is_repeat(const Finding& a, const Finding& b);
 bool merge_into(std::vector<Finding>& findings, Finding finding);
 
 bool has_error(const std::vector<Finding>& findings);
+
+// Whether its call has no result, so that the finding cannot be silenced.
+bool stops_a_core(const Finding& finding);
 
 // Matches the findings of one kind that have a site at one place. Immutable, so thread-safe.
 class Suppression {

@@ -33,10 +33,13 @@ void to_proto(const Site& site, proto::Site& out) {
   out.set_core(site.core);
   out.set_action(valid_utf8(site.action));
   stack_to_proto(site.stack, *out.mutable_stack());
+  if (!site.place.empty()) out.set_place(valid_utf8(site.place));
+  if (site.kernel_frames != 0) out.set_kernel_frames(site.kernel_frames);
 }
 
 Site from_proto(const proto::Site& site) {
-  return {site.chip(), site.core(), site.action(), stack_from_proto(site.stack())};
+  return {site.chip(),  site.core(),         site.action(), stack_from_proto(site.stack()),
+          site.place(), site.kernel_frames()};
 }
 
 void to_proto(const Finding& finding, proto::Finding& out) {
@@ -46,6 +49,7 @@ void to_proto(const Finding& finding, proto::Finding& out) {
   out.set_hint(valid_utf8(finding.hint));
   for (const Site& site : finding.sites) to_proto(site, *out.add_sites());
   out.set_count(std::min<int64_t>(finding.count, std::numeric_limits<uint32_t>::max()));
+  if (finding.core_went_on) out.set_core_went_on(true);
 }
 
 Finding from_proto(const proto::Finding& finding) {
@@ -56,7 +60,8 @@ Finding from_proto(const proto::Finding& finding) {
                  .severity = is_warning ? Severity::kWarning : Severity::kError,
                  .message = finding.message(),
                  .hint = finding.hint(),
-                 .count = finding.count()};
+                 .count = finding.count(),
+                 .core_went_on = finding.core_went_on()};
   for (const proto::Site& site : finding.sites()) result.sites.push_back(from_proto(site));
   return result;
 }

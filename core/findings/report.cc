@@ -3,11 +3,10 @@
 #include <fmt/color.h>
 #include <fmt/format.h>
 
-#include <filesystem>
-#include <fstream>
 #include <map>
 
 #include "drypod/core/base/text.h"
+#include "drypod/core/findings/sources.h"
 
 namespace drypod {
 namespace {
@@ -19,6 +18,7 @@ constexpr size_t kMostCallers = 3;
 struct SiteGroup {
   const Site* site;
   std::vector<ChipId> chips;
+  std::string last_place;
 };
 
 std::vector<SiteGroup> group_sites(const std::vector<Site>& sites) {
@@ -29,26 +29,9 @@ std::vector<SiteGroup> group_sites(const std::vector<Site>& sites) {
         positions.try_emplace({site.core, site.action, site.stack}, groups.size());
     if (is_new) groups.push_back({.site = &site});
     groups[entry->second].chips.push_back(site.chip);
+    groups[entry->second].last_place = site.place;
   }
   return groups;
-}
-
-// Relative to the working directory, if it lies below it.
-std::string short_path(const std::string& file) {
-  std::error_code error;
-  const std::string prefix = std::filesystem::current_path(error).string() + "/";
-  return !error && file.starts_with(prefix) ? file.substr(prefix.size()) : file;
-}
-
-std::string source_line(const Frame& frame) {
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(frame.file, error)) return "";
-  std::ifstream stream(frame.file);
-  std::string line;
-  for (int number = 0; number < frame.line; ++number) {
-    if (!std::getline(stream, line)) return "";
-  }
-  return printable(trimmed(line));
 }
 
 std::string paint(const std::string& text, fmt::text_style style, bool colour) {
@@ -57,14 +40,18 @@ std::string paint(const std::string& text, fmt::text_style style, bool colour) {
 
 std::string render_group(const SiteGroup& group, bool colour) {
   const Site& site = *group.site;
-  const std::string who = fmt::format("{} core {}", describe_chips(group.chips), site.core);
+  std::string in_mesh = site.place;
+  if (group.last_place != site.place) in_mesh += " to " + group.last_place;
+  if (!in_mesh.empty()) in_mesh = fmt::format(" ({})", printable(in_mesh));
+  const std::string who =
+      fmt::format("{}{} core {}", describe_chips(group.chips), in_mesh, site.core);
   if (site.stack.empty()) return fmt::format("  {}: {}\n", who, printable(site.action));
 
   const auto place = [](const Frame& frame) {
     return fmt::format("{}:{}", printable(short_path(frame.file)), frame.line);
   };
   const auto quote = [&](const Frame& frame) {
-    std::string line = source_line(frame);
+    std::string line = printable(source_line(frame));
     if (line.empty()) return line;
     const auto margin = fmt::format("{:>8} |", frame.line);
     return fmt::format("{} {}\n", paint(margin, fg(fmt::terminal_color::blue), colour), line);

@@ -38,4 +38,11 @@ std::string to_json(const google::protobuf::Message& message, bool with_defaults
   return json;
 }
 
+void parse_json(const std::string& json, const std::string& file_name,
+                google::protobuf::Message& message) {
+  const auto status = google::protobuf::util::JsonStringToMessage(json, &message);
+  if (!status.ok())
+    throw InputError(fmt::format("{}: {}", file_name, std::string(status.message())));
+}
+
 }  // namespace drypod

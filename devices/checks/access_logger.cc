@@ -1,21 +1,24 @@
 #include "drypod/devices/checks/access_logger.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
 namespace drypod::checks {
 namespace {
 
-constexpr size_t kKeysPerSite = 4;
+constexpr size_t kKeysPerSite = 8;
 
 size_t site_key(const Access& access) {
   return kKeysPerSite * access.site + (access.writes ? 1 : 0) +
-         (access.actor == Actor::kPipeline ? 2 : 0);
+         (access.actor == Actor::kPipeline ? 2 : 0) + (access.may_be_masked ? 4 : 0);
 }
 
 bool coalesce(Access& logged, const Access& access) {
   return logged.begin == access.begin && logged.end == access.end && !logged.is_signalled &&
          logged.buffer == access.buffer && site_key(logged) == site_key(access) &&
+         logged.actor == access.actor && logged.copy_key == access.copy_key &&
          absorb(logged.region, access.region);
 }
 
@@ -31,8 +34,10 @@ bool is_rewritten(const Access& read, std::span<const Access> transfer) {
 
 AccessLogger::AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing)
     : kernel_(kernel),
-      semaphores_(kernel.semaphore_count() + 1),
+      first_window_semaphore_(kernel.semaphore_count()),
+      semaphores_(first_window_semaphore_ + kernel.buffers.size()),
       in_flight_(kernel.buffers.size()),
+      copies_(kernel, core),
       log_{.core = core},
       latest_by_site_(kKeysPerSite * kernel.sites.size()) {
   for (const BufferInfo& buffer : kernel.buffers) {
@@ -53,10 +58,9 @@ AccessLogger::AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing
   }
 }
 
-void AccessLogger::carry(int32_t semaphore, int32_t /*key*/, int64_t count) {
-  if (count == 0) return;
+void AccessLogger::carry(int32_t semaphore, int32_t key, int64_t count) {
   semaphores_[semaphore].outstanding = count;
-  log_.carried.push_back({semaphore, count});
+  log_.carried.push_back({semaphore, count, key});
 }
 
 template <typename Visit>
@@ -70,8 +74,18 @@ void AccessLogger::for_each_plane(CoreId core, const memory::Ref& ref, bool writ
 }
 
 void AccessLogger::access(const memory::Ref& ref, bool writes, uint32_t site) {
-  for_each_plane(log_.core, ref, writes, Actor::kCore, site,
-                 [&](const Access& plane) { add_access(plane); });
+  for_each_plane(log_.core, ref, writes, Actor::kCore, site, [&](Access plane) {
+    plane.may_be_masked = ref.assumed.may_be_masked;
+    add_access(plane);
+  });
+}
+
+void AccessLogger::use(const memory::Ref& ref, uint32_t site) {
+  for_each_plane(log_.core, ref, false, Actor::kCore, site, [&](Access plane) {
+    plane.issuer = log_.core;
+    plane.begin = plane.end = epoch();
+    log_access(plane);
+  });
 }
 
 void AccessLogger::transfer(const devices::Dma& dma) {
@@ -79,30 +93,81 @@ void AccessLogger::transfer(const devices::Dma& dma) {
   const auto add = [&](const Access& plane) { planes_.push_back(plane); };
   planes_.clear();
   for_each_plane(dma.source.core, dma.source.ref, false, actor, dma.site, add);
-  for_each_plane(dma.destination.core, dma.destination.ref, true, actor, dma.site, add);
+  if (const memory::Ref& target = dma.destination.ref; watches(target.buffer)) {
+    const uint64_t key = copies_.add_transfer(dma, watch_[target.buffer] == Watch::kLocal);
+    for_each_plane(dma.destination.core, target, true, actor, dma.site, [&](Access plane) {
+      plane.copy_key = key;
+      add(plane);
+    });
+  }
   add_transfer(planes_, dma.site, dma.arrival, dma.departure);
 }
 
 void AccessLogger::copy_block(const BlockCopy& copy) {
   if (copy.is_discarded) return;
-  const auto add = [&](const Access& plane) { add_access(plane); };
-  for_each_plane(log_.core, copy.is_fetch ? copy.array : copy.window, false, Actor::kPipeline,
-                 copy.site, add);
-  if (!copy.is_fetch) {
-    // The write stays in flight, since the next fetch may overtake it.
-    for_each_plane(log_.core, copy.array, true, Actor::kPipeline, copy.site,
-                   [&](const Access& plane) { start_private(plane, pipeline_semaphore()); });
-  } else if (copy.is_first) {
-    // Later blocks go to the hardware's other buffer, which is not emulated.
-    for_each_plane(log_.core, copy.window, true, Actor::kPipeline, copy.site, add);
-  }
+  const auto start = [&](const Access& plane) {
+    if (plane.writes) copies_.add_write(plane.buffer.index, plane.region);
+    start_private(plane, semaphore_of_window(copy.window.buffer));
+  };
+  for_each_plane(log_.core, copy.array, !copy.is_fetch, Actor::kPipeline, copy.site, start);
+  for_each_plane(log_.core, copy.window, copy.is_fetch, Actor::kPipeline, copy.site, start);
 }
 
-void AccessLogger::pipeline(PipelineStage /*stage*/) { finish_private(pipeline_semaphore()); }
+void AccessLogger::borrow(int32_t semaphore, int64_t amount, uint32_t site) {
+  log_.events.push_back({Event::Kind::kLoan, false, site, {log_.core, semaphore}, amount});
+}
+
+void AccessLogger::release_buffer(int32_t buffer, uint32_t site) {
+  const BufferInfo& info = kernel_.buffers[buffer];
+  if (!watches(buffer)) return;
+  const Access release{{info.owner_for(log_.core), buffer},
+                       {.offset = 0, .run = info.bytes()},
+                       true,
+                       Actor::kRelease,
+                       site,
+                       log_.core,
+                       epoch(),
+                       epoch()};
+  const auto note = [&](InFlightId id) {
+    const auto [entry, is_new] = overstays_.try_emplace({site, access_of(id).site});
+    if (is_new) {
+      const Symbols symbols = [&](ChipId) -> const DebugInfo& { return kernel_; };
+      entry->second = {id.semaphore, describe_overstay(access_of(id), release, symbols)};
+    }
+    return VisitResult::kKeep;
+  };
+  in_flight_[buffer].reads.visit_near(release.region, note);
+  in_flight_[buffer].writes.visit_near(release.region, note);
+  copies_.add_write(buffer, release.region);
+  log_access(release);
+}
+
+void AccessLogger::release_semaphores(int32_t array, uint32_t site) {
+  const SemaphoreInfo& info = kernel_.semaphores[array];
+  for (int32_t semaphore = info.first; semaphore < info.first + info.shape.product(); ++semaphore) {
+    const Semaphore& state = semaphores_[semaphore];
+    const std::pair key(site, static_cast<uint32_t>(kernel_.sites.size() + array));
+    if (state.shared || state.outstanding == 0 || overstays_.contains(key)) continue;
+    const std::string name = kernel_.semaphore_name(semaphore);
+    Finding leak{
+        .kind = FindingKind::kSemaphoreLeak,
+        .severity = kernel_.allows_leaks ? Severity::kWarning : Severity::kError,
+        .message = fmt::format("{} still holds {} when its scope ends", name,
+                               kernel_.semaphore_amount(semaphore, state.outstanding)),
+        .hint = "wait inside the scope, or allocate the semaphore outside the loop or grid",
+        .sites = {{log_.core.chip, log_.core.core, "gives up " + name, kernel_.sites[site]}}};
+    if (!state.in_flight.empty()) {
+      leak.sites.push_back({log_.core.chip, log_.core.core, "starts a DMA on " + name,
+                            kernel_.sites[state.in_flight.front().site]});
+    }
+    overstays_[key] = {semaphore, std::move(leak)};
+  }
+}
 
 void AccessLogger::add_access(Access access) {
   access.issuer = log_.core;
   access.begin = access.end = epoch();
+  if (access.writes) copies_.add_write(access.buffer.index, access.region);
   check_in_flight(access);
   log_access(access);
 }
@@ -161,11 +226,20 @@ void AccessLogger::wait(const Wait& wait) {
 }
 
 void AccessLogger::finish(Outcome& outcome, std::string& /*trace*/) {
-  for (Finding& race : races_.findings([&](ChipId) -> const DebugInfo& { return kernel_; })) {
-    merge_into(outcome.findings, std::move(race));
+  const Symbols symbols = [&](ChipId) -> const DebugInfo& { return kernel_; };
+  for (Finding& race : races_.findings(symbols)) merge_into(outcome.findings, std::move(race));
+  for (Finding& race : racy_reads_.findings(symbols))
+    merge_into(outcome.racy_reads, std::move(race));
+  for (auto& [key, overstay] : overstays_) {
+    if (semaphores_[overstay.semaphore].outstanding != 0) continue;
+    merge_into(outcome.findings, std::move(overstay.finding));
   }
   for (const Semaphore& semaphore : semaphores_) {
     for (const Access& access : semaphore.in_flight) log_access(access);
+    // What an unfinished transfer has read is followed no further.
+    for (const uint32_t site : semaphore.racy_sites) {
+      outcome.used_racy_reads.push_back({.stack = kernel_.sites[site]});
+    }
   }
   outcome.logs.push_back(std::move(log_));
 }
@@ -184,7 +258,7 @@ void AccessLogger::start_private(Access access, int32_t semaphore) {
   access.issuer = log_.core;
   access.begin = epoch();
   access.end = kNoEpoch;
-  check_in_flight(access);
+  check_in_flight(access, semaphore);
 
   // A repeat on the same semaphore ends when the first does, so only the first is kept.
   bool is_repeat = false;
@@ -192,7 +266,7 @@ void AccessLogger::start_private(Access access, int32_t semaphore) {
   index.visit_near(access.region, [&](InFlightId id) {
     const Access& old = access_of(id);
     is_repeat = id.semaphore == semaphore && site_key(old) == site_key(access) &&
-                old.region == access.region;
+                old.region == access.region && old.copy_key == access.copy_key;
     return is_repeat ? VisitResult::kStop : VisitResult::kKeep;
   });
   if (is_repeat) return;
@@ -203,7 +277,17 @@ void AccessLogger::start_private(Access access, int32_t semaphore) {
 
 void AccessLogger::finish_private(int32_t semaphore) {
   std::vector<Access>& in_flight = semaphores_[semaphore].in_flight;
+  std::vector<uint32_t>& racy_sites = semaphores_[semaphore].racy_sites;
+  if (const int32_t window = semaphore - first_window_semaphore_;
+      window >= 0 && !racy_sites.empty()) {
+    racy_bytes_.push_back(
+        {window, {.offset = 0, .run = kernel_.buffers[window].bytes()}, racy_sites[0]});
+    racy_sites.clear();
+  }
   for (Access& access : in_flight) {
+    if (access.writes && std::ranges::count(racy_sites, access.site) > 0) {
+      racy_bytes_.push_back({access.buffer.index, access.region, access.site});
+    }
     index_for(access).visit_near(access.region, [&](InFlightId id) {
       return id.semaphore == semaphore ? VisitResult::kDrop : VisitResult::kKeep;
     });
@@ -211,13 +295,46 @@ void AccessLogger::finish_private(int32_t semaphore) {
     log_access(access);
   }
   in_flight.clear();
+  racy_sites.clear();
 }
 
-void AccessLogger::check_in_flight(const Access& access) {
+// Whether the values that a racing read gives can be followed. If so, it arranges that for a
+// transfer. A write-back's cannot, and they are an output's in any case.
+bool AccessLogger::follows_read(const Access& read, std::optional<int32_t> semaphore) {
+  if (!semaphore) return true;
+  if (read.actor == Actor::kPipeline && kernel_.buffers[read.buffer.index].is_on_core())
+    return false;
+  std::vector<uint32_t>& sites = semaphores_[*semaphore].racy_sites;
+  if (std::ranges::count(sites, read.site) == 0) sites.push_back(read.site);
+  return true;
+}
+
+void AccessLogger::add_race(InFlightId earlier, const Access& later,
+                            std::optional<int32_t> semaphore) {
+  using enum RaceList::Mitigation;
+  const Access& transfer = access_of(earlier);
+  if (transfer.writes && later.writes) {
+    return races_.add(transfer, later, write_same_bytes(transfer, later) ? kSameBytes : kNone);
+  }
+  const Access& write = transfer.writes ? transfer : later;
+  const Access& read = transfer.writes ? later : transfer;
+  if (copies_.is_refill(write)) return races_.add(transfer, later, kSameBytes);
+  if (!follows_read(read, transfer.writes ? semaphore : earlier.semaphore)) {
+    return races_.add(transfer, later, kNone);
+  }
+  if (read.actor == Actor::kCore)
+    racy_bytes_.push_back({write.buffer.index, write.region, read.site});
+  racy_reads_.add(write, read, kNone);
+}
+
+void AccessLogger::check_in_flight(const Access& access, std::optional<int32_t> semaphore) {
+  // One warning of equal bytes is enough; n equal copies would draw one for each pair.
+  bool is_warned = false;
   const auto compare = [&](InFlightId id) {
     const Access& transfer = access_of(id);
-    if (overlaps(transfer.region, access.region)) {
-      races_.add(transfer, access, RaceList::KnownOrder::kNone);
+    if (!overlaps(transfer.region, access.region)) return VisitResult::kKeep;
+    if (!write_same_bytes(transfer, access) || !std::exchange(is_warned, true)) {
+      add_race(id, access, semaphore);
     }
     return VisitResult::kKeep;
   };

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "drypod/devices/checks/copy_tracker.h"
 #include "drypod/devices/checks/inputs.h"
 #include "drypod/devices/checks/race_list.h"
 #include "drypod/devices/checks/region_index.h"
@@ -19,12 +21,23 @@ namespace drypod::checks {
 // access is compared with them on the spot. Everything that may concern another core goes into a
 // CoreLog for the replay: events on shared semaphores, and accesses to shared buffers, merged into
 // strided regions between one event and the next.
+//
+// A race in which the core or one of its own transfers reads may not matter. The logger hands what
+// was read to the core, which follows it as an undefined value, and the checker then judges the
+// race by whether that was used.
 class AccessLogger final : public devices::Probe {
  public:
   // Who else could touch this core's memory, beyond what its own code shows.
   struct Sharing {
     bool other_cores = false;    // of its chip
     bool other_kernels = false;  // on other chips of the dispatch
+  };
+
+  // Bytes whose values depend on a race of the read at `site`.
+  struct RacyBytes {
+    int32_t buffer;
+    Region region;
+    uint32_t site;
   };
 
   // `kernel` must outlive the logger.
@@ -37,9 +50,17 @@ class AccessLogger final : public devices::Probe {
   void signal(Address semaphore, int64_t amount, uint32_t site) override;
   void wait(const Wait& wait) override;
   void copy_block(const BlockCopy& copy) override;
-  void pipeline(PipelineStage stage) override;
+  void await_block(int32_t buffer) override { finish_private(semaphore_of_window(buffer)); }
+  void use(const memory::Ref& ref, uint32_t site) override;
+  void borrow(int32_t semaphore, int64_t amount, uint32_t site) override;
+  void release_buffer(int32_t buffer, uint32_t site) override;
+  void release_semaphores(int32_t array, uint32_t site) override;
   // Adds the log, and the races that were found on the spot.
   void finish(Outcome& outcome, std::string& trace) override;
+
+  // After a load, what it read while a transfer was writing it. After a wait, what the transfers
+  // that have now ended wrote from racing reads. The core must follow these, and clear the list.
+  std::vector<RacyBytes>& racy_bytes() { return racy_bytes_; }
 
   // As `access` and `transfer`, for plain regions. The fields up to `site` must be set.
   void add_access(Access access);
@@ -51,9 +72,10 @@ class AccessLogger final : public devices::Probe {
 
   struct Semaphore {
     bool shared = false;
-    int64_t outstanding = 0;        // private: signalled or started, less what was waited for
-    int64_t last_seen = 0;          // shared: what a logged read has already proved it to hold
-    std::vector<Access> in_flight;  // private: those of its unfinished transfers
+    int64_t outstanding = 0;           // private: signalled or started, less what was waited for
+    int64_t last_seen = 0;             // shared: what a logged read has already proved it to hold
+    std::vector<Access> in_flight;     // private: those of its unfinished transfers
+    std::vector<uint32_t> racy_sites;  // of those among them whose reads race
   };
   // One of a semaphore's `in_flight`.
   struct InFlightId {
@@ -65,8 +87,14 @@ class AccessLogger final : public devices::Probe {
     RegionIndex<InFlightId> writes;
   };
 
+  // A fault of a scope's end. If the semaphore is never waited for, its leak is reported instead.
+  struct Overstay {
+    int32_t semaphore;
+    Finding finding;
+  };
+
   uint32_t epoch() const { return static_cast<uint32_t>(log_.events.size()); }
-  int32_t pipeline_semaphore() const { return static_cast<int32_t>(semaphores_.size()) - 1; }
+  int32_t semaphore_of_window(int32_t buffer) const { return first_window_semaphore_ + buffer; }
   // Calls `visit(access)` for each plane of a reference to a watched buffer.
   template <typename Visit>
   void for_each_plane(CoreId core, const memory::Ref& ref, bool writes, Actor actor, uint32_t site,
@@ -78,15 +106,23 @@ class AccessLogger final : public devices::Probe {
   RegionIndex<InFlightId>& index_for(const Access& access);
   void start_private(Access access, int32_t semaphore);
   void finish_private(int32_t semaphore);
-  void check_in_flight(const Access& access);
+  // `semaphore` is that of a transfer's access.
+  void check_in_flight(const Access& access, std::optional<int32_t> semaphore = {});
+  void add_race(InFlightId earlier, const Access& later, std::optional<int32_t> semaphore);
+  bool follows_read(const Access& read, std::optional<int32_t> semaphore);
   void log_access(const Access& access);
 
   const DebugInfo& kernel_;
   std::vector<Watch> watch_;
-  std::vector<Semaphore> semaphores_;  // the last one is the pipeline's
+  int32_t first_window_semaphore_;
+  std::vector<Semaphore> semaphores_;  // the kernel's, and then one for each buffer's block copies
   std::vector<InFlight> in_flight_;    // by buffer
   std::vector<Access> planes_;         // of the current DMA; kept for its capacity
+  CopyTracker copies_;
   RaceList races_;
+  RaceList racy_reads_;
+  std::vector<RacyBytes> racy_bytes_;
+  std::map<std::pair<uint32_t, uint32_t>, Overstay> overstays_;  // by two sites, or site and array
 
   CoreLog log_;
   // Where in the log to try to coalesce: by site, and failing that by a hash of the first region.

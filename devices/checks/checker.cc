@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "drypod/devices/checks/deadlock.h"
+#include "drypod/devices/checks/race_list.h"
 #include "drypod/devices/checks/races.h"
 
 namespace drypod::checks {
@@ -29,8 +30,9 @@ void attribute_to_other_kernel(Finding& race) {
 bool carries(const DispatchLog& dispatch, Lifetime lifetime) {
   return std::ranges::any_of(dispatch.cores, [&](const CoreLog& log) {
     return std::ranges::any_of(log.carried, [&](const CoreLog::Carried& carried) {
-      return dispatch.symbols(log.core.chip).semaphore_array(carried.semaphore).lifetime ==
-             lifetime;
+      return carried.count != 0 &&
+             dispatch.symbols(log.core.chip).semaphore_array(carried.semaphore).lifetime ==
+                 lifetime;
     });
   });
 }
@@ -51,11 +53,29 @@ void drop_effects_of_races(std::vector<Finding>& findings) {
 
 bool ran_to_end(const Outcome& outcome) { return !outcome.halted && outcome.blocked.empty(); }
 
+// A kernel that stopped early might yet have used any of them. So might one in which the write has
+// another race, which may have overwritten what was followed.
+void judge_racy_reads(Outcome& outcome) {
+  for (Finding& race : outcome.racy_reads) {
+    const bool is_used =
+        race.sites.empty() ||
+        std::ranges::count(outcome.used_racy_reads, race.sites.back().stack, &Site::stack) > 0;
+    const auto shares_write = [&](const Finding& other) {
+      return other.kind == FindingKind::kRace && other.severity == Severity::kError &&
+             std::ranges::count(other.sites, race.sites.front().stack, &Site::stack) > 0;
+    };
+    if (!is_used && ran_to_end(outcome) && std::ranges::none_of(outcome.findings, shares_write))
+      mark_masked_away(race);
+  }
+}
+
 }  // namespace
 
 std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome) {
   std::vector<Finding> findings;
+  judge_racy_reads(outcome);
   merge_all(findings, std::move(outcome.findings));
+  merge_all(findings, std::move(outcome.racy_reads));
   if (ran_to_end(outcome)) {
     merge_all(findings, std::move(outcome.findings_at_exit));
   } else if (!outcome.halted) {
@@ -89,9 +109,22 @@ std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Out
   if (execution != execution_) findings = end_execution();
   execution_ = execution;
 
+  // No chip can get past a barrier of the whole mesh while another waits in an earlier kernel.
+  if (dispatch.starts_with_barrier) merge_all(findings, settle_loans(execution));
+  const bool borrows = !outcome.loans.empty();
+  add_loans(std::move(outcome.loans));
+
   const std::vector<Finding> own = check_alone(dispatch, outcome);
   merge_all(findings, own);
+  if (!loans_.empty()) {
+    DispatchLog& kept = since_loan_.emplace_back(dispatch);
+    for (CoreLog& log : kept.cores) log.accesses = {};
+  }
+  // A chip that should still be waiting may be the cause.
+  if (borrows && has_error(own)) merge_all(findings, settle_loans(execution));
   if (!ran_to_end(outcome)) {
+    loans_.clear();
+    since_loan_.clear();
     recent_.clear();
     barrier_leaks_.clear();
     return findings;
@@ -102,6 +135,10 @@ std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Out
   // No signal can overtake a barrier of the whole mesh. Order that passes through a semaphore
   // handle is not followed, so comparing across one could raise a false alarm.
   if (dispatch.starts_with_barrier || carries(dispatch, Lifetime::kHandle)) recent_.clear();
+  if (!loans_.empty()) {
+    recent_.clear();
+    return findings;
+  }
   if (recent_.size() == kMostRecent) recent_.pop_front();
   recent_.push_back({std::move(dispatch), own});
   merge_all(findings, find_races_across_kernels());
@@ -110,8 +147,29 @@ std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Out
   return findings;
 }
 
+void Checker::add_loans(std::vector<BlockedCore> loans) {
+  for (BlockedCore& loan : loans) {
+    const auto is_same = [&](const BlockedCore& known) {
+      return known.semaphore == loan.semaphore && known.wait.stack == loan.wait.stack;
+    };
+    if (std::ranges::none_of(loans_, is_same)) loans_.push_back(std::move(loan));
+  }
+}
+
+std::vector<Finding> Checker::settle_loans(int64_t execution) {
+  if (execution != execution_ || loans_.empty()) return {};
+  std::vector<const DispatchLog*> window;
+  window.reserve(since_loan_.size());
+  for (const DispatchLog& dispatch : since_loan_) window.push_back(&dispatch);
+  const bool is_repaid = replay_logs(window, {.repays_loans = true}).has_value();
+  since_loan_.clear();
+  std::vector<BlockedCore> waits = std::exchange(loans_, {});
+  if (is_repaid) return {};
+  return {describe_deadlock(std::move(waits))};
+}
+
 std::vector<Finding> Checker::end_execution() {
-  std::vector<Finding> findings;
+  std::vector<Finding> findings = settle_loans(execution_);
   for (auto& [id, leaks] : barrier_leaks_) merge_all(findings, std::move(leaks));
   barrier_leaks_.clear();
   recent_.clear();

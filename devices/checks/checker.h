@@ -25,7 +25,12 @@ class Checker {
   // the counts that would be reported as leaks.
   void forget_barrier(int collective_id) { barrier_leaks_.erase(collective_id); }
 
-  // Ends the current execution, and returns the counts that it left on barrier semaphores.
+  // Call when no more kernels can send what the execution's waits have borrowed. Returns a deadlock
+  // unless the kernels since the first such wait, run without loans, all reach their ends.
+  std::vector<Finding> settle_loans(int64_t execution);
+
+  // Ends the current execution, and returns its unpaid loans and the counts that it left on barrier
+  // semaphores.
   std::vector<Finding> end_execution();
 
  private:
@@ -34,10 +39,13 @@ class Checker {
     std::vector<Finding> races;
   };
 
+  void add_loans(std::vector<BlockedCore> loans);
   std::vector<Finding> find_races_across_kernels();
 
   int64_t execution_ = 0;
   std::deque<Recent> recent_;
+  std::vector<BlockedCore> loans_;                     // one for each core and line
+  std::vector<DispatchLog> since_loan_;                // without their accesses
   std::map<int, std::vector<Finding>> barrier_leaks_;  // by collective id
 };
 

@@ -16,6 +16,11 @@ Site site_of(const Access& access, const Symbols& symbols) {
   static constexpr std::array kActors = {"", "pipeline ", "DMA ", "remote DMA "};
   const CoreId owner = access.buffer.owner;
   const DebugInfo& kernel = symbols(owner.chip);
+  if (access.actor == Actor::kRelease) {
+    return {owner.chip, owner.core,
+            "gives up the memory of " + kernel.buffers.at(access.buffer.index).name,
+            kernel.sites.at(access.site)};
+  }
   std::string action = fmt::format("{}{} {}", kActors.at(static_cast<size_t>(access.actor)),
                                    access.writes ? "writes" : "reads",
                                    kernel.slice_name(access.buffer.index, access.region));
@@ -29,17 +34,44 @@ Site site_of(const Access& access, const Symbols& symbols) {
           symbols(access.issuer.chip).sites.at(access.site)};
 }
 
-std::string hint_for(const Access& a, const Access& b) {
+// For two accesses of one core, of which `a` or `b` is its pipeline's.
+std::string hint_for_pipeline(const Access& a, const Access& b, bool is_window) {
+  const Access& pipeline = a.actor == Actor::kPipeline ? a : b;
+  if (is_window) {
+    return pipeline.writes ? "an input's buffer is refilled a step ahead; wait for the DMA in the "
+                             "step that starts it, or copy the block to scratch first"
+                           : "an output's block is written back when its last step ends; wait for "
+                             "the DMA before then";
+  }
+  if (a.actor == b.actor) {
+    return a.writes && b.writes
+               ? "the blocks of neighbouring steps overlap, and are written back together"
+               : "a block is fetched a step early, and written back a step late; do not read "
+                 "through an aliased input what either of the two steps before has written";
+  }
+  return pipeline.writes ? "a block is still being written back during the next step; keep what "
+                           "that step needs in scratch"
+                         : "a block is fetched while the step before it runs; pass the array as "
+                           "pl.ANY, and copy the block in yourself";
+}
+
+std::string hint_for(const Access& a, const Access& b, bool is_on_core) {
+  const bool has_pipeline = a.actor == Actor::kPipeline || b.actor == Actor::kPipeline;
+  if (a.issuer == b.issuer && has_pipeline) return hint_for_pipeline(a, b, is_on_core);
   if (a.actor == Actor::kPipeline && b.actor == Actor::kPipeline) {
-    return a.issuer == b.issuer
-               ? "the pipeline fetches a block while the step before it is still being written "
-                 "back; do not alias this input with the output"
-               : "both cores use this block; its grid axis should probably be \"arbitrary\", not "
-                 "\"parallel\"";
+    return "both cores use this block; its grid axis should probably be \"arbitrary\", not "
+           "\"parallel\"";
+  }
+  if (has_pipeline && is_on_core) {
+    return "the target's pipeline uses this buffer for another step; send to scratch, or wait "
+           "for a signal from the target's own step";
   }
   if (a.issuer == b.issuer) {
-    return "wait for the DMA first; if DMAs share a semaphore, none is known to be done until "
-           "all have been waited for";
+    const bool is_overwritten = (is_dma(a) && !a.writes) || (is_dma(b) && !b.writes);
+    return std::string(is_overwritten ? "wait for the DMA that fills it before sending it, and for "
+                                        "the one that sends it before writing it again"
+                                      : "wait for the DMA first") +
+           "; if DMAs share a semaphore, none is known to be done until all have been waited for";
   }
   if (a.issuer.chip == b.issuer.chip && a.actor != Actor::kRemoteDma &&
       b.actor != Actor::kRemoteDma) {
@@ -53,20 +85,36 @@ std::string hint_for(const Access& a, const Access& b) {
 
 }  // namespace
 
-RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, KnownOrder order) {
+void mark_masked_away(Finding& race) {
+  race.severity = Severity::kWarning;
+  race.message += ", but what is read there is not used";
+  race.hint = "no order changes this run's result; with other inputs, the values may be used";
+}
+
+Finding describe_overstay(const Access& transfer, const Access& release, const Symbols& symbols) {
+  const Address& buffer = release.buffer;
+  return {
+      .kind = FindingKind::kBrokenPromise,
+      .message = fmt::format("a DMA may still use {} when its memory is given up",
+                             symbols(buffer.owner.chip).buffers.at(buffer.index).name),
+      .hint = "wait for the DMA before the scope ends, or another group of the union is written",
+      .sites = {site_of(transfer, symbols), site_of(release, symbols)}};
+}
+
+RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Mitigation mitigation) {
   const auto [low, high] = std::minmax(earlier.site, later.site);
   const bool both_cores_write = earlier.writes && later.writes &&
                                 earlier.issuer.chip == later.issuer.chip &&
                                 earlier.issuer != later.issuer;
-  return {low, high, later.buffer.index, both_cores_write, order};
+  return {low, high, later.buffer.index, both_cores_write, mitigation};
 }
 
-void RaceList::add(const Access& earlier, const Access& later, KnownOrder order) {
-  ++pairs_.try_emplace(key_of(earlier, later, order), earlier, later, 0).first->second.count;
+void RaceList::add(const Access& earlier, const Access& later, Mitigation mitigation) {
+  ++pairs_.try_emplace(key_of(earlier, later, mitigation), earlier, later, 0).first->second.count;
 }
 
-bool RaceList::has(const Access& earlier, const Access& later, KnownOrder order) const {
-  return pairs_.contains(key_of(earlier, later, order));
+bool RaceList::has(const Access& earlier, const Access& later, Mitigation mitigation) const {
+  return pairs_.contains(key_of(earlier, later, mitigation));
 }
 
 void RaceList::add_early(CoreId issuer, const Event& event) {
@@ -77,17 +125,32 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
   std::vector<Finding> findings;
   for (const auto& [key, pair] : pairs_) {
     const Address& buffer = pair.later.buffer;
-    const std::string& name = symbols(buffer.owner.chip).buffers.at(buffer.index).name;
+    const BufferInfo& info = symbols(buffer.owner.chip).buffers.at(buffer.index);
+    const std::string& name = info.name;
+    if (pair.later.actor == Actor::kRelease) {
+      findings.push_back(describe_overstay(pair.earlier, pair.later, symbols));
+      continue;
+    }
+    Key plain = key;
+    const Mitigation mitigation = std::exchange(std::get<Mitigation>(plain), Mitigation::kNone);
+    if (mitigation == Mitigation::kMaskedAway && pairs_.contains(plain)) continue;
     Finding finding{.kind = FindingKind::kRace,
                     .message = fmt::format("two unordered accesses to {} overlap", name),
-                    .hint = hint_for(pair.earlier, pair.later),
+                    .hint = hint_for(pair.earlier, pair.later, info.is_on_core()),
                     .sites = {site_of(pair.earlier, symbols), site_of(pair.later, symbols)},
                     .count = pair.count};
-    if (std::get<KnownOrder>(key) == KnownOrder::kOnlyIfInOrder) {
+    if (mitigation == Mitigation::kOnlyIfInOrder) {
       finding.severity = Severity::kWarning;
       finding.message =
           fmt::format("accesses to {} are ordered only if remote DMAs finish in order", name);
       finding.hint = "no document promises that order; give each DMA a semaphore of its own";
+    } else if (mitigation == Mitigation::kMaskedAway) {
+      mark_masked_away(finding);
+    } else if (mitigation == Mitigation::kSameBytes) {
+      finding.severity = Severity::kWarning;
+      finding.message =
+          fmt::format("unordered DMAs write the same bytes of one source to {}", name);
+      finding.hint = "no order changes the result, and one of the copies is enough";
     } else if (std::get<bool>(key) && symbols(pair.later.issuer.chip).cores_are_alike) {
       finding.severity = Severity::kWarning;
       finding.message = fmt::format("both cores write the same values to {}", name);

@@ -14,16 +14,20 @@ namespace drypod::checks {
 // thread-safe.
 class RaceList {
  public:
-  // What is known of the order of two accesses: nothing, or that they are ordered provided that
-  // remote DMAs finish in order.
-  enum class KnownOrder : uint8_t { kNone, kOnlyIfInOrder };
+  // Why a race is only a warning.
+  enum class Mitigation : uint8_t {
+    kNone,
+    kOnlyIfInOrder,  // the accesses are ordered, provided that remote DMAs finish in order
+    kSameBytes,      // the writes take the same bytes from one source
+    kMaskedAway,     // nothing uses what the read gives
+  };
 
-  void add(const Access& earlier, const Access& later, KnownOrder order);
+  void add(const Access& earlier, const Access& later, Mitigation mitigation);
   // `issuer` signals another chip, or starts a DMA to it, before that is known to be in the kernel.
   void add_early(CoreId issuer, const Event& event);
 
   // Whether adding the same would only count a repeat.
-  bool has(const Access& earlier, const Access& later, KnownOrder order) const;
+  bool has(const Access& earlier, const Access& later, Mitigation mitigation) const;
   bool has_early(const Event& event) const { return early_.contains(event.site); }
 
   std::vector<Finding> findings(const Symbols& symbols) const;
@@ -41,12 +45,22 @@ class RaceList {
   };
 
   // Two sites, a buffer, and whether both are writes, by different cores of one chip.
-  using Key = std::tuple<uint32_t, uint32_t, int32_t, bool, KnownOrder>;
+  using Key = std::tuple<uint32_t, uint32_t, int32_t, bool, Mitigation>;
 
-  static Key key_of(const Access& earlier, const Access& later, KnownOrder order);
+  static Key key_of(const Access& earlier, const Access& later, Mitigation mitigation);
 
   std::map<Key, Pair> pairs_;
   std::map<uint32_t, Early> early_;
 };
+
+inline bool write_same_bytes(const Access& a, const Access& b) {
+  return a.copy_key != 0 && a.copy_key == b.copy_key;
+}
+
+// Makes a race a warning, because nothing uses what its read gives.
+void mark_masked_away(Finding& race);
+
+// A transfer is not known to be over when the memory of its buffer is released.
+Finding describe_overstay(const Access& transfer, const Access& release, const Symbols& symbols);
 
 }  // namespace drypod::checks

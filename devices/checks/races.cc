@@ -12,7 +12,7 @@ namespace drypod::checks {
 namespace {
 
 using Point = Ordering::Point;
-using KnownOrder = RaceList::KnownOrder;
+using Mitigation = RaceList::Mitigation;
 
 // After trials have cleared one pair of sites this often, it is presumed to be ordered.
 constexpr int kMostClearances = 32;
@@ -134,10 +134,28 @@ class RaceFinder {
     if (!std::ranges::is_sorted(accesses, {}, &TimedAccess::time)) {
       std::ranges::stable_sort(accesses, {}, &TimedAccess::time);
     }
+    warned_of_same_bytes_ = nullptr;
     RegionIndex<const TimedAccess*> reads;
     RegionIndex<const TimedAccess*> writes;
+    const auto is_release = [](const TimedAccess& each) {
+      return each.access->actor == Actor::kRelease;
+    };
+    const auto last = std::find_if(accesses.rbegin(), accesses.rend(), is_release);
+    const TimedAccess* const last_release = last == accesses.rend() ? nullptr : &*last;
     for (const TimedAccess& later : accesses) {
       const Access& access = *later.access;
+      if (is_release(later)) {
+        const auto compare = [&](const TimedAccess* earlier) {
+          if (&later == last_release || earlier->access->issuer == access.issuer) {
+            check_release(*earlier, later);
+          }
+          return VisitResult::kKeep;
+        };
+        writes.visit_near(access.region, compare);
+        reads.visit_near(access.region, compare);
+        continue;
+      }
+      if (last_release != nullptr && &later > last_release) check_release(later, *last_release);
       const auto compare = [&](const TimedAccess* earlier) { return check_pair(*earlier, later); };
       writes.visit_near(access.region, compare);
       if (access.writes) {
@@ -153,6 +171,22 @@ class RaceFinder {
     }
   }
 
+  // Another core's transfer may be meant for the next time that the scope is entered, so it is held
+  // only against the last release. One that is never waited for is left to the check for leaks.
+  void check_release(const TimedAccess& transfer, const TimedAccess& release) {
+    ++comparisons_;
+    const Access& a = *transfer.access;
+    if (!a.is_signalled || precedes(transfer, release) || precedes_in_order(transfer, release) ||
+        !ordering_.completion(transfer.departs ? transfer.departure() : transfer.arrival(), true)) {
+      return;
+    }
+    if (races_.has(a, *release.access, Mitigation::kNone) || can_overlap(transfer, release, true)) {
+      races_.add(a, *release.access, Mitigation::kNone);
+    } else {
+      ordering_.widen();
+    }
+  }
+
   static bool were_compared_by_logger(const Access& a, const Access& b) {
     return a.issuer == b.issuer && !a.is_signalled && !b.is_signalled;
   }
@@ -161,7 +195,7 @@ class RaceFinder {
     ++comparisons_;
     const Access& a = *earlier.access;
     const Access& b = *later.access;
-    return covers(b.region, a.region) &&
+    return (a.may_be_masked || !b.may_be_masked) && covers(b.region, a.region) &&
            (were_compared_by_logger(a, b) ? a.end <= b.end : precedes(earlier, later));
   }
 
@@ -170,11 +204,16 @@ class RaceFinder {
     ++comparisons_;
     const Access& a = *earlier.access;
     const Access& b = *later.access;
+    // One such warning is enough for an access; n equal copies would draw one for each pair.
+    if (&later == warned_of_same_bytes_ && write_same_bytes(a, b)) return VisitResult::kKeep;
     bool hides = b.writes && covers(b.region, a.region);
     if (were_compared_by_logger(a, b)) {
       hides &= a.end <= b.end;
     } else if ((hides || overlaps(a.region, b.region)) && !precedes(earlier, later)) {
       confirm(earlier, later);
+      if (write_same_bytes(a, b)) warned_of_same_bytes_ = &later;
+      // After a mere warning, what races with `earlier` alone must still be found.
+      hides &= !write_same_bytes(a, b) && !a.may_be_masked;
     }
     return hides ? VisitResult::kDrop : VisitResult::kKeep;
   }
@@ -182,18 +221,21 @@ class RaceFinder {
   void confirm(const TimedAccess& earlier, const TimedAccess& later) {
     const Access& a = *earlier.access;
     const Access& b = *later.access;
-    const KnownOrder suspected =
-        precedes_in_order(earlier, later) ? KnownOrder::kOnlyIfInOrder : KnownOrder::kNone;
+    const Mitigation harm = write_same_bytes(a, b)               ? Mitigation::kSameBytes
+                            : a.may_be_masked || b.may_be_masked ? Mitigation::kMaskedAway
+                                                                 : Mitigation::kNone;
+    const Mitigation suspected =
+        precedes_in_order(earlier, later) ? Mitigation::kOnlyIfInOrder : harm;
     if (races_.has(a, b, suspected)) return races_.add(a, b, suspected);
 
     int& clearances = clearances_[{a.site, b.site}];
     if (clearances == kMostClearances) return;
-    std::optional<KnownOrder> found;
+    std::optional<Mitigation> found;
     if (can_overlap(earlier, later, false)) {
       const bool needs_disorder =
-          suspected == KnownOrder::kOnlyIfInOrder ||
+          suspected == Mitigation::kOnlyIfInOrder ||
           (a.actor == Actor::kRemoteDma && !can_overlap(earlier, later, true));
-      found = needs_disorder ? KnownOrder::kOnlyIfInOrder : KnownOrder::kNone;
+      found = needs_disorder ? Mitigation::kOnlyIfInOrder : harm;
       races_.add(a, b, *found);
     }
     if (found != suspected && !ordering_.widen()) ++clearances;
@@ -245,17 +287,44 @@ class RaceFinder {
   std::map<Address, History> histories_;
   std::map<std::pair<uint32_t, uint32_t>, int> clearances_;  // by the two sites
   RaceList races_;
+  const TimedAccess* warned_of_same_bytes_ = nullptr;
   int64_t comparisons_ = 0;
 };
+
+// A signal that lowers another core's semaphore may come before or after each wait on it. A race is
+// certain if it remains when all such signals come first.
+void doubt_lowered_races(std::span<const DispatchLog* const> dispatches,
+                         std::vector<Finding>& races) {
+  std::optional<LogReplay> strict = replay_logs(dispatches, {.lowers_first = true});
+  const std::vector<Finding> certain =
+      strict ? RaceFinder(*dispatches.front(), *strict).find() : std::vector<Finding>();
+  for (Finding& race : races) {
+    const auto is_same = [&](const Finding& other) { return is_repeat(other, race); };
+    if (race.severity == Severity::kWarning || std::ranges::any_of(certain, is_same)) continue;
+    race.severity = Severity::kWarning;
+    race.hint =
+        "these are ordered only if a negative signal arrives before a wait; signal another "
+        "semaphore instead of lowering this one";
+  }
+}
 
 }  // namespace
 
 std::vector<Finding> find_races(std::span<const DispatchLog* const> dispatches, int64_t* work) {
-  std::optional<LogReplay> replay = replay_logs(dispatches);
-  if (!replay) return {};
+  std::optional<LogReplay> replay = replay_logs(dispatches, {});
+  if (!replay) {
+    const CoreId core = dispatches.front()->cores.front().core;
+    const DebugInfo& kernel = dispatches.front()->symbols(core.chip);
+    return {
+        {.severity = Severity::kWarning,
+         .message =
+             "races between cores were not checked, since the kernel's waits cannot be replayed",
+         .sites = {{core.chip, core.core, "calls " + kernel.kernel, kernel.sites.at(0)}}}};
+  }
   RaceFinder finder(*dispatches.front(), *replay);
   std::vector<Finding> races = finder.find();
   if (work != nullptr) *work = finder.work();
+  if (replay->has_lowered_waits && !races.empty()) doubt_lowered_races(dispatches, races);
   return races;
 }
 

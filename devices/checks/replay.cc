@@ -1,5 +1,6 @@
 #include "drypod/devices/checks/replay.h"
 
+#include <ranges>
 #include <utility>
 
 namespace drypod::checks {
@@ -9,11 +10,12 @@ using Step = Ordering::Step;
 
 class TimelineBuilder {
  public:
+  explicit TimelineBuilder(ReplayOptions options) : options_(options) {}
+
   std::map<CoreId, uint32_t> timelines;
   std::vector<std::vector<Step>> steps;
   std::vector<Ordering::Semaphore> semaphores;
   std::vector<uint32_t> starts;
-  bool monotonic = true;
 
   void add(const DispatchLog& dispatch) {
     dispatch_ = &dispatch;
@@ -28,14 +30,34 @@ class TimelineBuilder {
       for (const auto& line : steps) starts.push_back(static_cast<uint32_t>(line.size()));
     }
     for (const CoreLog& log : dispatch.cores) {
-      for (const auto& [semaphore, count] : log.carried) {
+      for (const auto& [semaphore, count, key] : log.carried) {
         const size_t known = semaphores.size();
+        if (key > 0) join_handle(timeline_of(log.core), {log.core, semaphore}, key);
         const uint32_t number = number_of(timeline_of(log.core), {log.core, semaphore});
         if (number >= known) semaphores[number].initial = count;
       }
     }
     for (const CoreLog& log : dispatch.cores) add_events(log);
     for (const CoreLog& log : dispatch.cores) order(log.core, {log.core.chip, 0});
+  }
+
+  // Call after the last `add`. Returns whether another core lowers a semaphore that is waited on.
+  bool apply_lowering() {
+    if (lowered_.empty()) return false;
+    std::map<uint32_t, int64_t> totals;
+    for (const Step& step : steps | std::views::join) {
+      if (step.kind != Step::Kind::kWait) totals[step.semaphore] += step.amount;
+    }
+    bool is_awaited = false;
+    for (Step& step : steps | std::views::join) {
+      const auto lowered = lowered_.find(step.semaphore);
+      if (step.kind != Step::Kind::kWait || lowered == lowered_.end()) continue;
+      is_awaited = true;
+      if (!options_.lowers_first) continue;
+      step.amount = std::min(step.amount + lowered->second,
+                             totals[step.semaphore] + semaphores[step.semaphore].initial);
+    }
+    return is_awaited;
   }
 
  private:
@@ -74,6 +96,17 @@ class TimelineBuilder {
     return numbers.at(index) = barrier->second;
   }
 
+  void join_handle(uint32_t owner, const Address& semaphore, int32_t handle) {
+    const auto known = handles_.find({owner, handle});
+    if (known == handles_.end()) {
+      handles_[{owner, handle}] = number_of(owner, semaphore);
+      return;
+    }
+    std::vector<uint32_t>& numbers = numbers_[owner];
+    numbers.resize(dispatch_->symbols(semaphore.owner.chip).semaphore_count(), kUnnumbered);
+    numbers.at(semaphore.index) = known->second;
+  }
+
   void order(CoreId first, CoreId second) {
     if (first == second) return;
     const uint32_t gate = new_semaphore(timelines.at(second));
@@ -89,10 +122,16 @@ class TimelineBuilder {
       const uint32_t semaphore =
           number_of(owner == log.core ? own : timeline_of(owner), event.semaphore);
       std::vector<Step>& line = steps[own];
-      monotonic &= event.amount >= 0;
       switch (event.kind) {
         case Event::Kind::kSignal:
-          line.push_back({Step::Kind::kSignal, semaphore, event.amount});
+          if (event.amount < 0) {
+            (owner == log.core ? taken_[semaphore] : lowered_[semaphore]) -= event.amount;
+          }
+          line.push_back({Step::Kind::kSignal, semaphore, std::max<int64_t>(event.amount, 0)});
+          break;
+        case Event::Kind::kLoan:
+          line.push_back(
+              {Step::Kind::kSignal, semaphore, options_.repays_loans ? 0 : event.amount});
           break;
         case Event::Kind::kArrival:
           stream = event.remote ? 2 * event.semaphore.owner.chip : Ordering::kNoStream;
@@ -111,22 +150,27 @@ class TimelineBuilder {
     }
   }
 
+  ReplayOptions options_;
   const DispatchLog* dispatch_ = nullptr;
   // By timeline, then by index in the current dispatch's kernel.
   std::vector<std::vector<uint32_t>> numbers_;
   std::map<std::pair<uint32_t, int>, uint32_t> barriers_;  // by timeline and collective id
-  std::vector<int64_t> taken_;  // by semaphore: the sum of its waits so far
+  std::map<std::pair<uint32_t, int>, uint32_t> handles_;   // by timeline and handle
+  std::map<uint32_t, int64_t> lowered_;  // by semaphore: the sum of other cores' negative signals
+  std::vector<int64_t> taken_;           // by semaphore: the sum of its waits so far
 };
 
 }  // namespace
 
-std::optional<LogReplay> replay_logs(std::span<const DispatchLog* const> dispatches) {
-  TimelineBuilder builder;
+std::optional<LogReplay> replay_logs(std::span<const DispatchLog* const> dispatches,
+                                     ReplayOptions options) {
+  TimelineBuilder builder(options);
   for (const DispatchLog* dispatch : dispatches) builder.add(*dispatch);
-  if (!builder.monotonic) return std::nullopt;
+  const bool has_lowered_waits = builder.apply_lowering();
   Ordering ordering(std::move(builder.steps), builder.semaphores);
   if (!ordering.is_consistent()) return std::nullopt;
-  return LogReplay{std::move(ordering), std::move(builder.timelines), std::move(builder.starts)};
+  return LogReplay{std::move(ordering), std::move(builder.timelines), std::move(builder.starts),
+                   has_lowered_waits};
 }
 
 }  // namespace drypod::checks

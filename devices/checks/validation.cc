@@ -42,7 +42,9 @@ bool is_well_formed(const CoreLog& log, const Lookup& symbols) {
   const auto is_event = [&](const Event& event) {
     const bool is_own = event.kind == Event::Kind::kWait || event.kind == Event::Kind::kRead;
     return event.site < kernel->sites.size() && is_semaphore(event.semaphore, symbols) &&
-           is_amount(event.amount) && (!is_own || event.semaphore.owner == log.core);
+           is_amount(event.amount) &&
+           (event.amount >= 0 || is_own || event.kind == Event::Kind::kSignal) &&
+           (!is_own || event.semaphore.owner == log.core);
   };
   const auto is_access = [&](const Access& access) {
     return access.site < kernel->sites.size() && is_inside_buffer(access, symbols) &&

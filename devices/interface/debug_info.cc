@@ -7,6 +7,16 @@
 
 namespace drypod::devices {
 
+std::string DebugInfo::place_in_mesh(int64_t position) const {
+  std::vector<std::string> parts(mesh.size());
+  for (size_t axis = mesh.size(); axis-- > 0;) {
+    const auto& [name, size] = mesh[axis];
+    parts[axis] = fmt::format("{}={}", name, position % size);
+    position /= size;
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
 int32_t DebugInfo::semaphore_count() const {
   if (semaphores.empty()) return 0;
   return semaphores.back().first + static_cast<int32_t>(semaphores.back().shape.product());

@@ -26,6 +26,7 @@ struct BufferInfo {
   bool moved = false;               // by a transfer, which runs beside the core
   bool exposed = false;             // to a transfer on a shared semaphore
   CoreKind kind = CoreKind::kMain;  // of the core whose memory it is in
+  bool is_annotated = false;        // some reference to it has Assumptions that must be checked
 
   int64_t bytes() const { return shape.product() * storage_bytes(type); }
   bool is_on_core() const { return scope != MemoryScope::kChip; }
@@ -61,6 +62,12 @@ struct DebugInfo {
   std::vector<SemaphoreInfo> semaphores;  // in rising order of `first`
   // The kernel never uses a core's index, so a chip's cores make the same writes in the same order.
   bool cores_are_alike = false;
+  bool allows_leaks = false;  // it has turned off the chip's check of its semaphores
+  // The names and sizes of the mesh's axes, the slowest first. Empty if they are not known.
+  std::vector<std::pair<std::string, int64_t>> mesh;
+
+  // "x=1, y=0", for a logical device id.
+  std::string place_in_mesh(int64_t position) const;
 
   int32_t semaphore_count() const;
   const SemaphoreInfo& semaphore_array(int32_t semaphore) const;

@@ -29,9 +29,9 @@ struct Packet {
   int64_t amount = 0;
 
   std::optional<memory::Ref> destination;
-  // The elements, dense. If `undefined` is set, their mask follows.
+  // The elements, dense. If `undefined` has the origins of a mask, that follows.
   Payload data;
-  std::optional<memory::Origin> undefined;
+  std::vector<memory::Origin> undefined;
   // What a tile chip is to do with the data, in that device's own form.
   std::string command;
 };
@@ -63,6 +63,9 @@ struct Launch {
     std::vector<Payload> bindings;
     // Values that may differ between dispatches of one executable, in the device's own encoding.
     std::string runtime_arguments;
+    // For each binding, or for none: its address where the caller keeps it. A later dispatch that
+    // is given the same array has the same number, even if each works on a copy.
+    std::vector<uint64_t> homes;
   };
 
   int64_t execution = 0;
@@ -101,8 +104,19 @@ class Run {
   // for no core of this run.
   virtual void deliver(const Packet& packet) = 0;
 
-  // Called once, when nothing can run and nothing is in flight on any host. Results are final
-  // after it.
+  // A dispatch ends on all of its chips together, but on hardware a chip that has finished goes on,
+  // and may send what another still waits for. Such a wait can borrow its count from later kernels.
+  struct Standstill {
+    bool has_finished_chip = false;
+    bool can_borrow = false;  // some core does wait for what a later kernel may signal
+  };
+  // These are called only while no core can run. `lend` lets each such wait pass.
+  virtual Standstill standstill() const { return {}; }
+  virtual void lend() {}
+
+  // Called once, when nothing can run and nothing is in flight on any host, or after the caller has
+  // stopped resuming the cores. It lists each unfinished core as blocked. Results are final after
+  // it.
   virtual Outcome finish() = 0;
   // After `finish`, if the launch is traced: what the cores did, as the timing model reads it.
   virtual std::string take_trace() { return {}; }

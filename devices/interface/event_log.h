@@ -27,6 +27,7 @@ struct Event {
     kDeparture,  // follows a remote transfer's arrival: it will signal when its source is free
     kWait,
     kRead,  // the core saw a count of at least `amount`, and took nothing
+    kLoan,  // the core borrowed `amount` from a later kernel, for the wait that follows
   };
 
   Kind kind = Kind::kSignal;
@@ -36,8 +37,9 @@ struct Event {
   int64_t amount = 0;
 };
 
-// What makes an access: the core itself, or an engine that runs beside it.
-enum class Actor : uint8_t { kCore, kPipeline, kLocalDma, kRemoteDma };
+// What makes an access: the core itself, or an engine that runs beside it. A release gives up the
+// memory of a whole buffer, as at the end of its scope.
+enum class Actor : uint8_t { kCore, kPipeline, kLocalDma, kRemoteDma, kRelease };
 
 inline constexpr uint32_t kNoEpoch = std::numeric_limits<uint32_t>::max();
 
@@ -55,6 +57,10 @@ struct Access {
   uint32_t end = kNoEpoch;
   // It belongs to the transfer whose arrival is event `begin - 1`, and ends with a wait for that.
   bool is_signalled = false;
+  // Of a load: what the core uses of it is logged again, as a plain load.
+  bool may_be_masked = false;
+  // Of a DMA's write. Two with one key, other than 0, put the same bytes wherever they overlap.
+  uint64_t copy_key = 0;
 };
 
 // The events and accesses of one core that may concern another.
@@ -62,10 +68,11 @@ struct CoreLog {
   struct Carried {
     int32_t semaphore;
     int64_t count;
+    int32_t key = 0;  // as in Probe::carry
   };
 
   CoreId core;
-  std::vector<Carried> carried;  // counts that earlier kernels left on its semaphores
+  std::vector<Carried> carried;  // its semaphores that outlive kernels, with their first counts
   std::vector<Event> events;
   std::vector<Access> accesses;
 };

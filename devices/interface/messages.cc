@@ -36,16 +36,12 @@ void put(const memory::Ref& ref, proto::device::Packet::Ref& out) {
   out.set_piece_stride(ref.piece_stride);
   out.set_split_dim(ref.split_dim);
   out.set_phase(ref.phase);
-  if (ref.in_bounds()) return;
-  proto::device::Packet::Violation& violation = *out.mutable_violation();
-  violation.set_dim(ref.violation.dim);
-  violation.set_start(ref.violation.start);
-  violation.set_stop(ref.violation.stop);
-  violation.set_extent(ref.violation.extent);
+  out.set_split_step(ref.split_step);
+  out.set_folds(ref.folds);
+  out.set_fold_stride(ref.fold_stride);
 }
 
 memory::Ref get(const proto::device::Packet::Ref& in) {
-  const proto::device::Packet::Violation& violation = in.violation();
   return {.buffer = in.buffer(),
           .type = enum_from_proto(in.type(), ElementType::kF32),
           .stored = enum_from_proto(in.stored(), ElementType::kF32),
@@ -56,16 +52,54 @@ memory::Ref get(const proto::device::Packet::Ref& in) {
           .piece_stride = in.piece_stride(),
           .split_dim = in.split_dim(),
           .phase = in.phase(),
-          .violation = {in.has_violation() ? violation.dim() : -1, violation.start(),
-                        violation.stop(), violation.extent()}};
+          .split_step = in.split_step(),
+          .folds = in.folds(),
+          .fold_stride = in.fold_stride()};
+}
+
+void put(const memory::Origin& origin, proto::device::Packet::Origin& out) {
+  put({origin.core, origin.buffer}, *out.mutable_buffer());
+  out.set_site(origin.site);
+  out.set_reason(static_cast<uint32_t>(origin.reason));
+  out.set_dim(origin.violation.dim);
+  out.set_start(origin.violation.start);
+  out.set_stop(origin.violation.stop);
+  out.set_extent(origin.violation.extent);
+  if (origin.load_site) out.set_load_site(*origin.load_site);
+}
+
+memory::Origin get(const proto::device::Packet::Origin& in) {
+  const Address buffer = get(in.buffer());
+  return {buffer.owner,
+          in.site(),
+          buffer.index,
+          enum_from_proto(in.reason(), memory::Origin::Reason::kOtherIteration),
+          {in.dim(), in.start(), in.stop(), in.extent()},
+          in.has_load_site() ? std::optional(in.load_site()) : std::nullopt};
+}
+
+void put(const BlockedCore& core, proto::device::Outcome::BlockedCore& out) {
+  drypod::to_proto(core.wait, *out.mutable_wait());
+  put(core.semaphore, *out.mutable_semaphore());
+  for (const Address& target : core.would_signal) put(target, *out.add_would_signal());
+  out.set_hint(core.hint);
+}
+
+BlockedCore get(const proto::device::Outcome::BlockedCore& in) {
+  BlockedCore core{drypod::from_proto(in.wait()), get(in.semaphore()), {}, in.hint()};
+  for (const proto::device::Address& target : in.would_signal()) {
+    core.would_signal.push_back(get(target));
+  }
+  return core;
 }
 
 void put(const CoreLog& log, proto::device::CoreLog& out) {
   put({log.core}, *out.mutable_core());
-  for (const auto& [semaphore, count] : log.carried) {
+  for (const auto& [semaphore, count, key] : log.carried) {
     proto::device::CoreLog::Carried& added = *out.add_carried();
     added.set_semaphore(semaphore);
     added.set_count(count);
+    added.set_key(key);
   }
   for (const Event& event : log.events) {
     proto::device::CoreLog::Event& added = *out.add_events();
@@ -88,16 +122,18 @@ void put(const CoreLog& log, proto::device::CoreLog& out) {
     added.set_begin(access.begin);
     added.set_end(access.end);
     added.set_is_signalled(access.is_signalled);
+    added.set_may_be_masked(access.may_be_masked);
+    added.set_copy_key(access.copy_key);
   }
 }
 
 CoreLog get(const proto::device::CoreLog& in) {
   CoreLog log{.core = get(in.core()).owner};
   for (const proto::device::CoreLog::Carried& carried : in.carried()) {
-    log.carried.push_back({carried.semaphore(), carried.count()});
+    log.carried.push_back({carried.semaphore(), carried.count(), carried.key()});
   }
   for (const proto::device::CoreLog::Event& event : in.events()) {
-    log.events.push_back({enum_from_proto(event.kind(), Event::Kind::kRead), event.remote(),
+    log.events.push_back({enum_from_proto(event.kind(), Event::Kind::kLoan), event.remote(),
                           event.site(), get(event.semaphore()), event.amount()});
   }
   for (const proto::device::CoreLog::Access& access : in.accesses()) {
@@ -106,12 +142,14 @@ CoreLog get(const proto::device::CoreLog& in) {
          .region = {access.offset(), access.run(), dims_from_proto(access.counts()),
                     dims_from_proto(access.strides())},
          .writes = access.writes(),
-         .actor = enum_from_proto(access.actor(), Actor::kRemoteDma),
+         .actor = enum_from_proto(access.actor(), Actor::kRelease),
          .site = access.site(),
          .issuer = log.core,
          .begin = access.begin(),
          .end = access.end(),
-         .is_signalled = access.is_signalled()});
+         .is_signalled = access.is_signalled(),
+         .may_be_masked = access.may_be_masked(),
+         .copy_key = access.copy_key()});
   }
   return log;
 }
@@ -124,10 +162,7 @@ void to_proto(const Packet& packet, proto::device::Packet& out) {
   put(packet.semaphore, *out.mutable_semaphore());
   out.set_amount(packet.amount);
   if (packet.destination) put(*packet.destination, *out.mutable_destination());
-  if (const std::optional<memory::Origin>& origin = packet.undefined) {
-    put({origin->core, origin->buffer}, *out.mutable_undefined()->mutable_buffer());
-    out.mutable_undefined()->set_site(origin->site);
-  }
+  for (const memory::Origin& origin : packet.undefined) put(origin, *out.add_undefined());
   out.set_command(packet.command);
 }
 
@@ -138,10 +173,7 @@ Packet from_proto(const proto::device::Packet& in) {
                 .amount = in.amount(),
                 .command = in.command()};
   if (in.has_destination()) packet.destination = get(in.destination());
-  if (in.has_undefined()) {
-    const Address buffer = get(in.undefined().buffer());
-    packet.undefined = {buffer.owner, in.undefined().site(), buffer.index};
-  }
+  for (const auto& origin : in.undefined()) packet.undefined.push_back(get(origin));
   return packet;
 }
 
@@ -150,25 +182,22 @@ void to_proto(const Outcome& outcome, proto::device::Outcome& out) {
   findings_to_proto(outcome.findings_at_exit, *out.mutable_findings_at_exit());
   findings_to_proto(outcome.barrier_leaks, *out.mutable_barrier_leaks());
   out.set_halted(outcome.halted);
-  for (const BlockedCore& core : outcome.blocked) {
-    proto::device::Outcome::BlockedCore& added = *out.add_blocked();
-    drypod::to_proto(core.wait, *added.mutable_wait());
-    put(core.semaphore, *added.mutable_semaphore());
-    for (const Address& target : core.would_signal) put(target, *added.add_would_signal());
-    added.set_hint(core.hint);
-  }
+  for (const BlockedCore& core : outcome.blocked) put(core, *out.add_blocked());
+  for (const BlockedCore& core : outcome.loans) put(core, *out.add_loans());
+  findings_to_proto(outcome.racy_reads, *out.mutable_racy_reads());
+  for (const Site& read : outcome.used_racy_reads)
+    drypod::to_proto(read, *out.add_used_racy_reads());
   for (const CoreLog& log : outcome.logs) put(log, *out.add_logs());
 }
 
 Outcome from_proto(const proto::device::Outcome& in) {
   Outcome outcome{findings_from_proto(in.findings()), findings_from_proto(in.findings_at_exit()),
                   findings_from_proto(in.barrier_leaks()), in.halted()};
-  for (const proto::device::Outcome::BlockedCore& core : in.blocked()) {
-    outcome.blocked.push_back(
-        {drypod::from_proto(core.wait()), get(core.semaphore()), {}, core.hint()});
-    for (const proto::device::Address& target : core.would_signal()) {
-      outcome.blocked.back().would_signal.push_back(get(target));
-    }
+  for (const auto& core : in.blocked()) outcome.blocked.push_back(get(core));
+  for (const auto& core : in.loans()) outcome.loans.push_back(get(core));
+  outcome.racy_reads = findings_from_proto(in.racy_reads());
+  for (const proto::Site& read : in.used_racy_reads()) {
+    outcome.used_racy_reads.push_back(drypod::from_proto(read));
   }
   for (const proto::device::CoreLog& log : in.logs()) outcome.logs.push_back(get(log));
   return outcome;

@@ -19,6 +19,9 @@ void Outcome::append(Outcome other) {
   halted |= other.halted;
   move_append(blocked, other.blocked);
   move_append(logs, other.logs);
+  move_append(racy_reads, other.racy_reads);
+  move_append(used_racy_reads, other.used_racy_reads);
+  move_append(loans, other.loans);
 }
 
 }  // namespace drypod::devices

@@ -28,6 +28,13 @@ struct Outcome {
   std::vector<BlockedCore> blocked;
   std::vector<CoreLog> logs;
 
+  // Races whose second site is a read that was followed as an undefined value. Such a race is an
+  // error only if its read is among the used ones, on any host.
+  std::vector<Finding> racy_reads;
+  std::vector<Site> used_racy_reads;
+  // Waits that passed only because they borrowed from a later kernel.
+  std::vector<BlockedCore> loans;
+
   void append(Outcome other);
 };
 

@@ -69,21 +69,17 @@ class Probe {
     int64_t amount = 0;
     int phases = 0;  // of a matmul
   };
-  // A grid's pipeline fetches a block of an array into its window, or writes it back.
+  // A grid's pipeline starts to fetch a block of an array into a window's buffer, or to write it
+  // back.
   struct BlockCopy {
     const memory::Ref& array;
     const memory::Ref& window;
     bool is_fetch = false;
-    bool is_doubled = false;    // the hardware has a second buffer for the window
-    bool is_first = false;      // of the window's fetches
     bool is_discarded = false;  // a write-back that takes time, but whose data nothing reads
     uint32_t site = 0;
   };
-  enum class PipelineStage : uint8_t {
-    kInputsFetched,  // the previous step's write-backs may have overlapped these fetches
-    kStepReady,
-    kDrained,
-  };
+
+  enum class PipelineStage : uint8_t { kStepReady, kDrained };
 
   virtual ~Probe() = default;
 
@@ -99,13 +95,26 @@ class Probe {
   virtual void reach(size_t /*pc*/, uint32_t /*site*/) {}
   // A load or store of the core itself.
   virtual void access(const memory::Ref& /*ref*/, bool /*writes*/, uint32_t /*site*/) {}
+  // The part of a load that may be masked which a select has let through.
+  virtual void use(const memory::Ref& /*ref*/, uint32_t /*site*/) {}
   // A DMA starts.
   virtual void transfer(const Dma& /*dma*/) {}
   virtual void signal(Address /*semaphore*/, int64_t /*amount*/, uint32_t /*site*/) {}
   virtual void wait(const Wait& /*wait*/) {}
+  // The next wait passes on a count that a later kernel is to send.
+  virtual void borrow(int32_t /*semaphore*/, int64_t /*amount*/, uint32_t /*site*/) {}
+  // A scope ends, or another group of a union takes the memory.
+  virtual void release_buffer(int32_t /*buffer*/, uint32_t /*site*/) {}
+  virtual void release_semaphores(int32_t /*array*/, uint32_t /*site*/) {}
   virtual void work(const Work& /*work*/) {}
   virtual void copy_block(const BlockCopy& /*copy*/) {}
+  // The pipeline waits for the copy into or out of a window's buffer.
+  virtual void await_block(int32_t /*buffer*/) {}
   virtual void pipeline(PipelineStage /*stage*/) {}
+  // The grid moves to other indices on its parallel axes, which `number` stands for.
+  virtual void begin_iteration(int64_t /*number*/) {}
+  // A window shows a block for the first time in this iteration.
+  virtual void visit_block(const memory::Ref& /*array*/, bool /*is_output*/, uint32_t /*site*/) {}
   // The user's named scopes, which nest.
   virtual void enter_scope(std::string_view /*name*/) {}
   virtual void leave_scope() {}

@@ -1,69 +1,58 @@
 #include "drypod/devices/memory/buffer.h"
 
 #include <algorithm>
-#include <cstring>
 #include <ranges>
+#include <utility>
 
 #include "drypod/devices/memory/poison.h"
 
 namespace drypod::memory {
 namespace {
 
+using Reason = Origin::Reason;
+
 constexpr size_t kMostOrigins = 16;
 
-// Calls `visit(offset, first, count)` for each run of the plane's elements that is adjacent both
-// in memory and in the reference's mask: at byte `offset`, and from the mask's `first` entry.
-template <typename Visit>
-void for_each_row(const Ref& ref, const Plane& plane, const Visit& visit) {
-  Dims mask_strides = dense_strides(ref.shape, 1);
-  int64_t mask_start = 0;
-  if (plane.dim >= 0) {
-    mask_start = plane.first * mask_strides[plane.dim];
-    mask_strides[plane.dim] *= plane.step;
-  }
-  Dims rows = plane.shape;
-  int64_t count = 1;
-  while (!rows.empty() && plane.strides[rows.size() - 1] == count * plane.bytes() &&
-         mask_strides[rows.size() - 1] == count) {
-    count *= rows.back();
-    rows.pop_back();
-  }
-  if (count == 0) return;
-  for_each_index(rows, [&](const Dims& index) {
-    visit(plane.first_byte() + dot(index, plane.strides), mask_start + dot(index, mask_strides),
-          count);
-  });
-}
-
-const uint8_t* find_byte(const uint8_t* first, const uint8_t* end, uint8_t value) {
-  const void* const found = std::memchr(first, value, end - first);
-  return found != nullptr ? static_cast<const uint8_t*>(found) : end;
-}
-
-void mark_padding(const Ref& ref, const Origin& reader, Taint& taint) {
-  if (!taint.any()) taint.origin = reader;
-  std::vector<uint8_t> padding(ref.shape.product(), 1);
+void mark_padding(const Ref& ref, Origin reader, Taint& taint) {
+  std::vector<uint8_t> padding(ref.shape.product(), kUnwritten);
   std::byte defined{0};
   copy(ref.valid, 1, View::dense(padding.data(), ref.shape, 1),
        {&defined, Dims::filled(ref.shape.size(), 0)});
   taint.mask.resize(padding.size());
   for (size_t i = 0; i < padding.size(); ++i) taint.mask[i] |= padding[i];
+  reader.reason = Reason::kTilePadding;
+  taint.add_origin(reader);
+}
+
+// Grows `range` to hold every byte that is, or is not, a member.
+void include(std::optional<ByteRange>& range, const ByteSet& bytes, int64_t size, bool member) {
+  bytes.for_each_range(0, size, member, [&](int64_t first, int64_t end) {
+    range = range ? ByteRange{std::min(range->first, first), std::max(range->end, end)}
+                  : ByteRange{first, end};
+  });
 }
 
 }  // namespace
 
-Buffer::Buffer(std::byte* data, int64_t size, bool defined)
-    : data_(data), size_(size), all_defined_(defined), written_(size), undefined_(size) {
-  written_.reset(defined);
+Buffer::Buffer(std::byte* data, ElementType type, int64_t size, Blank blank)
+    : data_(data),
+      type_(type),
+      size_(size),
+      all_defined_(!blank),
+      blank_(blank.value_or(Reason::kOperand)),
+      written_(size) {
+  written_.reset(!blank);
 }
 
-void Buffer::rebind(std::byte* data, bool defined) {
+void Buffer::rebind(std::byte* data, Blank blank) {
   if (data != data_) data_ = data;  // another core may be reading a pointer that stays the same
-  if (defined && is_all_defined()) return;
+  if (!blank && is_all_defined()) return;
+
   const std::scoped_lock lock(mutex_);
-  written_.reset(defined);
-  undefined_.reset(false);
-  origins_.clear();
+  blank_ = blank.value_or(Reason::kOperand);
+  written_.reset(!blank);
+  written_in_iteration_.reset();
+  layers_.clear();
   is_poisoned_ = false;
   update_summary();
 }
@@ -79,22 +68,34 @@ void Buffer::find_poison() {
 void Buffer::poison_unwritten() {
   if (is_all_defined()) return;
   const std::scoped_lock lock(mutex_);
+  if (std::exchange(is_poisoned_, true)) return;
   written_.for_each_range(0, size_, false,
-                          [&](int64_t first, int64_t end) { poison(data_, first, end); });
-  is_poisoned_ = true;
+                          [&](int64_t first, int64_t end) { poison(type_, data_, first, end); });
+}
+
+void Buffer::begin_iteration() {
+  const std::scoped_lock lock(mutex_);
+  if (written_.empty()) return;
+  if (!written_in_iteration_) written_in_iteration_.emplace(size_);
+  written_in_iteration_->reset(false);
+  update_summary();
 }
 
 void Buffer::prepare_read(const Ref& ref, const Origin& reader, Taint* taint) {
-  if (taint != nullptr) taint->mask.clear();
+  if (taint != nullptr) taint->clear();
   if (!is_all_defined()) {
     const std::scoped_lock lock(mutex_);
     for (int i = 0; i < plane_count(ref); ++i) {
-      const Plane plane = plane_of(ref, i);
-      const Region region = plane.region();
-      if (written_.has_any(region, false)) {
-        zero_unwritten(region, taint != nullptr ? &reader : nullptr);
+      const Region region = plane_of(ref, i).region();
+      if (!written_.has_any(region, false)) continue;
+      fill_unwritten(region, taint != nullptr ? &reader : nullptr);
+    }
+    if (taint != nullptr) {
+      for (const Layer& layer : layers_) {
+        const auto first = mark_elements(ref, layer.bytes, true, layer.cause, taint->mask);
+        if (first) taint->add_origin(layer.origin_at(*first));
       }
-      if (taint != nullptr && undefined_.has_any(region, true)) mark_undefined(ref, plane, *taint);
+      mark_other_iterations(ref, reader, *taint);
     }
     update_summary();
   }
@@ -102,102 +103,114 @@ void Buffer::prepare_read(const Ref& ref, const Origin& reader, Taint* taint) {
 }
 
 void Buffer::prepare_write(const Ref& ref, const Taint* taint) {
-  const bool tainted = taint != nullptr && taint->any();
-  if (!tainted && is_all_defined()) return;
+  const bool is_tainted = taint != nullptr && taint->any();
+  if (!is_tainted && is_all_defined()) return;
+
   const std::scoped_lock lock(mutex_);
   for (int i = 0; i < plane_count(ref); ++i) {
     const Plane plane = plane_of(ref, i);
     const Region region = plane.region();
     // The rest of a byte that is written only in part must not keep the host's contents.
-    if (plane.bits < 8) zero_unwritten(region, nullptr);
+    if (plane.bits < 8) fill_unwritten(region, nullptr);
     written_.assign(region, true);
-    undefined_.assign(region, false);
+    if (written_in_iteration_) written_in_iteration_->assign(region, true);
+    for (Layer& layer : layers_) layer.bytes.assign(region, false);
   }
-  for (int i = 0; tainted && i < plane_count(ref); ++i) {
-    store_undefined(ref, plane_of(ref, i), *taint);
+  for (size_t i = 0; is_tainted && i < taint->origins.size(); ++i) {
+    const Origin& origin = taint->origins[i];
+    Layer& layer = layer_of(origin.cause());
+    mark_bytes(ref, taint->mask, layer.cause, layer.bytes);
+    for (int p = 0; p < plane_count(ref); ++p) layer.record(plane_of(ref, p).region(), origin);
+    has_stored_unwritten_ |= layer.cause == kUnwritten;
   }
   update_summary();
 }
 
-std::optional<Buffer::Undefined> Buffer::seal() {
-  if (is_all_defined() || size_ == 0) return std::nullopt;
+void Buffer::mark(const Region& region, const Origin& origin) {
   const std::scoped_lock lock(mutex_);
-  if (came_poisoned_ && !has_stored_undefined_) return std::nullopt;
-  Undefined found{.first = size_, .end = 0};
-  const auto widen = [&](int64_t first, int64_t end) {
-    found.first = std::min(found.first, first);
-    found.end = std::max(found.end, end);
-  };
-  if (!undefined_.empty()) {
-    undefined_.for_each_range(0, size_, true, widen);
-    found.origin = origin_at(found.first, found.end);
-  }
-  written_.for_each_range(0, size_, false, widen);
-  zero_unwritten({.offset = 0, .run = size_}, nullptr);
+  Layer& layer = layer_of(origin.cause());
+  layer.bytes.assign(region, true);
+  layer.record(region, origin);
   update_summary();
+}
+
+std::vector<Buffer::Undefined> Buffer::seal() {
+  if (is_all_defined() || size_ == 0) return {};
+  poison_unwritten();
+
+  const std::scoped_lock lock(mutex_);
+  std::vector<Undefined> found;
+  layer_of(kUnwritten);
+  for (const Layer& layer : layers_) {
+    if (layer.cause == kUnwritten && came_poisoned_ && !has_stored_unwritten_) continue;
+    std::optional<ByteRange> range;
+    include(range, layer.bytes, size_, true);
+    const auto origin = range ? std::optional(layer.origin_at(*range)) : std::nullopt;
+    if (layer.cause == kUnwritten) include(range, written_, size_, false);
+    if (range) found.push_back({*range, origin});
+  }
   return found;
 }
 
-void Buffer::zero_unwritten(const Region& region, const Origin* reader) {
+void Buffer::Layer::record(const Region& region, const Origin& origin) {
+  const ByteRange range{region.offset, region.end()};
+  std::erase_if(origins, [&](const auto& old) {
+    return old.first.first >= range.first && old.first.end <= range.end;
+  });
+  if (origins.size() == kMostOrigins) origins.erase(origins.begin() + 1);
+  origins.emplace_back(range, origin);
+}
+
+const Origin& Buffer::Layer::origin_at(ByteRange range) const {
+  for (const auto& [own, origin] : origins | std::views::reverse) {
+    if (own.first < range.end && range.first < own.end) return origin;
+  }
+  return origins.front().second;
+}
+
+Buffer::Layer& Buffer::layer_of(Cause cause) {
+  const auto layer = std::ranges::find(layers_, cause, &Layer::cause);
+  return layer != layers_.end() ? *layer : layers_.emplace_back(Layer{cause, ByteSet(size_)});
+}
+
+void Buffer::fill_unwritten(const Region& region, const Origin* reader) {
+  Origin origin = reader != nullptr ? *reader : Origin();
+  origin.reason = blank_;
+  Layer* const layer = reader != nullptr ? &layer_of(origin.cause()) : nullptr;
   region.for_each_run([&](int64_t offset) {
     written_.for_each_range(offset, offset + region.run, false, [&](int64_t first, int64_t end) {
-      if (!is_poisoned_) std::memset(data_ + first, 0, end - first);
-      if (reader != nullptr) undefined_.assign({.offset = first, .run = end - first}, true);
+      if (!is_poisoned_) poison(type_, data_, first, end);
+      if (layer != nullptr) layer->bytes.assign({.offset = first, .run = end - first}, true);
     });
   });
   written_.assign(region, true);
-  if (reader != nullptr) record_origin(region, *reader);
+  if (layer != nullptr) layer->record(region, origin);
 }
 
-void Buffer::mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const {
-  const int bytes = plane.bytes();
-  for_each_row(ref, plane, [&](int64_t offset, int64_t mask_first, int64_t count) {
-    undefined_.for_each_range(
-        offset, offset + count * bytes, true, [&](int64_t first, int64_t end) {
-          if (!taint.any()) {
-            taint.mask.resize(ref.shape.product());
-            taint.origin = origin_at(first, end);
-          }
-          const auto row = taint.mask.begin() + mask_first;
-          std::fill(row + (first - offset) / bytes, row + (end - offset + bytes - 1) / bytes, 1);
-        });
-  });
-}
-
-void Buffer::store_undefined(const Ref& ref, const Plane& plane, const Taint& taint) {
-  const int bytes = plane.bytes();
-  for_each_row(ref, plane, [&](int64_t offset, int64_t mask_first, int64_t count) {
-    const uint8_t* row = taint.mask.data() + mask_first;
-    const uint8_t* row_end = row + count;
-    for (const uint8_t* first = find_byte(row, row_end, 1); first != row_end;) {
-      const uint8_t* end = find_byte(first, row_end, 0);
-      undefined_.assign({.offset = offset + (first - row) * bytes, .run = (end - first) * bytes},
-                        true);
-      first = find_byte(end, row_end, 1);
-    }
-  });
-  has_stored_undefined_ = true;
-  record_origin(plane.region(), taint.origin);
-}
-
-void Buffer::record_origin(const Region& region, const Origin& origin) {
-  const OriginRange range{region.offset, region.end(), origin};
-  std::erase_if(origins_, [&](const OriginRange& old) {
-    return old.first >= range.first && old.end <= range.end;
-  });
-  if (origins_.size() == kMostOrigins) origins_.erase(origins_.begin() + 1);
-  origins_.push_back(range);
-}
-
-Origin Buffer::origin_at(int64_t first, int64_t end) const {
-  for (const OriginRange& range : origins_ | std::views::reverse) {
-    if (range.first < end && first < range.end) return range.origin;
+// A step that fills only the first rows of a buffer reads the rest as padding, whoever wrote it. A
+// step that reads nothing of its own relies on another.
+void Buffer::mark_other_iterations(const Ref& ref, Origin reader, Taint& taint) const {
+  std::vector<uint8_t> stale;
+  if (!written_in_iteration_ ||
+      !mark_elements(ref, *written_in_iteration_, false, kUnwritten, stale)) {
+    return;
   }
-  return origins_.front().origin;
+  const bool is_whole = std::ranges::count(stale, 0) == 0;
+  reader.reason = is_whole ? Reason::kOtherIteration : Reason::kLeftOver;
+  const Cause cause = reader.cause();
+  taint.mask.resize(stale.size());
+  for (size_t i = 0; i < stale.size(); ++i) {
+    if (stale[i] != 0 && (taint.mask[i] & kUnwritten) == 0) taint.mask[i] |= cause;
+  }
+  taint.add_origin(reader);
+  taint.trim();
 }
 
 void Buffer::update_summary() {
-  all_defined_.store(written_.full() && undefined_.empty(), std::memory_order_release);
+  const bool is_defined =
+      written_.full() && (!written_in_iteration_ || written_in_iteration_->full()) &&
+      std::ranges::all_of(layers_, [](const Layer& layer) { return layer.bytes.empty(); });
+  all_defined_.store(is_defined, std::memory_order_release);
 }
 
 }  // namespace drypod::memory

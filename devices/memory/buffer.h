@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <cstddef>
-#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "drypod/devices/memory/byte_set.h"
+#include "drypod/devices/memory/masks.h"
 #include "drypod/devices/memory/ref.h"
 #include "drypod/devices/memory/taint.h"
 
@@ -15,66 +15,73 @@ namespace drypod::memory {
 
 // Emulated memory that tracks which of its bytes are defined. It does not own the bytes.
 //
-// A byte that was never written becomes zero when first read, so results never depend on the host's
-// memory and nothing is cleared in advance. Any thread may call it, but `rebind` to another address
+// A byte that was never written is poisoned when first read, so results never depend on the host's
+// memory and nothing is filled in advance. Any thread may call it, but `rebind` to another address
 // must not overlap a use of `data`.
 class Buffer {
  public:
-  Buffer(std::byte* data, int64_t size, bool defined);
+  // Why a buffer's bytes start undefined; nothing if they are defined.
+  using Blank = std::optional<Origin::Reason>;
+
+  Buffer(std::byte* data, ElementType type, int64_t size, Blank blank);
 
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
   bool is_all_defined() const { return all_defined_.load(std::memory_order_acquire); }
 
-  // Points the buffer at `data`, all of which then counts as defined, or as never written.
-  void rebind(std::byte* data, bool defined);
-
+  // Points the buffer at `data`, and starts afresh.
+  void rebind(std::byte* data, Blank blank);
   // For an operand, before any use: what is poisoned in it counts as never written.
   void find_poison();
-  // Poisons what was never written, and it stays never written. After either of these, a read
-  // leaves such bytes as they are, until `rebind`.
+  // Poisons what was never written, and it stays never written.
   void poison_unwritten();
+  // From now on, what has been written so far is another iteration's, until it is written again.
+  void begin_iteration();
 
   // Call before reading `ref`. If `taint` is given, it is set to what is undefined there.
   void prepare_read(const Ref& ref, const Origin& reader, Taint* taint);
   // Call before writing `ref`. `taint`, if given, has the reference's shape.
   void prepare_write(const Ref& ref, const Taint* taint);
+  // Makes bytes that have been written undefined, and leaves their values.
+  void mark(const Region& region, const Origin& origin);
 
   struct Undefined {
-    int64_t first;  // a range of bytes that holds all that is undefined
-    int64_t end;
+    ByteRange bytes;               // that hold all that has this cause
     std::optional<Origin> origin;  // absent if the bytes were never written
   };
-  // Call before the whole buffer becomes a result. Zeroes what was never written, unless it is
-  // poisoned. Returns the extent of the undefined bytes, unless there are none or the caller gave
-  // them.
-  std::optional<Undefined> seal();
+  // Call before the whole buffer becomes a result. Poisons what was never written. Returns what is
+  // undefined, by cause, but for poison that the caller gave.
+  std::vector<Undefined> seal();
 
  private:
-  struct OriginRange {
-    int64_t first;
-    int64_t end;
-    Origin origin;
+  // The bytes that were written, or poisoned, with values of one cause.
+  struct Layer {
+    Cause cause;
+    ByteSet bytes;
+    std::vector<std::pair<ByteRange, Origin>> origins;  // of recent values; newest last
+
+    void record(const Region& region, const Origin& origin);
+    const Origin& origin_at(ByteRange range) const;
   };
 
-  void zero_unwritten(const Region& region, const Origin* reader);
-  void mark_undefined(const Ref& ref, const Plane& plane, Taint& taint) const;
-  void store_undefined(const Ref& ref, const Plane& plane, const Taint& taint);
-  void record_origin(const Region& region, const Origin& origin);
-  Origin origin_at(int64_t first, int64_t end) const;
+  Layer& layer_of(Cause cause);
+  void fill_unwritten(const Region& region, const Origin* reader);
+  void mark_other_iterations(const Ref& ref, Origin reader, Taint& taint) const;
   void update_summary();
 
   std::byte* data_;
+  const ElementType type_;
   const int64_t size_;
   std::atomic<bool> all_defined_;
 
   std::mutex mutex_;
-  bool is_poisoned_ = false;
+  Origin::Reason blank_;
+  bool is_poisoned_ = false;  // all that was never written
   bool came_poisoned_ = false;
-  bool has_stored_undefined_ = false;
+  bool has_stored_unwritten_ = false;
   ByteSet written_;
-  ByteSet undefined_;                 // written, or zeroed, but with no defined value
-  std::vector<OriginRange> origins_;  // where recent undefined values came from; newest last
+  std::optional<ByteSet> written_in_iteration_;
+  std::vector<Layer> layers_;
 };
 
 }  // namespace drypod::memory

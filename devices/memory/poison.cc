@@ -21,7 +21,11 @@ bool is_poisoned(std::span<const std::byte> array, int64_t word) {
 
 }  // namespace
 
-void poison(std::byte* array, int64_t first, int64_t end) {
+void poison(ElementType type, std::byte* array, int64_t first, int64_t end) {
+  if (const int bits = bit_width(type); bits < 8) {
+    std::memset(array + first, (1 << (bits - 1)) - 1, end - first);
+    return;
+  }
   const uint64_t shifted = std::rotr(kPoison, static_cast<int>(first % kWordBytes) * 8);
   for (; first + kWordBytes <= end; first += kWordBytes) {
     std::memcpy(array + first, &shifted, kWordBytes);

@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "drypod/devices/memory/poison.h"
+
 namespace drypod::memory {
 namespace {
 
 // How many of the reference's elements share a stored one.
 int fields_per_element(const Ref& ref) {
   return std::max(1, bit_width(ref.stored) / bit_width(ref.type));
+}
+
+int indices_per_stride(const Ref& ref) { return ref.folds * fields_per_element(ref); }
+
+int pieces_per_element(const Ref& ref) {
+  return std::max(1, bit_width(ref.type) / bit_width(ref.stored));
 }
 
 int64_t largest_tile(const Ref& ref, int dim) {
@@ -29,6 +37,7 @@ bool undo_bitcast(Ref& ref, int rows) {
     }
     ref.split_dim = -1;
   } else if (bits > stored_bits) {
+    if (ref.folds > 1) return false;
     if (ref.shape[rows] > 1 && ref.strides[rows] != ref.piece_stride * (bits / stored_bits)) {
       return false;
     }
@@ -37,6 +46,77 @@ bool undo_bitcast(Ref& ref, int rows) {
   ref.shape[rows] = ref.shape[rows] * bits / stored_bits;
   ref.valid[rows] = ref.valid[rows] * bits / stored_bits;
   return true;
+}
+
+// Moves the reference's first element along `dim`.
+void skip(Ref& ref, int dim, int64_t count) {
+  if (dim == ref.split_dim) {
+    const int64_t place = ref.phase + count * ref.split_step;
+    ref.offset += place / indices_per_stride(ref) * ref.strides[dim];
+    ref.phase = static_cast<int>(place % indices_per_stride(ref));
+  } else {
+    ref.offset += count * ref.strides[dim];
+  }
+}
+
+void take_every(Ref& ref, int dim, int64_t step) {
+  (dim == ref.split_dim ? ref.split_step : ref.strides[dim]) *= step;
+}
+
+// The rows of a widened reference are not adjacent, so no stride runs on from one to the next. A
+// reshape that cuts them, or joins them, splits the dimension in which the two meet.
+bool reshape_with_folds(Ref& ref, const Dims& shape) {
+  const int rank = shape.size();
+  if (pieces_per_element(ref) == 1 || rank < 2 || ref.shape.empty() || shape.product() == 0) {
+    return false;
+  }
+  const bool cuts = shape.back() < ref.shape.back();
+  const int dim = rank - (cuts ? 2 : 1);
+  const int64_t folds = cuts ? ref.shape.back() / shape.back() : ref.shape.back();
+  Dims outer = shape;
+  outer[dim] /= folds;
+  if (cuts) outer[rank - 1] *= folds;
+  if (!cuts && rank < kMaxRank) outer.push_back(folds);
+  if (outer.product() != shape.product()) return false;
+  std::optional<Dims> strides = reshaped_strides(ref.shape, ref.strides, outer);
+  if (!strides) return false;
+  ref.fold_stride = strides->back() * (cuts ? shape.back() : 1);
+  if (!cuts) strides->pop_back();
+  ref.shape = ref.valid = shape;
+  ref.strides = *strides;
+  ref.split_dim = dim;
+  ref.folds = static_cast<int>(folds);
+  return true;
+}
+
+// Slices a reference that is, or becomes, out of bounds. It is in bounds again if all that is left
+// exists, or if nothing is left.
+void slice_overrun(Ref& ref, int dim, int64_t start, int64_t size, int64_t step) {
+  Overrun& overrun = ref.overrun;
+  const auto count_below = [&](int64_t limit) -> int64_t {
+    if (limit <= start || size < 0 || step < 0) return 0;
+    return step == 0 ? size : std::min(size, (limit - start + step - 1) / step);
+  };
+  const int64_t first = count_below(overrun.before[dim]);
+  const int64_t end = count_below(ref.valid[dim]);
+  if (first < end) skip(ref, dim, start + first * step - overrun.before[dim]);
+  overrun.is_total |= first >= end;
+  overrun.before[dim] = static_cast<int32_t>(first);
+  ref.shape[dim] = std::max<int64_t>(size, 0);
+  ref.valid[dim] = end;
+  take_every(ref, dim, std::max<int64_t>(step, 0));
+
+  const bool is_whole =
+      !overrun.is_total && ref.valid == ref.shape && overrun.before == Overrun().before;
+  if (size != 0 && !is_whole) return;
+  overrun = {};
+  ref.valid = ref.shape;
+}
+
+bool is_empty_beside(const Ref& ref, int dim) {
+  Dims others = ref.shape;
+  others.erase(dim);
+  return others.product() == 0;
 }
 
 }  // namespace
@@ -50,25 +130,38 @@ Ref Ref::whole(int32_t buffer, ElementType type, const Dims& shape) {
           .valid = shape};
 }
 
+std::optional<Ref> Ref::existing_part() const {
+  if (overrun.is_total) return std::nullopt;
+  Ref part = *this;
+  for (int d = 0; d < shape.size(); ++d) part.valid[d] -= overrun.before[d];
+  part.shape = part.valid;
+  part.overrun = {};
+  return part;
+}
+
+Dims Ref::existing_start() const {
+  Dims start;
+  for (int d = 0; d < shape.size(); ++d) start.push_back(overrun.before[d]);
+  return start;
+}
+
 void Ref::slice(int dim, int64_t start, int64_t size, int64_t step) {
   const int64_t stop = size > 0 ? start + (size - 1) * step + 1 : start + size;
-  if (size != 0 && (size < 0 || step < 0 || start < 0 || stop > shape[dim])) {
-    if (in_bounds()) violation = {dim, start, stop, shape[dim]};
-    start = 0;
-    step = 1;
+  if (in_bounds() && size != 0 && (size < 0 || step < 0 || start < 0 || stop > shape[dim])) {
+    if (size > 0 && is_empty_beside(*this, dim)) {
+      shape[dim] = valid[dim] = size;
+      return;
+    }
+    overrun.violation = {dim, start, stop, shape[dim]};
   }
+  if (!in_bounds()) return slice_overrun(*this, dim, start, size, step);
+
   if (size == 0) start = 0;
-  if (dim == split_dim) {
-    const int fields = fields_per_element(*this);
-    offset += (phase + start) / fields * strides[dim];
-    phase = static_cast<int>((phase + start) % fields);
-  } else {
-    offset += start * strides[dim];
-  }
-  shape[dim] = std::max<int64_t>(size, 0);
+  skip(*this, dim, start);
+  shape[dim] = size;
   int64_t left = valid[dim] - start;
   if (step != 1) {
-    strides[dim] *= step;
+    take_every(*this, dim, step);
     left = step > 0 ? (left + step - 1) / step : left * size;
   }
   valid[dim] = std::clamp<int64_t>(left, 0, shape[dim]);
@@ -86,16 +179,24 @@ void Ref::slice_tiles(int dim, int64_t start, int64_t size) {
 }
 
 void Ref::squeeze(int dim) {
-  if (valid[dim] == 0 && in_bounds()) violation = {dim, 0, 1, 0};
+  if (valid[dim] == 0 && in_bounds()) overrun = {.violation = {dim, 0, 1, 0}, .is_total = true};
+  if (!in_bounds()) {
+    std::shift_left(overrun.before.begin() + dim, overrun.before.end(), 1);
+    overrun.before.back() = 0;
+  }
   shape.erase(dim);
   strides.erase(dim);
   valid.erase(dim);
+  if (split_dim == dim && std::exchange(folds, 1) > 1) {
+    offset += std::exchange(phase, 0) * fold_stride;
+  }
   if (split_dim == dim) split_dim = -1;
   if (split_dim > dim) --split_dim;
 }
 
 bool Ref::reshape(const Dims& new_shape) {
-  if (shape != valid || new_shape.product() != shape.product()) return false;
+  if (!in_bounds() || shape != valid || new_shape.product() != shape.product()) return false;
+  if (folds > 1) return false;
   Dims from = shape;
   Dims to = new_shape;
   int new_split_dim = -1;
@@ -112,7 +213,7 @@ bool Ref::reshape(const Dims& new_shape) {
     to[new_split_dim] /= fields;
   }
   const std::optional<Dims> new_strides = reshaped_strides(from, strides, to);
-  if (!new_strides) return false;
+  if (!new_strides) return reshape_with_folds(*this, new_shape);
   shape = valid = new_shape;
   strides = *new_strides;
   split_dim = new_split_dim;
@@ -141,6 +242,7 @@ bool Ref::bitcast(ElementType new_type) {
     cast.split_dim = rows;
   }
   cast.type = new_type;
+  cast.overrun.is_total |= overrun.before[rows] > 0;
   *this = cast;
   return true;
 }
@@ -155,8 +257,7 @@ View Plane::elements_of(View whole) const {
 
 int plane_count(const Ref& ref) {
   if (ref.type == ref.stored) return 1;
-  if (ref.split_dim >= 0) return fields_per_element(ref);
-  return std::max(1, bit_width(ref.type) / bit_width(ref.stored));
+  return pieces_per_element(ref) * (ref.split_dim >= 0 ? indices_per_stride(ref) : 1);
 }
 
 Plane plane_of(const Ref& ref, int index) {
@@ -169,19 +270,22 @@ Plane plane_of(const Ref& ref, int index) {
       .bits = bits == stored_bits ? 8 * storage_bytes(ref.type) : std::min(bits, stored_bits),
       .memory_shift = 0,
       .value_shift = 0};
-  if (bits > stored_bits) {
-    plane.offset += index * ref.piece_stride;
-    plane.value_shift = index * stored_bits;
-  } else if (bits < stored_bits) {
-    const int fields = stored_bits / bits;
-    plane.memory_shift = (ref.phase + index) % fields * bits;
-    if (ref.split_dim >= 0) {
-      plane.dim = ref.split_dim;
-      plane.first = index;
-      plane.step = fields;
-      plane.offset += (ref.phase + index) / fields * ref.strides[plane.dim];
-      plane.shape[plane.dim] = (ref.valid[plane.dim] - index + fields - 1) / fields;
-    }
+  if (bits == stored_bits) return plane;
+  const int piece = index % pieces_per_element(ref);
+  plane.offset += piece * ref.piece_stride;
+  plane.value_shift = piece * stored_bits;
+
+  const int first = index / pieces_per_element(ref);
+  const int period = indices_per_stride(ref);
+  const int64_t place = ref.phase + first * ref.split_step;
+  if (bits < stored_bits) plane.memory_shift = static_cast<int>(place % period) * bits;
+  if (ref.split_dim >= 0) {
+    plane.dim = ref.split_dim;
+    plane.first = first;
+    plane.step = period;
+    plane.offset += place / period * ref.strides[plane.dim] + place % period * ref.fold_stride;
+    plane.strides[plane.dim] *= ref.split_step;
+    plane.shape[plane.dim] = (ref.valid[plane.dim] - first + period - 1) / period;
   }
   return plane;
 }
@@ -190,7 +294,7 @@ View read(std::byte* base, const Ref& ref, std::byte* spare) {
   if (ref.is_plain()) return ref.view(base);
   const int element_bytes = storage_bytes(ref.type);
   const View value = View::dense(spare, ref.shape, element_bytes);
-  std::fill_n(spare, ref.shape.product() * element_bytes, std::byte{0});
+  poison(ref.type, spare, 0, ref.shape.product() * element_bytes);
   for (int i = 0; i < plane_count(ref); ++i) {
     const Plane plane = plane_of(ref, i);
     copy_field(plane.shape, plane.bits, {plane.elements_of(value), plane.value_shift},
@@ -219,8 +323,10 @@ void write(std::byte* base, const Ref& ref, const View& value) {
 bool fits(const Ref& ref, int64_t size) {
   const int rank = ref.shape.size();
   if (ref.strides.size() != rank || ref.valid.size() != rank || ref.split_dim >= rank ||
-      ref.phase < 0 || ref.phase >= fields_per_element(ref) || ref.offset < 0 ||
-      ref.offset > size || ref.piece_stride < 0 || ref.piece_stride > size) {
+      ref.folds < 1 || ref.folds > size + 1 || (ref.folds > 1 && pieces_per_element(ref) == 1) ||
+      ref.fold_stride < 0 || ref.fold_stride > size || ref.split_step != 1 || ref.phase < 0 ||
+      ref.phase >= indices_per_stride(ref) || ref.offset < 0 || ref.offset > size ||
+      ref.piece_stride < 0 || ref.piece_stride > size) {
     return false;
   }
   // In floating point, so that no product overflows.

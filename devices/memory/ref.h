@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -11,12 +12,29 @@
 
 namespace drypod::memory {
 
-// Why a reference is out of bounds. That is a fault only when it is accessed.
+// The first slice that took a reference out of bounds.
 struct Violation {
   int dim = -1;  // negative if there is none
   int64_t start = 0;
   int64_t stop = 0;
   int64_t extent = 0;
+};
+
+// How a reference is out of bounds. Its elements from `before` up to `Ref::valid` still exist, and
+// its offset is that of the first of them.
+struct Overrun {
+  Violation violation;
+  std::array<int32_t, kMaxRank> before{};
+  bool is_total = false;  // no element exists
+};
+
+// What is taken for granted about the accesses through a reference.
+struct Assumptions {
+  // The kernel's annotations.
+  bool no_store = false;
+  bool no_dependencies = false;
+  // Of a load: only a select uses its value, and Probe::use then says which part.
+  bool may_be_masked = false;
 };
 
 // A strided part of a row-major buffer, perhaps seen as another element type.
@@ -34,21 +52,31 @@ struct Ref {
   Dims valid;
 
   int64_t piece_stride = 0;  // wider: between the stored rows of one element
-  int split_dim = -1;        // narrower: the dimension whose indices share stored rows, or -1
-  int phase = 0;             // narrower: the field that index 0 names
+  // A split dimension takes its stride only once for several indices. Those are the fields of a
+  // stored element, if the type is narrower. If it is wider, they are `folds` places `fold_stride`
+  // apart, which a reshape has put into one dimension with the rows.
+  int split_dim = -1;
+  int phase = 0;           // the field or fold that index 0 names
+  int64_t split_step = 1;  // in fields or folds, from one index to the next
+  int folds = 1;
+  int64_t fold_stride = 0;
 
-  Violation violation;
+  Overrun overrun;
+  Assumptions assumed;
 
   static Ref whole(int32_t buffer, ElementType type, const Dims& shape);
 
-  bool in_bounds() const { return violation.dim < 0; }
+  bool in_bounds() const { return overrun.violation.dim < 0; }
+  // Of one that is out of bounds: the elements that exist, if any, and the index of the first.
+  std::optional<Ref> existing_part() const;
+  Dims existing_start() const;
   // Whether it is an ordinary strided array, so that `view` gives its elements.
   bool is_plain() const { return bit_width(type) == bit_width(stored) && valid == shape; }
   View view(std::byte* base) const { return {base + offset, strides}; }
   // Its size on the hardware.
   int64_t bytes() const { return shape.product() * bit_width(type) / 8; }
 
-  // Keeps `size` indices of `dim`, `step` apart. A step needs a dimension that is not split.
+  // Keeps `size` indices of `dim`, `step` apart.
   void slice(int dim, int64_t start, int64_t size, int64_t step = 1);
   // As `slice`, but the slice may end in the padding of the array's last tile.
   void slice_tiles(int dim, int64_t start, int64_t size);
@@ -83,7 +111,8 @@ struct Plane {
 int plane_count(const Ref& ref);
 Plane plane_of(const Ref& ref, int index);
 
-// Returns the elements: in place if the reference is plain, else gathered densely into `spare`.
+// Returns the elements: in place if the reference is plain, else gathered densely into `spare`,
+// with poison for its padding.
 View read(std::byte* base, const Ref& ref, std::byte* spare);
 // `value` must not overlap the reference, unless it is the very same elements.
 void write(std::byte* base, const Ref& ref, const View& value);

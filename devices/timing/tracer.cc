@@ -28,14 +28,8 @@ void Tracer::signal(const Signal& signal) {
 
 void Tracer::wait(const Wait& wait) { add(Step::kWait, intern(wait, trace_.waits, waits_)); }
 
-size_t Tracer::position() {
-  flush();
-  return trace_.steps.size();
-}
-
-void Tracer::insert(size_t position, const TracedTransfer& transfer) {
-  trace_.steps.insert(trace_.steps.begin() + static_cast<std::ptrdiff_t>(position),
-                      {Step::kTransfer, intern(transfer, trace_.transfers, transfers_)});
+void Tracer::transfer(const TracedTransfer& transfer) {
+  add(Step::kTransfer, intern(transfer, trace_.transfers, transfers_));
 }
 
 void Tracer::finish(std::string& bytes) {

@@ -25,17 +25,12 @@ class Tracer {
   // Consecutive work is merged, so this is cheap enough for every instruction.
   void work(const Work& work) { pending_ += work; }
   void signal(const Signal& signal);
-  void transfer(const TracedTransfer& transfer) { insert(position(), transfer); }
+  void transfer(const TracedTransfer& transfer);
   void wait(const Wait& wait);
   // Scopes nest. Those that are left open end with the kernel.
   void enter_scope(Name name) { add(Step::kEnterScope, name); }
   void leave_scope() { add(Step::kLeaveScope, 0); }
   void persist(PersistentCounter counter) { trace_.persistent.push_back(counter); }
-
-  // For hardware that starts a transfer sooner than the emulator learns of it. Inserting at a
-  // position moves every later position up by one.
-  size_t position();
-  void insert(size_t position, const TracedTransfer& transfer);
 
   // Adds the trace to `bytes`, as `encode` does.
   void finish(std::string& bytes);

@@ -7,6 +7,11 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/findings/messages.h"
+#include "drypod/core/findings/report.h"
+#include "drypod/core/findings/sources.h"
+#include "drypod/core/proto/report.pb.h"
+#include "drypod/core/proto/text.h"
 #include "drypod/launcher/cli/command_line.h"
 #include "drypod/launcher/cli/commands.h"
 #include "drypod/launcher/job/controller.h"
@@ -86,6 +91,29 @@ void drypod_guard_exit(DrypodSession* session) { session->controller->hosts().wa
 
 int drypod_take_findings(DrypodSession* session, char** text) {
   return return_text(text, [&] { return session->controller->take_findings(); });
+}
+
+int drypod_hand_over(DrypodSession* session, char** text) {
+  return return_text(text, [&] { return session->controller->hand_over(); });
+}
+
+int drypod_take_over(DrypodSession* session, const char* handover, char** text) {
+  return return_text(text, [&] {
+    session->controller->take_over(handover);
+    return std::string();
+  });
+}
+
+void drypod_interrupt(DrypodSession* session) { session->controller->interrupt(); }
+
+void drypod_add_source(const char* name, const char* source) { add_source(name, source); }
+
+int drypod_render(const char* report, char** text) {
+  return return_text(text, [&] {
+    proto::Report given;
+    parse_json(report, "a report", given);
+    return render(findings_from_proto(given.findings()), /*colour=*/false);
+  });
 }
 
 int drypod_close(DrypodSession* session, int script_status) {

@@ -27,6 +27,17 @@ DRYPOD_API void drypod_relay(DrypodSession* session, int peer, int socket);
 DRYPOD_API void drypod_guard_exit(DrypodSession* session);
 // Gives the findings so far as JSON, and clears them.
 DRYPOD_API int drypod_take_findings(DrypodSession* session, char** text);
+// launcher/job/controller.h explains these.
+DRYPOD_API int drypod_hand_over(DrypodSession* session, char** text);
+DRYPOD_API int drypod_take_over(DrypodSession* session, const char* handover, char** text);
+DRYPOD_API void drypod_interrupt(DrypodSession* session);
+
+// Gives the text of a source that is no file, for findings to quote.
+DRYPOD_API void drypod_add_source(const char* name, const char* source);
+
+// Gives the findings of a JSON report as they are printed.
+DRYPOD_API int drypod_render(const char* report, char** text);
+
 // Ends the job and frees the session. Returns the process's exit status, given the script's.
 DRYPOD_API int drypod_close(DrypodSession* session, int script_status);
 DRYPOD_API void drypod_free(char* text);

@@ -86,9 +86,13 @@ void add_options(CLI::App& app, Options& options) {
   add_value(app, "--threads", "N", options.threads,
             "Threads a host; default, its share of the machine")
       ->check(between(1, scheduler::kMostThreads));
-  add_value(app, "--report", "FILE", options.report, "Also write the findings here, as JSON");
+  add_value(app, "--report", "FILE", options.report,
+            "Also write the findings here: as SARIF if it ends in .sarif, else as JSON");
   add_value(app, "--ignore", "KIND@FILE:LINE", options.ignore,
             "Silences a known finding; may be repeated");
+  add_value(app, "--baseline", "FILE", options.baseline, "Accepts the known findings in this file");
+  app.add_flag("--update-baseline", options.updates_baseline,
+               "Accepts all findings of this run, and writes them to the baseline");
   add_value(app, "--gang-timeout", "SECONDS", options.gang_timeout,
             "How long chips wait for the rest of their mesh to call a kernel; default 30, or 600 "
             "with --multi-controller")
@@ -166,6 +170,12 @@ void validate(const Options& options) {
   }
   if (options.cluster.multi_controller && !options.record.empty()) {
     throw InputError("--record needs every array in one process; leave out --multi-controller");
+  }
+  if (options.updates_baseline && options.baseline.empty()) {
+    throw InputError("--update-baseline needs --baseline, the file to write");
+  }
+  if (options.updates_baseline && options.checks == "off") {
+    throw InputError("--update-baseline would empty the baseline; leave out --checks off");
   }
   for (const std::string& rule : options.ignore) Suppression::parse(rule);
 }

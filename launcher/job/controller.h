@@ -23,6 +23,14 @@ class Controller {
   virtual scheduler::Profiler* profiler() = 0;
   // Returns the findings so far as a JSON report, and clears them.
   virtual std::string take_findings() = 0;
+  // Several jobs can share one report and baseline. All but one hand over their findings, as JSON,
+  // and then write neither. That one takes them over before it closes. Only the first host has any.
+  virtual std::string hand_over() { return "{}"; }
+  virtual void take_over(const std::string& /*handover*/) {}
+
+  // As `Cluster::interrupt`, on the first host. Any thread may call it.
+  virtual void interrupt() {}
+
   // Ends this process's part in the job, and blocks until that is done. Returns the exit status for
   // the process, given the script's.
   virtual int close(int script_status) = 0;

@@ -23,6 +23,8 @@ struct Options {
   std::optional<uint32_t> seed;
   std::string report;
   std::vector<std::string> ignore;
+  std::string baseline;
+  bool updates_baseline = false;
   double gang_timeout = 0;  // seconds, if given
   std::string record;
   std::string legacy_sync;  // a list of devices

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <utility>
 
 #include "drypod/core/base/error.h"
-#include "drypod/core/base/files.h"
 #include "drypod/core/findings/messages.h"
 #include "drypod/core/findings/report.h"
 #include "drypod/core/pod/chip_list.h"
@@ -30,9 +30,11 @@ void show(const Finding& finding) {
   write_line(stderr, render(finding, colour));
 }
 
-scheduler::Journal::Policy policy_for(const Options& options) {
+scheduler::Journal::Policy policy_for(const Options& options, FindingFiles& files) {
   scheduler::Journal::Policy policy{.is_strict = options.check_mode() == CheckMode::kStrict,
-                                    .on_new_warning = show};
+                                    .on_new_warning = show,
+                                    .accepts = std::bind_front(&FindingFiles::accept, &files),
+                                    .on_interruption = show};
   for (const std::string& rule : options.ignore) {
     policy.suppressions.push_back(Suppression::parse(rule));
   }
@@ -55,11 +57,10 @@ proto::Report report_of(const std::vector<Finding>& findings) {
 }  // namespace
 
 Session::Session(Options options)
-    : options_(std::move(options)), journal_(policy_for(options_)), hosts_(options_.cluster) {
-  if (!options_.report.empty()) {
-    options_.report = std::filesystem::absolute(options_.report);
-    File::replacement_for(options_.report);  // only to find out now whether it can be written
-  }
+    : options_(std::move(options)),
+      files_(options_),
+      journal_(policy_for(options_, files_)),
+      hosts_(options_.cluster) {
   Pod pod = options_.parse_pod();
   profiler_.emplace(options_.profile, pod);
   if (!options_.record.empty()) recorder_.emplace(options_.record, pod.name());
@@ -88,6 +89,11 @@ std::string Session::take_findings() {
   return to_json(report_of(journal_.take()));
 }
 
+std::string Session::hand_over() {
+  cluster_->settle();
+  return files_.hand_over(journal_);
+}
+
 int Session::close(int script_status) {
   bool has_errors = false;
   if (const std::optional<Controllers>& controllers = hosts_.controllers()) {
@@ -106,6 +112,9 @@ int Session::close(int script_status) {
   bool is_reported = true;
   try {
     write_results(summary);
+    const std::string note =
+        files_.close_baseline(script_status == kFine && !has_errors && !summary.failure);
+    if (!note.empty()) write_line(stderr, note);
     if (recorder_ && !summary.failure) recorder_->finish();
   } catch (const InputError& error) {
     write_line(stderr, fmt::format("drypod: {}", error.what()));
@@ -149,7 +158,7 @@ void Session::write_results(const scheduler::Cluster::Summary& ending) {
   summary.set_inline_waits(static_cast<double>(ending.statistics.inline_waits));
   summary.set_bytes_sent(static_cast<double>(ending.traffic.bytes_sent));
   summary.set_bytes_received(static_cast<double>(ending.traffic.bytes_received));
-  write_file(options_.report, to_json(report));
+  files_.write_report(report);
 }
 
 }  // namespace drypod::launcher

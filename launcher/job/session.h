@@ -4,6 +4,7 @@
 #include <string>
 
 #include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/finding_files.h"
 #include "drypod/launcher/job/options.h"
 #include "drypod/launcher/job/program_recorder.h"
 #include "drypod/launcher/job/progress_line.h"
@@ -24,6 +25,9 @@ class Session final : public Controller {
   Hosts& hosts() override { return hosts_; }
   scheduler::Profiler* profiler() override { return &*profiler_; }
   std::string take_findings() override;
+  std::string hand_over() override;
+  void take_over(const std::string& handover) override { files_.take_over(handover, journal_); }
+  void interrupt() override { cluster_->interrupt(); }
   // Ends the job, prints the errors that were not taken, and writes the report.
   int close(int script_status) override;
 
@@ -33,6 +37,7 @@ class Session final : public Controller {
   void write_results(const scheduler::Cluster::Summary& ending);
 
   Options options_;
+  FindingFiles files_;
   scheduler::Journal journal_;
   Hosts hosts_;
   std::optional<scheduler::Profiler> profiler_;

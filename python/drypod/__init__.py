@@ -2,6 +2,6 @@
 
 from drypod._library import ClusterError
 from drypod._profile import Profile, profile
-from drypod._session import install, take_findings
+from drypod._session import FindingWarning, install, take_findings
 
-__all__ = ["ClusterError", "Profile", "install", "profile", "take_findings"]
+__all__ = ["ClusterError", "FindingWarning", "Profile", "install", "profile", "take_findings"]

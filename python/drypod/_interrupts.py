@@ -1,4 +1,4 @@
-"""Lets Ctrl-C end a process whose main thread waits for a kernel that never finishes.
+"""Lets Ctrl-C stop kernels, and end a process whose main thread still does not come back.
 
 Python handles a signal only when the main thread returns to it, and JAX's waits do not.
 """
@@ -9,37 +9,55 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from types import FrameType
 
 INTERRUPTED = 128 + signal.SIGINT
-_HANDLER_TIMEOUT = 1.0  # seconds
+_HANDLER_TIMEOUT = 5.0  # seconds
+
+_is_watching = False
+_handled = threading.Semaphore(0)
 
 
-def watch() -> None:
-    """Call it on the main thread. A program that ignores or handles Ctrl-C is left alone."""
-    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+def watch(stop_kernels: Callable[[], None], may_end_process: bool) -> None:
+    """Only the first call on the main thread counts.
+
+    A program that ignores or handles Ctrl-C is left alone, as is one whose event loop takes
+    signals.
+    """
+    global _is_watching
+    if _is_watching or threading.current_thread() is not threading.main_thread():
         return
-    handled = threading.Semaphore(0)
-
-    def on_interrupt(number: int, frame: FrameType | None) -> None:
-        handled.release()
-        signal.default_int_handler(number, frame)
+    reader, writer = os.pipe2(os.O_CLOEXEC)
+    os.set_blocking(writer, False)
+    if (previous := signal.set_wakeup_fd(writer, warn_on_full_buffer=False)) != -1:
+        signal.set_wakeup_fd(previous)
+        os.close(reader)
+        os.close(writer)
+        return
+    _is_watching = True
 
     def watch_signals() -> None:
         while number := os.read(reader, 1):
-            is_ours = number[0] == signal.SIGINT and signal.getsignal(number[0]) is on_interrupt
-            if is_ours and not handled.acquire(timeout=_HANDLER_TIMEOUT):
+            handler = signal.getsignal(signal.SIGINT)
+            if number[0] != signal.SIGINT or handler not in (signal.default_int_handler, _handle):
+                continue
+            stop_kernels()
+            if handler is _handle and not _handled.acquire(timeout=_HANDLER_TIMEOUT):
                 _end_process()
 
     def stop_watching() -> None:
         signal.set_wakeup_fd(-1)
 
-    reader, writer = os.pipe2(os.O_CLOEXEC)
-    os.set_blocking(writer, False)
-    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    signal.signal(signal.SIGINT, on_interrupt)
+    if may_end_process and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _handle)
     os.register_at_fork(after_in_child=stop_watching)
     threading.Thread(target=watch_signals, name="drypod interrupts", daemon=True).start()
+
+
+def _handle(number: int, frame: FrameType | None) -> None:
+    _handled.release()
+    signal.default_int_handler(number, frame)
 
 
 def _end_process() -> None:

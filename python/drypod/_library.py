@@ -95,6 +95,17 @@ class Session:
     def take_findings(self) -> list[dict[str, Any]]:
         return list(json.loads(_call("drypod_take_findings", self._handle))["findings"])
 
+    def interrupt(self) -> None:
+        """Stops the kernels that are running or queued. Any thread may call it."""
+        _load().drypod_interrupt(self._handle)
+
+    def hand_over(self) -> str:
+        """Returns its findings for another job to take over, and will write none itself."""
+        return _call("drypod_hand_over", self._handle)
+
+    def take_over(self, handover: str) -> None:
+        _call("drypod_take_over", self._handle, handover.encode())
+
     def request(self, function: str, *arguments: int | bytes) -> str:
         """Calls a function of the library that takes the session first, and returns its text."""
         return _call(function, self._handle, *arguments)
@@ -108,6 +119,15 @@ def describe_pod(name: str, options: Sequence[str]) -> dict[str, Any]:
     """As `Session.pod`, for a pod that is not started. `options` may name chip files."""
     words = [*(word for word in options if word.startswith("--chip-file")), f"--pod={name}"]
     return dict(json.loads(_call("drypod_describe", len(words), _words(words))))
+
+
+def add_source(name: str, text: str) -> None:
+    """Lets findings quote a source that is no file."""
+    _load().drypod_add_source(*(word.encode(errors="replace") for word in (name, text)))
+
+
+def render(findings: Sequence[dict[str, Any]]) -> str:
+    return _call("drypod_render", json.dumps({"findings": findings}).encode())
 
 
 @functools.cache

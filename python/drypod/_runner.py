@@ -14,7 +14,7 @@ from drypod import _interrupts, _library, _session
 def main(arguments: Sequence[str]) -> int:
     """Returns the script's own status; the job's outcome is added to it at exit."""
     divide = arguments.index("--")
-    _interrupts.watch()
+    _interrupts.watch(_session.interrupt, may_end_process=True)
     try:
         _session.select(arguments[:divide])
     except (ImportError, RuntimeError, ValueError) as error:

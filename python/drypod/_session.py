@@ -4,10 +4,17 @@ import atexit
 import contextlib
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any
 
-from drypod import _library
+from drypod import _interrupts, _library
+
+
+class FindingWarning(UserWarning):
+    """A warning about a kernel, as pytest shows it."""
+
+    __module__ = "drypod"
 
 
 class Installation:
@@ -35,6 +42,8 @@ class Installation:
 _installations: dict[tuple[str, ...], Installation] = {}
 _current: Installation | None = None
 _script_status: int | None = None
+_failure = 0
+_closing = threading.Lock()  # keeps an interrupt away from a job that is closing
 
 
 def select(options: Sequence[str] | None) -> None:
@@ -64,22 +73,53 @@ def _require_changeable(options: Sequence[str]) -> None:
     for earlier in _installations.values():
         if earlier.session.pod["transport"] == "mpi":
             raise RuntimeError("under mpirun or srun, a process cannot change its pod")
-        for option in _output_files(options) & _output_files(earlier.session.options):
+        for option in _files(options, "--record") & _files(earlier.session.options, "--record"):
             raise ValueError(f"two pods would write one file with {option}")
 
 
-def _output_files(options: Sequence[str]) -> set[str]:
+def _files(options: Sequence[str], *names: str) -> set[str]:
     joined = (
         f"{word}={after}" if "=" not in word else word
         for word, after in zip(options, [*options[1:], ""], strict=True)
     )
-    return {option for option in joined if option.startswith(("--report=", "--record="))}
+    return {option for option in joined if option.partition("=")[0] in names}
+
+
+def interrupt() -> None:
+    """Stops the kernels of every pod. Any thread may call it."""
+    with _closing:
+        for installation in list(_installations.values()):
+            installation.session.interrupt()
+
+
+def hand_over() -> list[tuple[tuple[str, ...], str]]:
+    """Gives up the findings of each job, for another process to take over and write."""
+    wait_for_jax()
+    return [(key, each.session.hand_over()) for key, each in _installations.items()]
+
+
+def take_over(options: Sequence[str], handover: str) -> None:
+    if writer := _first_sharing_files(options):
+        writer.session.take_over(handover)
+
+
+def _first_sharing_files(options: Sequence[str]) -> Installation | None:
+    """Of the jobs with one report or baseline, the first writes it."""
+    names = ("--report", "--baseline")
+    files = _files(options, *names)
+    return next((each for key, each in _installations.items() if files & _files(key, *names)), None)
 
 
 def set_script_status(status: int) -> None:
     """At exit, this is combined with the jobs' outcomes into the process's exit status."""
     global _script_status
     _script_status = status
+
+
+def note_failure(status: int) -> None:
+    """Tells the jobs that their run was cut short. The process's exit status stays its own."""
+    global _failure
+    _failure = status
 
 
 def _close_all(owner: int) -> None:
@@ -90,8 +130,14 @@ def _close_all(owner: int) -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
-    status = _script_status or 0
-    for installation in _installations.values():
+    status = _script_status or _failure
+    for key, installation in _installations.items():
+        if _first_sharing_files(key) not in (None, installation):
+            take_over(key, installation.session.hand_over())
+    with _closing:
+        installations = list(_installations.values())
+        _installations.clear()
+    for installation in reversed(installations):
         status = installation.close(status)
     if _script_status not in (None, status):
         os._exit(status)
@@ -114,6 +160,7 @@ def install(pod: str, **options: object) -> None:
         values = setting if isinstance(setting, list | tuple) else [setting]
         arguments += [f"--{name.replace('_', '-')}={v}" for v in values if v is not None]
     select(arguments)
+    _interrupts.watch(interrupt, may_end_process=False)
 
 
 def has_pod() -> bool:

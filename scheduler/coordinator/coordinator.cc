@@ -72,6 +72,30 @@ void Coordinator::fail(const Failure& failure) {
   checking_.cancel();
   feeder_.clear();
   for (auto& [id, submission] : std::exchange(submissions_, {})) submission.completion(failure_);
+  for (const Completion& completion : std::exchange(settling_, {})) completion(failure_);
+}
+
+void Coordinator::interrupt() {
+  if (!is_busy()) return;
+  interrupted_below_ = next_sequence_;
+  for (HostId host = 0; host < outbox_.hosts(); ++host) {
+    outbox_.send(host, with_id<wire::Interrupt>(interrupted_below_));
+  }
+}
+
+void Coordinator::settle_loans(int64_t execution, bool has_failed, const Completion& completion) {
+  if (borrowing_.erase(execution) == 0 || failure_) return completion(std::nullopt);
+  settling_.push_back(completion);
+  const auto findings = std::make_shared<std::vector<Finding>>();
+  const auto publish = [this, has_failed, findings] {
+    if (has_failed) findings->clear();
+    std::vector<Finding> errors = journal_.record(std::move(*findings));
+    const Completion settled = std::move(settling_.front());
+    settling_.pop_front();
+    settled(errors.empty() ? std::nullopt : std::optional(Failure::of_faults(std::move(errors))));
+  };
+  checking_.run([this, execution, findings] { *findings = checker_.settle_loans(execution); },
+                publish);
 }
 
 void Coordinator::observe(Observer observer) {
@@ -144,7 +168,13 @@ void Coordinator::on_idle(HostId from, wire::Idle idle) {
   const std::set<HostId>& hosts = open_dispatch(id, from).hosts;
   expect(idle.sent_size() == outbox_.hosts() && idle.received_size() == outbox_.hosts(),
          "a worker counted packets for another number of hosts");
-  if (!quiescence_.add(from, std::move(idle), hosts)) return;
+  // The hosts of an interrupted dispatch end it among themselves.
+  if (id < interrupted_below_ || !quiescence_.add(from, std::move(idle), hosts)) return;
+  if (quiescence_.can_lend(id)) {
+    quiescence_.forget(id);
+    for (const HostId host : hosts) outbox_.send(host, with_id<wire::Lend>(id));
+    return;
+  }
   log_debug("dispatch {} can go no further on any host", id);
   for (const HostId host : hosts) outbox_.send(host, with_id<wire::Retire>(id));
 }
@@ -172,8 +202,10 @@ void Coordinator::check(Submission& submission, OpenDispatch dispatch) {
     check->outcome.append(std::move(ending.outcome));
     check->activity.traces.push_back(std::move(ending.trace));
   }
-  const auto replay = [this, check] {
-    check->findings = checker_.check(check->activity, std::move(check->outcome));
+  if (!check->outcome.loans.empty()) borrowing_.insert(check->activity.execution);
+  const int first_position = std::get<command::Dispatch>(dispatch.command->action).first_position;
+  const auto replay = [this, check, first_position] {
+    check->findings = checker_.check(check->activity, first_position, std::move(check->outcome));
   };
   const Frame* const label = submission.work.recording->label_of(dispatch.command->number);
   const auto publish = [this, check, label, &submission] {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -47,9 +48,15 @@ class Coordinator {
   void handle(HostId from, Message message);
   // Fails what is in flight, and all that comes later. The local worker must have stopped.
   void fail(const Failure& failure);
+  // Stops the kernels of all that has been submitted, which then fails.
+  void interrupt();
+  // Fails `completion` with a deadlock if waits of the execution borrowed what no kernel went on to
+  // send; but not if it `has_failed`, which may have kept that kernel from running.
+  void settle_loans(int64_t execution, bool has_failed, const Completion& completion);
+
   void observe(Observer observer);
 
-  bool is_busy() const { return !submissions_.empty(); }
+  bool is_busy() const { return !submissions_.empty() || !settling_.empty(); }
   // Records the findings that only the end of an execution decides. Does nothing while busy.
   void end_executions();
 
@@ -87,7 +94,10 @@ class Coordinator {
 
   std::shared_ptr<const Observer> observer_;
   uint64_t next_sequence_ = 0;
+  uint64_t interrupted_below_ = 0;
   int64_t own_executions_ = 0;
+  std::set<int64_t> borrowing_;  // executions
+  std::deque<Completion> settling_;
   std::map<uint64_t, Submission> submissions_;  // by sequence
   std::unordered_map<DispatchId, OpenDispatch> open_dispatches_;
   std::optional<Failure> failure_;

@@ -10,6 +10,33 @@
 
 namespace drypod::scheduler {
 
+namespace {
+
+// A frame's function is qualified, and a kernel's is not.
+int count_kernel_frames(const Stack& stack, const Stack& definition) {
+  if (definition.empty()) return 0;
+  const auto is_kernel = [&kernel = definition.front()](const Frame& frame) {
+    return frame.file == kernel.file &&
+           (frame.function == kernel.function || frame.function.ends_with('.' + kernel.function));
+  };
+  // A kernel may be so deep in calls that the stack ends before it.
+  const auto outermost = std::find_if(stack.rbegin(), stack.rend(), is_kernel);
+  return static_cast<int>(outermost == stack.rend() ? std::ssize(stack) : stack.rend() - outermost);
+}
+
+// Fills in what a core does not know of its own site.
+void place_site(const Activity& dispatch, int first_position, Site& site) {
+  const auto member = std::ranges::find(dispatch.mesh, site.chip, &devices::MeshMember::chip);
+  if (member == dispatch.mesh.end()) return;
+  const devices::Executable& kernel = *member->executable;
+  site.place = kernel.debug_info().place_in_mesh(first_position + (member - dispatch.mesh.begin()));
+  if (site.kernel_frames == 0) {
+    site.kernel_frames = count_kernel_frames(site.stack, kernel.spec().call_stack);
+  }
+}
+
+}  // namespace
+
 bool DispatchChecker::is_independent(const Activity& dispatch) {
   return dispatch.mesh.size() == 1 && !dispatch.mesh.front().executable->spec().has_communication;
 }
@@ -22,7 +49,29 @@ std::vector<Finding> DispatchChecker::end_executions() {
   return findings;
 }
 
-std::vector<Finding> DispatchChecker::check(const Activity& dispatch, devices::Outcome outcome) {
+std::vector<Finding> DispatchChecker::settle_loans(int64_t execution) {
+  std::vector<Finding> findings;
+  for (auto& [chip, checker] : checkers_) {
+    std::ranges::move(checker.settle_loans(execution), std::back_inserter(findings));
+  }
+  return findings;
+}
+
+std::vector<Finding> DispatchChecker::check(const Activity& dispatch, int first_position,
+                                            devices::Outcome outcome) {
+  // These are reported later, if at all.
+  for (devices::BlockedCore& loan : outcome.loans) place_site(dispatch, first_position, loan.wait);
+  for (Finding& leak : outcome.barrier_leaks) {
+    for (Site& site : leak.sites) place_site(dispatch, first_position, site);
+  }
+  std::vector<Finding> findings = find(dispatch, std::move(outcome));
+  for (Finding& finding : findings) {
+    for (Site& site : finding.sites) place_site(dispatch, first_position, site);
+  }
+  return findings;
+}
+
+std::vector<Finding> DispatchChecker::find(const Activity& dispatch, devices::Outcome outcome) {
   const KernelSpec& kernel = dispatch.mesh.front().executable->spec();
   // A TPU may do a collective without a barrier, so the one that ours starts with proves no order.
   if (kernel.is_xla_collective) return std::move(outcome.findings);

@@ -20,11 +20,17 @@ class DispatchChecker {
   static bool is_independent(const Activity& dispatch);
   // Dispatches that share a chip must come in the order in which they ran. Throws ClusterError if a
   // log does not fit its kernel.
-  std::vector<Finding> check(const Activity& dispatch, devices::Outcome outcome);
+  std::vector<Finding> check(const Activity& dispatch, int first_position,
+                             devices::Outcome outcome);
+
+  // As `checks::Checker::settle_loans`.
+  std::vector<Finding> settle_loans(int64_t execution);
   // Returns the findings that only the end of an execution decides.
   std::vector<Finding> end_executions();
 
  private:
+  std::vector<Finding> find(const Activity& dispatch, devices::Outcome outcome);
+
   bool validates_logs_;
   // By a mesh's lowest chip, since meshes that share none run their executions side by side.
   std::map<ChipId, checks::Checker> checkers_;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -29,6 +31,14 @@ class QuiescenceDetector {
       }
     }
     return true;
+  }
+
+  // Of a quiescent dispatch: whether a wait may pass on what a finished chip will send later.
+  bool can_lend(DispatchId id) const {
+    const auto any = [&](bool (wire::Idle::*holds)() const) {
+      return std::ranges::any_of(reports_.at(id) | std::views::values, holds);
+    };
+    return any(&wire::Idle::has_finished_chip) && any(&wire::Idle::can_borrow);
   }
 
   void forget(DispatchId id) { reports_.erase(id); }

@@ -48,6 +48,7 @@ Rendezvous::Rendezvous(Coordinator& coordinator, Executor& executor, Journal& jo
 void Rendezvous::arrive(Call call) {
   if (closing_) return call.completion(closing_);
   last_activity_ = Executor::Clock::now();
+  last_execution_ = call.execution;
   const bool is_checkpoint = !call.part.kernel;
   const bool is_independent =
       !is_checkpoint && !call.part.kernel->executable->spec().has_communication;
@@ -82,10 +83,19 @@ void Rendezvous::arrive(Call call) {
   }
   for (auto& [index, member] : gang->calls) calls.push_back(std::move(member));
   gangs_.erase(gang);
-  if (!is_checkpoint) return launch(std::move(calls));
-  journal_.show_new_warnings();
-  for (const Call& member : calls) {
-    member.completion(failed != nullptr ? std::optional(failed->failure) : std::nullopt);
+  if (is_checkpoint) return pass_checkpoint(std::move(calls));
+  launch(std::move(calls));
+}
+
+void Rendezvous::interrupt() {
+  coordinator_.interrupt();
+  std::set<int64_t> executions;
+  if (last_execution_) executions.insert(*last_execution_);
+  for (const Gang& gang : gangs_) executions.insert(gang.execution);
+  for (const int64_t execution : executions) {
+    fail_execution({.execution = execution, .key = INT64_MIN},
+                   Failure::of_faults({{.kind = FindingKind::kInterrupted,
+                                        .message = "the call was interrupted"}}));
   }
 }
 
@@ -115,6 +125,20 @@ void Rendezvous::launch(std::vector<Call> calls) {
                         if (!calls.front().defers_failure) journal_.show_new_warnings();
                         for (const Call& call : calls) complete(call, failure);
                       });
+}
+
+void Rendezvous::pass_checkpoint(std::vector<Call> calls) {
+  const int64_t execution = calls.front().execution;
+  const auto pass = [this, execution,
+                     calls = std::move(calls)](const std::optional<Failure>& failure) {
+    if (failure) fail_execution(calls.front(), *failure);
+    journal_.show_new_warnings();
+    const FailedExecution* const failed = find_failed(execution);
+    for (const Call& call : calls) {
+      call.completion(failed != nullptr ? std::optional(failed->failure) : std::nullopt);
+    }
+  };
+  coordinator_.settle_loans(execution, find_failed(execution) != nullptr, pass);
 }
 
 void Rendezvous::fail_execution(const Call& call, const Failure& failure) {

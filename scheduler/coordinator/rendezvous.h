@@ -34,6 +34,9 @@ class Rendezvous {
   // Whether a call from this host waits for its gang. Other hosts' clients may be running ahead, so
   // their calls do not count.
   bool has_waiting_kernels() const;
+  // Fails the executions that are under way, whose later calls are then skipped.
+  void interrupt();
+
   // Fails the calls that are waiting, checkpoints too, and all that come later.
   void close(const Failure& failure);
 
@@ -59,6 +62,7 @@ class Rendezvous {
   };
 
   void launch(std::vector<Call> calls);
+  void pass_checkpoint(std::vector<Call> calls);
   void fail_execution(const Call& call, const Failure& failure);
   FailedExecution* find_failed(int64_t execution);
   void skip(const Call& call, FailedExecution& failed);
@@ -73,6 +77,7 @@ class Rendezvous {
 
   std::list<Gang> gangs_;               // incomplete, oldest first
   std::deque<FailedExecution> failed_;  // the latest few
+  std::optional<int64_t> last_execution_;
   Executor::Clock::time_point last_activity_;
   std::optional<Failure> closing_;
   bool is_watching_ = false;

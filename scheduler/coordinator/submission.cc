@@ -25,6 +25,7 @@ command::Dispatch::Member bind(Part& part, Recording& recording, std::vector<Bin
                           .size = size,
                           .data = is_lent ? Payload() : std::move(part.bindings[i]),
                           .is_sent = !is_lent && spec.is_operand(i)});
+      bindings.back().home = reinterpret_cast<uintptr_t>(bindings.back().data.data());
     }
     bindings[slot].is_returned |= !is_lent && !spec.is_operand(i) && !spec.array(i).is_unused;
     member.bindings.push_back({slot, 0, size});

@@ -45,6 +45,7 @@ Payload put_bindings(const std::vector<Binding>& bindings, wire::Submit& out) {
     added.set_buffer(binding.buffer);
     added.set_size(binding.size);
     added.set_is_returned(binding.is_returned);
+    added.set_home(binding.home);
     if (!binding.is_sent) continue;
     added.set_offset(end);
     end += round_up(binding.size, kAlignment);
@@ -124,6 +125,7 @@ Submit get_submit(const wire::Submit& in, const Payload& data) {
     Binding& added =
         message.bindings.emplace_back(binding.slot(), binding.buffer(), binding.size());
     added.is_returned = binding.is_returned();
+    added.home = binding.home();
     if (!binding.has_offset()) continue;
     if (binding.offset() < 0 || added.size < 0 ||
         added.size > std::ssize(data.bytes()) - binding.offset()) {

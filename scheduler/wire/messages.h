@@ -72,6 +72,7 @@ struct Binding {
   Payload data;
   bool is_sent = false;
   bool is_returned = false;
+  uint64_t home = 0;  // the address of `data` on the coordinator's host, if it has any
 };
 
 // Queues commands on a host's devices.
@@ -101,11 +102,11 @@ struct Finished {
   std::string trace;
 };
 
-using Message =
-    std::variant<wire::Configure, Load, wire::Unload, Record, wire::Discard, wire::Allocate,
-                 wire::Free, Submit, SendData, Forward, wire::Done, wire::Idle, wire::Retire,
-                 Finished, Download, wire::Completed, wire::DispatchCount, wire::Print,
-                 wire::Shutdown, wire::Request, wire::Reply, wire::Leave>;
+using Message = std::variant<wire::Configure, Load, wire::Unload, Record, wire::Discard,
+                             wire::Allocate, wire::Free, Submit, SendData, Forward, wire::Done,
+                             wire::Idle, wire::Retire, Finished, Download, wire::Completed,
+                             wire::DispatchCount, wire::Print, wire::Shutdown, wire::Request,
+                             wire::Reply, wire::Leave, wire::Lend, wire::Interrupt>;
 
 // Sends a host's messages, to itself too. Any thread may call it, and no call blocks.
 class Outbox {

@@ -85,6 +85,21 @@ void DispatchTable::handle(const wire::Retire& message) {
   retire(message.id());
 }
 
+// Another host's cores may have borrowed first, and their packets have moved this dispatch on.
+void DispatchTable::handle(const wire::Lend& message) {
+  const auto entry = entries_.find(message.id());
+  if (entry != entries_.end() && entry->second.running) entry->second.running->lend();
+}
+
+void DispatchTable::handle(const wire::Interrupt& message) {
+  interrupted_below_ = message.id();
+  std::vector<DispatchId> stopped;
+  for (const auto& [id, entry] : entries_) {
+    if (entry.running && id < interrupted_below_) stopped.push_back(id);
+  }
+  for (const DispatchId id : stopped) entries_.at(id).running->interrupt();
+}
+
 void DispatchTable::arrive(const std::shared_ptr<LocalSubmission>& submission,
                            const Command& command, ChipId device, bool upstream_failed) {
   const auto& dispatch = std::get<command::Dispatch>(command.action);
@@ -152,14 +167,19 @@ devices::Launch DispatchTable::launch_of(const Entry& entry,
     const KernelSpec& kernel = executable->second->spec();
     std::vector<Payload> bindings;
     bindings.reserve(member.bindings.size());
-    for (const Span& span : member.bindings) bindings.push_back(arrival->second->memory(span));
+    std::vector<uint64_t> homes;
+    homes.reserve(member.bindings.size());
+    for (const Span& span : member.bindings) {
+      bindings.push_back(arrival->second->memory(span));
+      homes.push_back(arrival->second->homes[span.slot] + span.offset);
+    }
     bool fits = std::ssize(bindings) == kernel.bindings();
     for (int i = 0; fits && i < kernel.bindings(); ++i) {
       fits = std::ssize(bindings[i].bytes()) == kernel.array(i).bytes();
     }
     expect(fits, "an array is missing or has the wrong size");
-    launch.chips.push_back(
-        {static_cast<int>(launch.mesh.size()) - 1, std::move(bindings), member.runtime_arguments});
+    launch.chips.push_back({static_cast<int>(launch.mesh.size()) - 1, std::move(bindings),
+                            member.runtime_arguments, std::move(homes)});
   }
   return launch;
 }
@@ -189,6 +209,7 @@ void DispatchTable::start(DispatchId id, const command::Dispatch& dispatch) {
   entry.running =
       std::make_unique<LocalDispatch>(context_, id, entry.upstream_failed ? nullptr : &device,
                                       std::move(launch), [this, id] { review(id, false); });
+  if (id < interrupted_below_) entry.running->interrupt();
   if (entry.peers.empty()) return;
   spanning_.insert(id);
   for (const auto& [from, packet] : std::exchange(entry.early_packets, {})) {
@@ -207,6 +228,10 @@ void DispatchTable::review(DispatchId id, bool reports_idle) {
 
   if (progress.is_finished && !std::exchange(entry.has_sent_done, true)) {
     for (const HostId peer : entry.peers) entry.running->send_done(peer);
+  }
+  if (entry.peers.empty() && !progress.is_finished) {
+    const devices::Run::Standstill standstill = entry.running->standstill();
+    if (standstill.has_finished_chip && standstill.can_borrow) return entry.running->lend();
   }
   const bool peers_are_done = entry.peers_done.size() == entry.peers.size();
   if (entry.peers.empty() || (progress.is_finished && peers_are_done)) return retire(id);

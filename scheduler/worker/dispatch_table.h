@@ -38,6 +38,8 @@ class DispatchTable {
   void handle(HostId from, Forward message);
   void handle(HostId from, const wire::Done& message);
   void handle(const wire::Retire& message);
+  void handle(const wire::Lend& message);
+  void handle(const wire::Interrupt& message);
 
   // Notes that `device` has come to the dispatch `command`.
   void arrive(const std::shared_ptr<LocalSubmission>& submission, const Command& command,
@@ -83,6 +85,7 @@ class DispatchTable {
   Strand compiling_;
   std::unordered_map<DispatchId, Entry> entries_;
   std::set<DispatchId> spanning_;  // those that are running, here and on other hosts
+  DispatchId interrupted_below_ = 0;
   wire::DispatchCount count_;
   Executor::Clock::time_point count_sent_ = Executor::Clock::now();
 };

@@ -14,6 +14,18 @@ struct NoRun final : devices::Run {
   devices::Outcome finish() override { return {}; }
 };
 
+// Turns the cores that have not finished into one finding. What they would have done is unknown.
+void report_interruption(devices::Outcome& outcome) {
+  outcome.halted = true;
+  outcome.loans.clear();
+  if (outcome.blocked.empty()) return;
+  Finding finding{.kind = FindingKind::kInterrupted, .message = "the kernel was interrupted"};
+  for (devices::BlockedCore& core : std::exchange(outcome.blocked, {})) {
+    finding.sites.push_back(std::move(core.wait));
+  }
+  outcome.findings.push_back(std::move(finding));
+}
+
 }  // namespace
 
 LocalDispatch::LocalDispatch(const Context& context, DispatchId id, devices::Device* device,
@@ -51,10 +63,24 @@ void LocalDispatch::on_drained(HostId peer) {
 }
 
 Executor::Progress LocalDispatch::progress() {
+  if (is_interrupted_) return {.is_idle = true, .is_finished = true};
   Executor::Progress progress = context_.executor.progress(cores_);
   const std::scoped_lock lock(mutex_);
   progress.is_idle &= held_back_.empty();
   return progress;
+}
+
+void LocalDispatch::lend() {
+  if (!is_interrupted_ && progress().is_idle) run_->lend();
+  const std::scoped_lock lock(mutex_);
+  is_reported_ = false;
+}
+
+void LocalDispatch::interrupt() {
+  if (progress().is_finished) return;
+  is_interrupted_ = true;
+  context_.executor.cancel(cores_);
+  context_.executor.post(cores_.on_idle);
 }
 
 void LocalDispatch::send_done(HostId to) {
@@ -70,14 +96,19 @@ void LocalDispatch::send_done(HostId to) {
 }
 
 void LocalDispatch::report_idle() {
+  const devices::Run::Standstill now = standstill();
   const std::scoped_lock lock(mutex_);
+  counts_.set_has_finished_chip(now.has_finished_chip);
+  counts_.set_can_borrow(now.can_borrow);
   if (!std::exchange(is_reported_, true)) context_.outbox.send(kCoordinatorHost, counts_);
 }
 
 Finished LocalDispatch::finish(wire::Completed& completed) {
   completed.set_packets_sent(completed.packets_sent() + packets_sent_);
   completed.set_dma_bytes_sent(completed.dma_bytes_sent() + dma_bytes_sent_);
-  return {id_, run_->finish(), upstream_failed_, run_->take_trace()};
+  devices::Outcome outcome = run_->finish();
+  if (is_interrupted_) report_interruption(outcome);
+  return {id_, std::move(outcome), upstream_failed_, run_->take_trace()};
 }
 
 void LocalDispatch::wake(int core) { context_.executor.wake(cores_, core); }

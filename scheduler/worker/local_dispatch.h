@@ -39,6 +39,13 @@ class LocalDispatch final : private devices::Environment {
 
   // Not idle while a core holds data back for a congested link.
   Executor::Progress progress();
+  // Only while it is idle.
+  devices::Run::Standstill standstill() const { return run_->standstill(); }
+  // As `Run::lend`, if it is idle. Either way, it will report again.
+  void lend();
+  // Stops the cores where they are, which may take a time slice. It then counts as finished.
+  void interrupt();
+
   void send_done(HostId to);
   // Sends the coordinator its packet counts, if they have changed. Only while it is idle.
   void report_idle();
@@ -54,6 +61,7 @@ class LocalDispatch final : private devices::Environment {
   Context context_;
   const DispatchId id_;
   const bool upstream_failed_;
+  bool is_interrupted_ = false;
   std::mutex mutex_;
   wire::Idle counts_;
   bool is_reported_ = false;

@@ -19,6 +19,7 @@ struct LoadedCommands {
 struct LocalSubmission {
   std::shared_ptr<const LoadedCommands> commands;
   std::vector<Payload> slots;
+  std::vector<uint64_t> homes;  // by slot, as in devices::Launch
   std::vector<uint32_t> returned_slots;
   int64_t execution = 0;
   bool is_traced = false;

@@ -136,6 +136,7 @@ std::shared_ptr<const LoadedCommands> Worker::load(HostCommands source,
 
 void Worker::bind(LocalSubmission& submission, std::vector<Binding> bindings) const {
   submission.slots.resize(submission.commands->slots);
+  submission.homes.resize(submission.commands->slots);
   for (Binding& binding : bindings) {
     expect(binding.slot < submission.slots.size() && binding.size >= 0, "a binding is malformed");
     Payload& memory = submission.slots[binding.slot];
@@ -146,6 +147,8 @@ void Worker::bind(LocalSubmission& submission, std::vector<Binding> bindings) co
     } else {
       memory = binding.data.empty() ? Payload::allocate(binding.size) : std::move(binding.data);
     }
+    submission.homes[binding.slot] =
+        binding.home != 0 ? binding.home : reinterpret_cast<uintptr_t>(memory.data());
     if (binding.is_returned) submission.returned_slots.push_back(binding.slot);
   }
 }

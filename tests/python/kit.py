@@ -60,6 +60,23 @@ def error_of(fn, *args):
     return error
 
 
+def findings_of(fn, *args):
+    """Returns all that a call draws. It must fail exactly if one is an error."""
+    try:
+        jax.block_until_ready(fn(*args))
+        has_failed = False
+    except jax.errors.JaxRuntimeError:
+        has_failed = True
+    findings = drypod.take_findings()
+    assert has_failed == any(finding["severity"] == "error" for finding in findings)
+    return findings
+
+
+def verdicts(fn, *args):
+    """Such as {"error race"}."""
+    return {f"{finding['severity']} {finding['kind']}" for finding in findings_of(fn, *args)}
+
+
 def marked_lines(fn):
     """The numbers of the function's lines that end in `# here`."""
     lines, first = inspect.getsourcelines(fn)

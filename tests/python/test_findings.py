@@ -158,7 +158,9 @@ def test_a_cycle_of_waits_is_named_and_alike_chips_are_collapsed():
     with pytest.raises(jax.errors.JaxRuntimeError) as raised:
         jax.block_until_ready(fn(*args))
     assert "chip 0 -> chip 3 -> chip 2 -> chip 1 -> chip 0" in str(raised.value)
-    assert "chips 0-3 core 0: waits for 2 on token, which holds 0" in str(raised.value)
+    assert "chips 0-3 (chip=0 to chip=3) core 0: waits for 2 on token, which holds 0" in str(
+        raised.value
+    )
     assert len(drypod.take_findings()[0]["sites"]) == 4
 
 

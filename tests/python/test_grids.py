@@ -8,7 +8,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from kit import assert_close, like
-from workloads import IN_HBM, noise
+from workloads import noise
 
 TILE = (8, 128)
 ROW_OF_TILES = pl.BlockSpec(TILE, lambda i: (i, 0))
@@ -36,21 +36,22 @@ def test_blocks_overhang_the_array(semantics):
     assert_close(call(x), 2 * x)
 
 
-def test_each_core_takes_half_of_the_parallel_steps_and_has_its_own_scratch():
-    def kernel(out, count):
+def test_each_core_takes_half_of_the_parallel_steps():
+    def kernel(out, flag):
+        pl.semaphore_signal(flag)
+        out[...] = jnp.full(out.shape, pl.semaphore_read(flag))
         step = 3 * pl.program_id(0) + pl.program_id(1)
-        count[0] = jnp.where((step == 0) | (step == 5), 0, count[0] + 1)
-        out[...] = jnp.full(out.shape, count[0])
+        pl.when((step == 4) | (step == 8))(lambda: pl.semaphore_wait(flag, pl.semaphore_read(flag)))
 
     counts = pl.pallas_call(
         kernel,
         jax.ShapeDtypeStruct((9, *TILE), jnp.int32),
         grid=(3, 3),
         out_specs=pl.BlockSpec((None, *TILE), lambda i, j: (3 * i + j, 0, 0)),
-        scratch_shapes=[pltpu.SMEM((1,), jnp.int32)],
+        scratch_shapes=[pltpu.SemaphoreType.REGULAR],
         compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel", "parallel")),
     )()
-    assert_close(counts[:, 0, 0], np.array([0, 1, 2, 3, 4, 0, 1, 2, 3]))
+    assert_close(counts[:, 0, 0], np.array([1, 2, 3, 4, 5, 1, 2, 3, 4]))
 
 
 @pytest.mark.parametrize("steps", [0, 1, 3])
@@ -81,14 +82,13 @@ def test_element_windows_with_padding():
     assert_close(call(x), x + jnp.pad(x[:-8], ((8, 0), (0, 0))))
 
 
-@pytest.mark.parametrize("space", [pl.BlockSpec(), IN_HBM], ids=["vmem", "hbm"])
-def test_writing_to_an_input_leaves_the_callers_array_alone(space):
+def test_writing_to_an_inputs_window_leaves_the_callers_array_alone():
     def kernel(x, out):
         out[...] = jnp.ones_like(out)
         pltpu.sync_copy(out, x)
 
     x = noise(TILE)
-    jax.block_until_ready(pl.pallas_call(kernel, like(x), in_specs=[space])(x))
+    jax.block_until_ready(pl.pallas_call(kernel, like(x))(x))
     assert_close(x, noise(TILE))
 
 

@@ -137,6 +137,27 @@ def test_bitcasts_pack_rows():
     assert_close(run(there_and_back, words, words[4:]), words[4:])
 
 
+@pytest.mark.parametrize("shape", [(32, 128), (4, 8, 128), (8, 512)])
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None, 2), slice(1, None, 3), 3])
+def test_a_widened_ref_is_reshaped(shape, rows):
+    x = jnp.arange(32 * 256, dtype=jnp.uint16).reshape(32, 256)
+    words = (x[0::2].astype(U32) | x[1::2].astype(U32) << 16).reshape(shape)
+    index = (..., rows, slice(None))
+    chosen = words[index]
+
+    def load(x, out):
+        out[...] = x.bitcast(U32).reshape(shape)[index]
+
+    def store(x, out):
+        out[...] = x[...]
+        out.bitcast(U32).reshape(shape)[index] = jnp.zeros(chosen.shape, U32)
+
+    assert_close(run(load, x, chosen), chosen)
+    cleared = words.at[index].set(0).reshape(16, 256)
+    halves = jnp.stack([cleared & 0xFFFF, cleared >> 16], 1).astype(x.dtype)
+    assert_close(run(store, x, x), halves.reshape(x.shape))
+
+
 @pytest.mark.parametrize("dtype", [BF16, jnp.int8, jnp.float8_e4m3fn])
 @pytest.mark.parametrize(
     ("lhs", "rhs", "numbers"),

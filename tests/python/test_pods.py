@@ -15,9 +15,9 @@ def test_install_changes_the_pod_even_after_jax_has_started(tmp_path):
             drypod.install(pod)
             [chip] = add_one(BLOCK).devices()
             print(chip.device_kind, jax.device_count())
-        drypod.install("v4:1", report="r.json")
-        with pytest.raises(ValueError, match="two pods would write one file with --report=r.json"):
-            drypod.install("v5p:1", report="r.json")
+        drypod.install("v4:1", record="r.binpb")
+        with pytest.raises(ValueError, match="two pods would write one file with --record=r.binpb"):
+            drypod.install("v5p:1", record="r.binpb")
     """
     ended = launch(PYTHON, "-c", textwrap.dedent(source), cwd=tmp_path)
     assert (ended.returncode, ended.stdout) == (0, "TPU v5 lite 2\nTPU7x 4\nTPU v5 lite 2\n"), (

@@ -1,11 +1,9 @@
 """The benchmark's kernels are right, and each seeded bug is named at its line."""
 
-import drypod
-import jax
 import numpy as np
 import pytest
 from faults import FAULTS
-from kit import assert_close, lines_of
+from kit import assert_close, findings_of, lines_of
 from workloads import WORKLOADS
 
 
@@ -20,12 +18,7 @@ def test_workload_matches_plain_jax(name):
 def test_fault_is_reported_at_its_line(name):
     case = FAULTS[name]
     fn, args = case.build(False)
-    if case.severity == "error":
-        with pytest.raises(jax.errors.JaxRuntimeError, match=rf"error\[{case.kind}\]"):
-            jax.block_until_ready(fn(*args))
-    else:
-        jax.block_until_ready(fn(*args))
-    findings = drypod.take_findings()
+    findings = findings_of(fn, *args)
     found = [f for f in findings if (f["kind"], f["severity"]) == (case.kind, case.severity)]
     assert found
     assert case.line is None or any(case.line in lines_of(finding) for finding in found)

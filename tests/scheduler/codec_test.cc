@@ -20,7 +20,7 @@ static_assert(kFields<Span> == 4 && kFields<Command> == 3 && kFields<command::Fi
               kFields<command::Send> == 3 && kFields<command::Receive> == 3 &&
               kFields<command::Dispatch> == 3 && kFields<command::Dispatch::Member> == 4 &&
               kFields<HostCommands> == 3 && kFields<Load> == 3 && kFields<Record> == 2 &&
-              kFields<Binding> == 6 && kFields<Submit> == 7 && kFields<Forward> == 2 &&
+              kFields<Binding> == 7 && kFields<Submit> == 7 && kFields<Forward> == 2 &&
               kFields<Finished> == 4);
 
 HostCommands every_command() {
@@ -39,7 +39,8 @@ HostCommands every_command() {
 
 // Between them, these set every field of the messages that are converted by hand.
 std::vector<Message> samples() {
-  const std::vector<Binding> bindings{{1, 7, 8}, {2, kNoBuffer, 4, Payload::zeroed(4), true, true}};
+  const std::vector<Binding> bindings{{1, 7, 8},
+                                      {2, kNoBuffer, 4, Payload::zeroed(4), true, true, 9}};
   return {Load{3, 2, KernelSpec{.name = "kernel"}},
           Record{4, every_command()},
           Submit{5, uint64_t{4}, bindings, -6, true, {kHostDevice, 3}, true},
@@ -112,14 +113,14 @@ TEST(CodecTest, APacketsDataStaysOutsideItsHeader) {
                                                      .amount = -4,
                                                      .destination = target,
                                                      .data = data,
-                                                     .undefined = memory::Origin{{1, 0}, 6, 2}}});
+                                                     .undefined = {{{1, 0}, 6, 2}}}});
   EXPECT_LT(encoded.header.size(), 100);
   EXPECT_EQ(encoded.payload.data(), data.data());
 
   const devices::Packet packet = std::get<Forward>(decode(encoded)).packet;
   EXPECT_EQ(packet.semaphore, (devices::Address{{2, 0}, 7}));
   EXPECT_EQ(packet.amount, -4);
-  EXPECT_EQ(packet.undefined->site, 6);
+  EXPECT_EQ(packet.undefined.at(0).site, 6);
   EXPECT_EQ(plane_of(*packet.destination, 1).region(), plane_of(target, 1).region());
 }
 

@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "drypod/core/base/text.h"
-#include "drypod/devices/megacore/chip/fault_reporter.h"
-#include "drypod/devices/memory/poison.h"
+#include "drypod/devices/megacore/chip/undefined_values.h"
 
 namespace drypod::megacore {
 namespace {
@@ -26,14 +25,15 @@ Finding describe_leak(const Fabric& fabric, Port& core, int32_t semaphore) {
   const devices::SemaphoreInfo& array = kernel.semaphore_array(semaphore);
   const std::string name = kernel.semaphore_name(semaphore);
   const bool is_barrier = array.lifetime == devices::Lifetime::kExecution;
-  Finding leak{.kind = FindingKind::kSemaphoreLeak,
-               .severity = is_barrier ? Severity::kWarning : Severity::kError,
-               .message = fmt::format("{} still holds {} when the {} ends", name,
-                                      kernel.semaphore_amount(semaphore, state.count),
-                                      is_barrier ? "execution" : "kernel"),
-               .hint = array.counts_bytes
-                           ? "a DMA is still in flight: wait for each one, with refs of its size"
-                           : "a signal is too large or repeated, or a wait is missing"};
+  Finding leak{
+      .kind = FindingKind::kSemaphoreLeak,
+      .severity = is_barrier || kernel.allows_leaks ? Severity::kWarning : Severity::kError,
+      .message = fmt::format("{} still holds {} when the {} ends", name,
+                             kernel.semaphore_amount(semaphore, state.count),
+                             is_barrier ? "execution" : "kernel"),
+      .hint = array.counts_bytes
+                  ? "a DMA is still in flight: wait for each one, with refs of its size"
+                  : "a signal is too large or repeated, or a wait is missing"};
   for (const Semaphores::Signaller& from : state.signallers) {
     std::string action = (array.counts_bytes ? "starts a DMA on " : "signals ") + name;
     if (from.core.chip != core.id().chip) action += fmt::format(" on chip {}", core.id().chip);
@@ -112,6 +112,9 @@ void check_leaks(const Fabric& fabric, Port& core, devices::Outcome& outcome) {
     if (core.semaphores().state(semaphore).count == 0) continue;
     const devices::Lifetime lifetime = kernel.semaphore_array(semaphore).lifetime;
     if (lifetime == devices::Lifetime::kHandle) continue;
+    // What was borrowed from later kernels is the checker's to settle.
+    if (lifetime == devices::Lifetime::kExecution && core.semaphores().state(semaphore).count < 0)
+      continue;
     merge_into(
         lifetime == devices::Lifetime::kKernel ? outcome.findings_at_exit : outcome.barrier_leaks,
         describe_leak(fabric, core, semaphore));
@@ -122,22 +125,16 @@ void seal_results(const Fabric& fabric, Port& core, devices::Outcome& outcome) {
   const Executable& executable = core.executable();
   for (int32_t index = 0; index < std::ssize(executable.placements); ++index) {
     if (!executable.placements[index].is_wanted) continue;
-    if (memory::can_poison(executable.debug.buffers[index].type))
-      core.buffer(index).poison_unwritten();
-    const std::optional<memory::Buffer::Undefined> undefined = core.buffer(index).seal();
-    if (!undefined || !fabric.is_checked()) continue;
-    const std::string part = executable.debug.slice_name(
-        index, {.offset = undefined->first, .run = undefined->end - undefined->first});
-    const Site never_written{core.id().chip, 0, "never writes some of " + part,
-                             executable.debug.sites[0]};
-    merge_into(outcome.findings_at_exit,
-               {.kind = FindingKind::kUninitializedRead,
-                .severity = Severity::kWarning,
-                .message = "undefined values reach the output " + part,
-                .hint = "scratch and output blocks start undefined, even if aliased or visited "
-                        "before; write them first",
-                .sites = {undefined->origin ? describe_origin(fabric, *undefined->origin)
-                                            : never_written}});
+    for (const auto& [bytes, origin] : core.buffer(index).seal()) {
+      if (!fabric.is_checked()) continue;
+      if (origin && origin->cause() == memory::kRace) {
+        outcome.used_racy_reads.push_back(describe_origin(fabric, *origin));
+        continue;
+      }
+      const std::string part = executable.debug.slice_name(
+          index, {.offset = bytes.first, .run = bytes.end - bytes.first});
+      merge_into(outcome.findings_at_exit, describe_output(fabric, origin, core.id().chip, part));
+    }
   }
 }
 

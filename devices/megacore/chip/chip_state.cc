@@ -4,10 +4,25 @@
 #include <utility>
 
 namespace drypod::megacore {
+namespace {
+
+OpenTransfers::Handles handles_among(std::span<const ChipState::Persistent> semaphores) {
+  OpenTransfers::Handles handles;
+  for (const auto& [semaphore, is_barrier, id] : semaphores) {
+    if (!is_barrier) handles[semaphore] = id;
+  }
+  return handles;
+}
+
+}  // namespace
 
 std::vector<ChipState::Persistent> ChipState::begin(int64_t execution, const Executable& executable,
                                                     std::span<const Payload> bindings) {
-  if (std::exchange(execution_, execution) != execution) barriers_.clear();
+  if (std::exchange(execution_, execution) != execution) {
+    barriers_.clear();
+    transfers_.clear();
+    copies_.clear();
+  }
   std::vector<Persistent> semaphores;
   if (executable.uses_barrier && executable.kernel.collective_id) {
     semaphores.push_back({Executable::kBarrierSemaphore, true, *executable.kernel.collective_id});
@@ -32,7 +47,22 @@ std::vector<ChipState::Persistent> ChipState::begin(int64_t execution, const Exe
   return semaphores;
 }
 
-void ChipState::restore(Core& core, std::span<const Persistent> semaphores) {
+void ChipState::restore(const devices::Launch::Local& chip, std::span<Core* const> cores,
+                        std::span<const Persistent> semaphores) {
+  copies_.restore(chip, cores);
+  transfers_.watch(chip, cores, handles_among(semaphores));
+  for (Core* const core : cores) restore_counts(*core, semaphores);
+}
+
+void ChipState::save(const devices::Launch::Local& chip, std::span<Core* const> cores,
+                     std::span<const Persistent> semaphores) {
+  copies_.save(chip, cores);
+  if (cores.front()->fabric().is_checked())
+    transfers_.update(chip, cores, handles_among(semaphores));
+  for (Core* const core : cores) save_counts(*core, semaphores);
+}
+
+void ChipState::restore_counts(Core& core, std::span<const Persistent> semaphores) {
   for (const auto& [semaphore, is_barrier, id] : semaphores) {
     Counts& counts = is_barrier ? barriers_ : handles_;
     int64_t& count = core.port().semaphores().state(semaphore).count;
@@ -45,7 +75,7 @@ void ChipState::restore(Core& core, std::span<const Persistent> semaphores) {
   }
 }
 
-void ChipState::save(Core& core, std::span<const Persistent> semaphores) {
+void ChipState::save_counts(Core& core, std::span<const Persistent> semaphores) {
   for (const auto& [semaphore, is_barrier, id] : semaphores) {
     const int64_t count = core.port().semaphores().state(semaphore).count;
     if (count != 0) (is_barrier ? barriers_ : handles_)[id][core.port().id()] += count;

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 
 #include "drypod/devices/megacore/chip/sync_unit.h"
+
+namespace drypod::checks {
+class AccessLogger;
+}  // namespace drypod::checks
 
 namespace drypod::megacore {
 
@@ -32,6 +37,21 @@ class Core {
   // is then run on to see whom it would signal, so its state means nothing afterwards.
   virtual void collect(devices::Outcome& outcome, std::string& trace) = 0;
 
+  // Only while it is not running.
+  virtual bool has_finished() const = 0;
+  virtual bool is_blocked() const = 0;
+
+  // Before it runs.
+  void attach(std::unique_ptr<devices::Probe> probe) { probes_.attach(std::move(probe)); }
+
+  // Call before the core writes a buffer of its own. The other groups of its union become
+  // undefined.
+  void claim(int32_t buffer) {
+    if (!port_.executable().placements[buffer].rivals.empty()) evict_rivals(buffer);
+  }
+  // Call after a wait. Marks what the DMAs that it ended have copied from racing reads.
+  void follow_racy_transfers();
+
   int32_t position() const { return position_; }
   Port& port() { return port_; }
   FaultReporter& faults() { return faults_; }
@@ -41,6 +61,9 @@ class Core {
   SyncUnit& sync() { return sync_; }
 
  protected:
+  // Call after a watched load. Marks the elements that a DMA may have been writing.
+  void follow_racy_load(const memory::Ref& ref, memory::Taint& taint);
+
   const Fabric& fabric_;
   int32_t position_;
   Port port_;
@@ -48,6 +71,12 @@ class Core {
   devices::ProbeSet probes_;
   DmaEngine dma_;
   SyncUnit sync_;
+
+ private:
+  void evict_rivals(int32_t buffer);
+
+  checks::AccessLogger* logger_ = nullptr;  // among the probes, while there are any
+  std::set<int32_t> claimed_;               // the members of unions that hold data
 };
 
 }  // namespace drypod::megacore

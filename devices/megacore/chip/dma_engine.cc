@@ -76,7 +76,13 @@ void DmaEngine::perform(const devices::Dma& dma) {
   }
 
   const Semaphores::Signaller from{port_.id(), dma.site};
+  if (dma.departure) {
+    port_.note_transfer(dma.departure->semaphore.index, dma.departure->amount, from, &source,
+                        nullptr);
+  }
   if (target != nullptr) {
+    target->note_transfer(dma.arrival.semaphore.index, dma.arrival.amount, from,
+                          dma.departure ? nullptr : &source, &destination);
     target->write(destination, elements, &taint_);
     target->signal(dma.arrival.semaphore.index, dma.arrival.amount, from);
   } else {
@@ -100,7 +106,7 @@ void DmaEngine::send(const devices::Dma& dma, const View& elements) {
   copy_dense(shape, element_bytes, packet.data.data(), elements);
   if (taint_.any()) {
     std::memcpy(packet.data.data() + data_bytes, taint_.mask.data(), taint_.mask.size());
-    packet.undefined = taint_.origin;
+    packet.undefined = taint_.origins;
   }
   fabric_.environment().send(std::move(packet));
 }

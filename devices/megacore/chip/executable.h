@@ -70,7 +70,12 @@ struct Executable final : devices::Executable {
   struct Placement {
     std::optional<int> binding;
     int64_t offset = 0;
-    bool is_wanted = false;  // a result that the caller uses
+    bool is_wanted = false;     // a result that the caller uses
+    bool is_temporary = false;  // an operand that nothing else uses
+    bool is_computed = false;   // an operand that one of XLA's own ops has made
+    bool is_in_hbm = false;     // an operand that XLA has been told to keep there
+    // The buffers of the other groups of its union, which share its memory on the hardware.
+    std::vector<int32_t> rivals;
   };
   // An array of semaphores that a binding holds handles to.
   struct Handles {
@@ -92,9 +97,17 @@ struct Executable final : devices::Executable {
     return binding ? kernel.array(*binding).on_core : debug.buffers[buffer].is_on_core();
   }
 
+  // Whether it is an operand that the caller has not given up.
+  bool is_lent(int32_t buffer) const {
+    const std::optional<int> binding = placements[buffer].binding;
+    return binding && kernel.is_operand(*binding) && !kernel.aliases.contains(*binding);
+  }
+
   KernelSpec kernel;
   devices::DebugInfo debug;
   bool uses_barrier = false;
+  bool checks_bounds = true;  // so that the chip halts at a DMA that is out of bounds
+  bool may_borrow = false;    // a later kernel may signal a semaphore that it waits on
   std::vector<std::unique_ptr<const CoreProgram>> programs;  // in rising order of kind
   std::vector<Placement> placements;                         // by buffer
   std::vector<Handles> handles;

@@ -56,11 +56,12 @@ void Fabric::deliver(const devices::Packet& packet) const {
               has_target(port->executable(), packet.semaphore.index, ref);
   const int64_t elements = fits && ref != nullptr ? ref->shape.product() : 0;
   const int element_bytes = ref != nullptr ? storage_bytes(ref->type) : 0;
-  fits &=
-      std::cmp_equal(packet.data.size(), elements * (element_bytes + (packet.undefined ? 1 : 0)));
-  if (const std::optional<memory::Origin>& origin = packet.undefined) {
-    fits = fits && is_site(origin->core.chip, origin->site) && origin->buffer >= 0 &&
-           origin->buffer < std::ssize(executable(origin->core.chip).debug.buffers);
+  fits &= std::cmp_equal(packet.data.size(),
+                         elements * (element_bytes + (packet.undefined.empty() ? 0 : 1)));
+  for (const memory::Origin& origin : packet.undefined) {
+    const ChipId chip = origin.core.chip;
+    fits = fits && is_site(chip, origin.site) && is_site(chip, origin.load_site.value_or(0)) &&
+           origin.buffer >= 0 && origin.buffer < std::ssize(executable(chip).debug.buffers);
   }
   if (!fits) {
     throw ClusterError(fmt::format("a packet from chip {} does not fit its target on chip {}",
@@ -69,10 +70,12 @@ void Fabric::deliver(const devices::Packet& packet) const {
 
   if (ref != nullptr) {
     memory::Taint taint;
-    if (packet.undefined) {
+    if (!packet.undefined.empty()) {
       const auto* mask = reinterpret_cast<uint8_t*>(packet.data.data()) + elements * element_bytes;
-      taint = {{mask, mask + elements}, *packet.undefined};
+      taint = {{mask, mask + elements}, packet.undefined};
     }
+    port->note_transfer(packet.semaphore.index, packet.amount, {packet.from, packet.site}, nullptr,
+                        ref);
     port->write(*ref, memory::View::dense(packet.data.data(), ref->shape, element_bytes), &taint);
   }
   port->signal(packet.semaphore.index, packet.amount, {packet.from, packet.site});

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <vector>
 
 #include "drypod/devices/interface/device.h"
@@ -18,6 +20,14 @@ using Buffers = std::vector<std::shared_ptr<memory::Buffer>>;
 // The part of a core that DMAs and signals reach: its memory and semaphores. Thread-safe.
 class Port {
  public:
+  struct Transfer {
+    int32_t semaphore;
+    int64_t amount;
+    Semaphores::Signaller from;
+    std::optional<memory::Ref> source;
+    std::optional<memory::Ref> destination;
+  };
+
   // `number` is the core's number in its run.
   Port(const Executable& executable, CoreId id, int number, Buffers buffers,
        devices::Environment& environment)
@@ -35,12 +45,15 @@ class Port {
   const Buffers& buffers() const { return buffers_; }
   Semaphores& semaphores() { return semaphores_; }
 
-  // References must be in bounds. `spare` holds the elements if the reference is not plain.
+  // `spare` holds the elements unless the reference is plain and in bounds. Those that are out of
+  // bounds are undefined.
   memory::View read(const memory::Ref& ref, std::byte* spare, uint32_t site,
                     memory::Taint* taint) const {
+    if (!ref.in_bounds()) return read_overrun(ref, spare, site, taint);
     buffer(ref.buffer).prepare_read(ref, {id_, site, ref.buffer}, taint);
     return memory::read(buffer(ref.buffer).data(), ref, spare);
   }
+  // The reference must be in bounds.
   void write(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint) const {
     buffer(ref.buffer).prepare_write(ref, taint);
     memory::write(buffer(ref.buffer).data(), ref, value);
@@ -50,13 +63,24 @@ class Port {
     if (semaphores_.signal(semaphore, amount, from)) environment_.wake(number_);
   }
 
+  // Remembers one or both ends of a DMA, if its semaphore outlives the kernel.
+  void note_transfer(int32_t semaphore, int64_t amount, Semaphores::Signaller from,
+                     const memory::Ref* source, const memory::Ref* destination);
+  // Oldest first. Only while no core runs.
+  const std::vector<Transfer>& transfers() const { return transfers_; }
+
  private:
+  memory::View read_overrun(const memory::Ref& ref, std::byte* spare, uint32_t site,
+                            memory::Taint* taint) const;
+
   const Executable& executable_;
   CoreId id_;
   int number_;
   Buffers buffers_;
   Semaphores semaphores_;
   devices::Environment& environment_;
+  std::mutex mutex_;
+  std::vector<Transfer> transfers_;
 };
 
 }  // namespace drypod::megacore

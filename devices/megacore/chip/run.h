@@ -23,11 +23,14 @@ class Run final : public devices::Run {
   ChipId chip_of(int core) const override { return cores_[core]->port().id().chip; }
   Status resume(int core) override { return cores_[core]->resume(); }
   void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
+  Standstill standstill() const override;
+  void lend() override;
   devices::Outcome finish() override;
   std::string take_trace() override { return std::move(trace_); }
 
  private:
   struct Chip {
+    const devices::Launch::Local& local;
     ChipState& state;
     std::vector<ChipState::Persistent> persistent;
     std::vector<Core*> cores;
@@ -36,7 +39,7 @@ class Run final : public devices::Run {
   void add_chip(const devices::Launch::Local& local, ChipState& state);
   void add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
                 Buffers buffers);
-  Buffers make_shared_buffers(const Executable& executable, const devices::Launch::Local& local);
+  Buffers make_chip_buffers(const Executable& executable, const devices::Launch::Local& local);
   std::byte* allocate(int64_t bytes);
 
   devices::Launch launch_;

@@ -31,6 +31,13 @@ bool Semaphores::try_take(int32_t semaphore, int64_t amount, uint32_t site) {
   return true;
 }
 
+int64_t Semaphores::overdraw(int32_t semaphore, int64_t amount) {
+  const std::scoped_lock lock(mutex_);
+  awaited_ = kNone;
+  states_[semaphore].count -= amount;
+  return states_[semaphore].count + amount;
+}
+
 int64_t Semaphores::read(int32_t semaphore) {
   const std::scoped_lock lock(mutex_);
   return states_[semaphore].count;

@@ -30,6 +30,8 @@ class Semaphores {
   // Never blocks. If the count is too low it returns false, and the `signal` that makes up the
   // amount will return true.
   [[nodiscard]] bool try_take(int32_t semaphore, int64_t amount, uint32_t site);
+  // Takes the amount whatever the count, and returns the count as it was.
+  int64_t overdraw(int32_t semaphore, int64_t amount);
   int64_t read(int32_t semaphore);
 
   // How many signals there have been.

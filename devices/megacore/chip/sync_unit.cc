@@ -9,6 +9,30 @@ namespace drypod::megacore {
 using devices::Probe;
 using memory::Ref;
 
+namespace {
+
+// A core that would wait for ever in a loop must still be found.
+constexpr size_t kMostLoans = 1024;
+
+// Cuts a DMA down to the elements that exist at both ends.
+void keep_in_bounds(Ref& source, Ref& target) {
+  const bool has_some =
+      source.shape == target.shape && source.existing_part() && target.existing_part();
+  const Dims source_start = source.existing_start();
+  const Dims target_start = target.existing_start();
+  for (int d = 0; has_some && d < source.shape.size(); ++d) {
+    const int64_t first = std::max(source_start[d], target_start[d]);
+    const int64_t size = std::max<int64_t>(std::min(source.valid[d], target.valid[d]) - first, 0);
+    source.slice(d, first, size);
+    target.slice(d, first, size);
+  }
+  if (has_some && source.in_bounds() && target.in_bounds()) return;
+  source = Ref::whole(source.buffer, source.stored, {0});
+  target = Ref::whole(target.buffer, target.stored, {0});
+}
+
+}  // namespace
+
 void SyncUnit::signal(const Ref& semaphore, int64_t amount, Destination to) {
   const devices::Address address = resolve(to, index_of(semaphore, "signals"), nullptr);
   if (lookahead_ != nullptr) return lookahead_->push_back(address);
@@ -19,18 +43,21 @@ void SyncUnit::signal(const Ref& semaphore, int64_t amount, Destination to) {
 
 void SyncUnit::start_dma(const Ref& source, const Ref* sent, const Ref& target, const Ref& landed,
                          Destination to) {
-  faults_.check_bounds(source, "starts a DMA from");
-  faults_.check_bounds(target, "starts a DMA to");
+  if (!source.in_bounds()) faults_.report_overrun(source, "starts a DMA from");
+  if (!target.in_bounds()) faults_.report_overrun(target, "starts a DMA to");
   if (source.shape.product() != target.shape.product()) {
     faults_.halt(FindingKind::kOutOfBounds, "a DMA's source and destination differ in size",
                  fmt::format("copies [{}] to [{}]", fmt::join(source.shape, ", "),
                              fmt::join(target.shape, ", ")));
   }
-  const devices::Address arrival = resolve(to, index_of(landed, "starts a DMA on"), &target);
-  devices::Dma dma{.source = {port_.id(), source},
-                   .destination = {arrival.owner, target},
-                   .arrival = {arrival, amount_for(landed, target)},
-                   .site = faults_.site()};
+  devices::Dma dma{
+      .source = {port_.id(), source}, .destination = {{}, target}, .site = faults_.site()};
+  if (!source.in_bounds() || !target.in_bounds())
+    keep_in_bounds(dma.source.ref, dma.destination.ref);
+  const devices::Address arrival =
+      resolve(to, index_of(landed, "starts a DMA on"), &dma.destination.ref);
+  dma.destination.core = arrival.owner;
+  dma.arrival = {arrival, amount_for(landed, target)};
   if (sent != nullptr) {
     dma.departure = {{port_.id(), index_of(*sent, "starts a DMA on")}, amount_for(*sent, source)};
   }
@@ -39,7 +66,7 @@ void SyncUnit::start_dma(const Ref& source, const Ref* sent, const Ref& target, 
     return;
   }
   note_progress();
-  faults_.note_write(target.buffer);
+  if (dma.destination.ref.shape.product() > 0) faults_.note_write(target.buffer);
   probes_.report(&Probe::transfer, dma);
   dma_.start(dma);
 }
@@ -47,9 +74,11 @@ void SyncUnit::start_dma(const Ref& source, const Ref* sent, const Ref& target, 
 bool SyncUnit::wait(const Ref& semaphore, int64_t amount) {
   const int32_t index = index_of(semaphore, "waits on");
   if (lookahead_ != nullptr) return true;
+  const bool borrows = std::exchange(borrows_, false);
   if (!port_.semaphores().try_take(index, amount, faults_.site())) {
     wait_ = {index, amount, faults_.site()};
-    return false;
+    if (!borrows) return false;
+    take_loan(index, amount);
   }
   note_progress();
   probes_.report(&Probe::wait, {index, amount, amount, faults_.site()});
@@ -88,9 +117,25 @@ devices::BlockedCore SyncUnit::describe_wait() const {
           .semaphore = {port_.id(), wait_.semaphore}};
 }
 
+bool SyncUnit::can_borrow() const {
+  const devices::SemaphoreInfo& array = port_.executable().debug.semaphore_array(wait_.semaphore);
+  return port_.executable().may_borrow && fabric_.is_checked() && wait_.amount &&
+         !array.counts_bytes && array.lifetime != devices::Lifetime::kKernel &&
+         loans_.size() < kMostLoans;
+}
+
+void SyncUnit::take_loan(int32_t semaphore, int64_t amount) {
+  loans_.push_back(describe_wait());
+  const int64_t held = port_.semaphores().overdraw(semaphore, amount);
+  const int64_t loan = std::max<int64_t>(amount - held - borrowed_[semaphore], 0);
+  borrowed_[semaphore] += loan;
+  probes_.report(&Probe::borrow, semaphore, loan, faults_.site());
+}
+
 int32_t SyncUnit::index_of(const Ref& semaphore, std::string_view verb) {
   const devices::SemaphoreInfo& array = port_.executable().debug.semaphores[semaphore.buffer];
-  if (!semaphore.in_bounds()) faults_.halt_out_of_bounds(semaphore.violation, verb, array.name);
+  if (!semaphore.in_bounds())
+    faults_.halt_out_of_bounds(semaphore.overrun.violation, verb, array.name);
   if (semaphore.valid.product() == 0) faults_.halt_out_of_bounds({0, 0, 1, 0}, verb, array.name);
   return array.first + static_cast<int32_t>(semaphore.offset / storage_bytes(semaphore.stored));
 }

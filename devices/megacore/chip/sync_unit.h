@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -44,6 +45,12 @@ class SyncUnit {
   void note_progress() { poll_.pc.reset(); }
 
   devices::BlockedCore describe_wait() const;
+
+  // Of a blocked core: whether a later kernel may send what it waits for.
+  bool can_borrow() const;
+  // Lets that wait pass when it is tried again. The semaphore's count then falls below zero.
+  void borrow() { borrows_ = true; }
+  std::vector<devices::BlockedCore>& loans() { return loans_; }
   // For the deadlock report. From now on waits pass, and DMAs and signals only add their target
   // semaphores to `would_signal`, which must outlive those calls.
   void start_lookahead(std::vector<devices::Address>& would_signal) { lookahead_ = &would_signal; }
@@ -61,6 +68,7 @@ class SyncUnit {
     std::vector<int32_t> state;
   };
 
+  void take_loan(int32_t semaphore, int64_t amount);
   int32_t index_of(const memory::Ref& semaphore, std::string_view verb);
   devices::Address resolve(Destination to, int32_t semaphore, const memory::Ref* target);
 
@@ -72,6 +80,9 @@ class SyncUnit {
   Wait wait_;
   Poll poll_;
   size_t last_read_pc_ = 0;
+  bool borrows_ = false;
+  std::map<int32_t, int64_t> borrowed_;  // by semaphore
+  std::vector<devices::BlockedCore> loans_;
   std::vector<devices::Address>* lookahead_ = nullptr;
 };
 

@@ -9,7 +9,7 @@
 namespace drypod::megacore {
 namespace {
 
-// Counters beyond the semaphores: one for XLA's copies, and then two for each window's buffer.
+// Counters beyond the semaphores: one for XLA's copies, and then one for each window's buffer.
 constexpr uint32_t kCopyCounter = 1U << 31;
 
 timing::Counter counter_of(devices::Address semaphore) {
@@ -83,7 +83,7 @@ void TimingProbe::copy_block(const BlockCopy& copy) {
   spend(spec_.tensor_core.dma_issue_cycles());
   const timing::Place array = place_of(core_, copy.array.buffer);
   const timing::Place own{core_.chip, core_.core};
-  const uint32_t counter = kCopyCounter + 2 * copy.window.buffer + (copy.is_fetch ? 1 : 2);
+  const uint32_t counter = kCopyCounter + 1 + copy.window.buffer;
   const timing::TracedTransfer transfer{
       .from = copy.is_fetch ? array : own,
       .to = copy.is_fetch ? own : array,
@@ -91,29 +91,16 @@ void TimingProbe::copy_block(const BlockCopy& copy) {
       .landed = {core_.chip, core_.core, counter},
       .landed_amount = 1,
       .name = name_of(copy.window.buffer, copy.is_fetch ? "fetch of " : "write-back of ")};
-  if (copy.is_fetch && copy.is_doubled && prefetch_position_) {
-    tracer_.insert((*prefetch_position_)++, transfer);
-  } else {
-    tracer_.transfer(transfer);
-  }
-  (copy.is_doubled && !copy.is_fetch ? due_later_ : due_).push_back(wait_for(transfer));
+  tracer_.transfer(transfer);
+  block_copies_[copy.window.buffer] = wait_for(transfer);
 }
+
+void TimingProbe::await_block(int32_t buffer) { due_.push_back(block_copies_.at(buffer)); }
 
 void TimingProbe::pipeline(PipelineStage stage) {
-  if (stage == PipelineStage::kStepReady) {
-    spend(spec_.tensor_core.step_cycles());
-    prefetch_position_ = tracer_.position();
-    await_blocks(due_);
-    std::swap(due_, due_later_);
-  } else if (stage == PipelineStage::kDrained) {
-    await_blocks(due_);
-    await_blocks(due_later_);
-  }
-}
-
-void TimingProbe::await_blocks(std::vector<timing::Wait>& waits) {
-  for (const timing::Wait& wait : waits) tracer_.wait(wait);
-  waits.clear();
+  if (stage == PipelineStage::kStepReady) spend(spec_.tensor_core.step_cycles());
+  for (const timing::Wait& wait : due_) tracer_.wait(wait);
+  due_.clear();
 }
 
 // XLA copies an aliased operand that is not donated before the kernel starts. Each core is charged

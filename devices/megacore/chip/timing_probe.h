@@ -15,9 +15,6 @@
 namespace drypod::megacore {
 
 // The probe that writes one core's trace for the timing model. Only the core's thread may call it.
-//
-// The emulator moves a step's blocks just before the step. The trace has them as the hardware's
-// pipeline does: a fetch starts a step early, and a write-back is awaited a step late.
 class TimingProbe final : public devices::Probe {
  public:
   // The launch must be traced. The references outlive it.
@@ -31,13 +28,13 @@ class TimingProbe final : public devices::Probe {
   void wait(const Wait& wait) override;
   void work(const Work& work) override;
   void copy_block(const BlockCopy& copy) override;
+  void await_block(int32_t buffer) override;
   void pipeline(PipelineStage stage) override;
   void enter_scope(std::string_view name) override { tracer_.enter_scope(tracer_.name(name)); }
   void leave_scope() override { tracer_.leave_scope(); }
   void finish(devices::Outcome& /*outcome*/, std::string& trace) override { tracer_.finish(trace); }
 
  private:
-  void await_blocks(std::vector<timing::Wait>& waits);
   void copy_kept_operands();
   timing::Place place_of(CoreId core, int32_t buffer) const;
   timing::Name name_of(int32_t buffer, const char* prefix);
@@ -54,9 +51,8 @@ class TimingProbe final : public devices::Probe {
   std::vector<std::optional<timing::Name>> semaphore_names_;              // by array
   std::map<std::pair<int32_t, const char*>, timing::Name> buffer_names_;  // by buffer and prefix
 
-  std::optional<size_t> prefetch_position_;  // at the start of the step before
-  std::vector<timing::Wait> due_;            // before the next step
-  std::vector<timing::Wait> due_later_;      // before the one after that
+  std::map<int32_t, timing::Wait> block_copies_;  // the latest, by the buffer of a window
+  std::vector<timing::Wait> due_;  // before the next step, once its copies have started
 };
 
 }  // namespace drypod::megacore

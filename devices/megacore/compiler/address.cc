@@ -23,10 +23,6 @@ ElementAddress ElementAddress::of(Builder& builder, const mosaic::Op& op, size_t
   const auto is_forward = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
   require(address.steps.size() == rank && std::ranges::all_of(address.steps, is_forward),
           "its strides do not fit the memref");
-  const bool is_narrowed =
-      bit_width(value.element) < bit_width(builder.buffer_of(address.ref).type);
-  require(!is_narrowed || address.steps == Dims::filled(rank, 1),
-          "it has strides, and its memref is cast to a narrower type");
   return address;
 }
 

@@ -31,6 +31,17 @@ bool is_contiguous(const Dims& block, const Dims& array) {
                      [](int64_t size) { return size == 1; });
 }
 
+// Sets a flag on all that are linked, through any number of links, to one that has it.
+template <typename Info>
+void spread(std::vector<Info>& infos, const auto& links, bool Info::* flag) {
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const auto& [first, second] : links) {
+      if (infos[first].*flag == infos[second].*flag) continue;
+      infos[first].*flag = infos[second].*flag = has_changed = true;
+    }
+  }
+}
+
 }  // namespace
 
 Allocations::Allocations(Executable& executable, Program& program)
@@ -40,9 +51,10 @@ Allocations::Allocations(Executable& executable, Program& program)
       executable.kernel.collective_id ? devices::Lifetime::kExecution : devices::Lifetime::kKernel);
 }
 
-int32_t Allocations::add_binding(std::string name, ElementType type, const Dims& shape,
-                                 int binding) {
-  executable_.debug.buffers.push_back({std::move(name), type, shape, MemoryScope::kChip});
+int32_t Allocations::add_binding(std::string name, ElementType type, const Dims& shape, int binding,
+                                 bool is_per_core) {
+  executable_.debug.buffers.push_back(
+      {std::move(name), type, shape, is_per_core ? MemoryScope::kCore : MemoryScope::kChip});
   executable_.placements.push_back({.binding = binding});
   return static_cast<int32_t>(executable_.placements.size()) - 1;
 }
@@ -78,22 +90,41 @@ int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
   return static_cast<int32_t>(executable_.debug.semaphores.size()) - 1;
 }
 
+void Allocations::link(int32_t first, int32_t second, bool are_semaphores) {
+  if (!are_semaphores &&
+      executable_.debug.buffers[first].type != executable_.debug.buffers[second].type) {
+    throw InputError("it chooses between buffers of different types");
+  }
+  (are_semaphores ? linked_semaphores_ : linked_buffers_).emplace_back(first, second);
+}
+
 void Allocations::finish() {
+  // Other kernels signal these, and the order of this one's waits is checked against theirs.
+  for (devices::SemaphoreInfo& array : executable_.debug.semaphores) {
+    array.shared |= executable_.kernel.has_communication && !array.counts_bytes &&
+                    array.lifetime != devices::Lifetime::kKernel;
+  }
+  spread(executable_.debug.semaphores, linked_semaphores_, &devices::SemaphoreInfo::shared);
+
   std::vector<devices::BufferInfo>& buffers = executable_.debug.buffers;
   for (const auto& [buffer, semaphores] : dmas_) {
     buffers[buffer].moved = true;
     buffers[buffer].exposed |= executable_.debug.semaphores[semaphores].shared;
   }
+  using Info = devices::BufferInfo;
+  for (const auto flag : {&Info::written, &Info::moved, &Info::exposed, &Info::is_annotated}) {
+    spread(buffers, linked_buffers_, flag);
+  }
   for (Window& window : program_.windows) {
-    const devices::BufferInfo& block = buffers[window.buffer];
-    devices::BufferInfo& array = buffers[window.array];
-    const bool is_aliased =
-        executable_.kernel.aliases.contains(*executable_.placements[window.array].binding);
+    Info& block = buffers[window.buffer];
+    Info& array = buffers[window.array];
     array.written |= window.is_written_back;
-    array.moved |= is_aliased;
-    window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !is_aliased &&
+    array.moved |= window.is_aliased || (window.is_output && window.indexes_elements);
+    window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !array.moved &&
                                !window.reloads && window.is_output == window.is_written_back &&
                                !(block.written && (block.exposed || !window.is_output));
+    block.written |= block.moved;  // by the pipeline, while a DMA may be using it
+    if (window.second_buffer) buffers[*window.second_buffer] = block;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "drypod/devices/megacore/compiler/masked_loads.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/signature.h"
 
@@ -98,7 +99,9 @@ void count_lanewise(const Op& op, const Type& source, const Type& result, BlockC
 bool is_product(const Op& op) { return op.name == "tpu.matmul" || op.name == "tpu.conv"; }
 
 void count(const Op& op, const std::vector<Type>& types, BlockCost& cost) {
-  if (op.name == "arith.constant" || is_product(op)) return;
+  const bool is_free = op.name == "arith.constant" || op.name == "tpu.assume_multiple" ||
+                       op.name == "tpu.annotate" || op.name == kUseOfLoad;
+  if (is_free || is_product(op)) return;
   const Type source =
       op.operands.empty() || op.operands[0] == mosaic::kNoValue ? Type() : types[op.operands[0]];
   const Type result = op.results.empty() ? Type() : types[op.results[0]];

@@ -179,20 +179,25 @@ Storage Builder::storage_for(const Register& value) {
 
 int32_t Builder::allocation_of(const Register& ref) const {
   require(ref && ref.type.is_ref(), "a memref is expected");
-  return allocation_of_.at(live_ranges_.root(ref.id));
+  return allocation_of_.at(root_of(ref));
+}
+
+void Builder::pass_ref(const Register& to, const Register& from) {
+  const int32_t allocation = allocation_of(from);
+  require(is_of_semaphores(to) == is_of_semaphores(from), "it passes on a memref of another kind");
+  const auto [first, is_new] = allocation_of_.try_emplace(to.id, allocation);
+  if (!is_new) allocations_.link(first->second, allocation, is_of_semaphores(to));
 }
 
 devices::BufferInfo& Builder::buffer_of(const Register& ref) {
   const int32_t buffer = allocation_of(ref);
-  require(types_[live_ranges_.root(ref.id)].space != mosaic::Space::kSemaphores,
-          "it uses a semaphore as data");
+  require(!is_of_semaphores(ref), "it uses a semaphore as data");
   return executable_.debug.buffers[buffer];
 }
 
 devices::SemaphoreInfo& Builder::semaphores_of(const Register& ref) {
   const int32_t array = allocation_of(ref);
-  require(types_[live_ranges_.root(ref.id)].space == mosaic::Space::kSemaphores,
-          "it uses data as a semaphore");
+  require(is_of_semaphores(ref), "it uses data as a semaphore");
   return executable_.debug.semaphores[array];
 }
 
@@ -228,6 +233,15 @@ Register Builder::make_register(const Type& type, int32_t id) {
   }
   RangeAllocator& slots = type.is_ref() ? ref_slots_ : vector_slots_;
   return {type, id, static_cast<int32_t>(slots.take(1, now_, end_of(id)))};
+}
+
+ValueId Builder::root_of(const Register& ref) const {
+  return ref.id < std::ssize(types_) ? live_ranges_.root(ref.id) : ref.id;
+}
+
+bool Builder::is_of_semaphores(const Register& ref) const {
+  const Type& type = ref.id < std::ssize(types_) ? types_[root_of(ref)] : ref.type;
+  return type.space == mosaic::Space::kSemaphores;
 }
 
 int32_t Builder::end_of(int32_t id) const {

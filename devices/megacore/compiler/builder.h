@@ -89,6 +89,9 @@ class Builder {
   Register define_scalar(mosaic::ValueId id, int32_t bits);
   // Also makes it refer to the whole of a buffer, or of an array of semaphores.
   void define_ref(mosaic::ValueId id, int32_t allocation);
+  // Notes that the reference `to` may be set to `from` at run time.
+  void pass_ref(const Register& to, const Register& from);
+
   // These last for the current op only.
   Register temporary(const mosaic::Type& type);
   Register constant(int32_t bits);
@@ -98,7 +101,8 @@ class Builder {
   Storage storage_for(const Register& value);
   bool outlives_op(const Register& value) const { return end_of(value.id) > now_; }
 
-  // The buffer, or array of semaphores, that a reference points into.
+  // The buffer, or array of semaphores, that a reference points into. Of one that is chosen at run
+  // time it is any of the candidates, which share what is noted about them.
   int32_t allocation_of(const Register& ref) const;
   devices::BufferInfo& buffer_of(const Register& ref);
   devices::SemaphoreInfo& semaphores_of(const Register& ref);
@@ -115,6 +119,8 @@ class Builder {
   void lower_op(const mosaic::Op& op);
   Register make_register(const mosaic::Type& type, int32_t id);
   int32_t end_of(int32_t id) const;
+  mosaic::ValueId root_of(const Register& ref) const;
+  bool is_of_semaphores(const Register& ref) const;
 
   const std::vector<mosaic::Type>& types_;
   const LiveRanges& live_ranges_;

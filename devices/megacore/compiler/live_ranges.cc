@@ -27,6 +27,7 @@ bool LiveRanges::may_change_during(ValueId ref, ValueId value) const {
     const auto next = std::ranges::upper_bound(times, range.begin);
     return next != times.end() && *next < range.end;
   };
+  if (has_chosen_refs_) return any_within(all_stores_) || any_within(syncs_);
   const auto stores = stores_.find(root(ref));
   return (stores != stores_.end() && any_within(stores->second)) ||
          (values_[root(ref)].is_moved_by_dma && any_within(syncs_));
@@ -36,6 +37,8 @@ void LiveRanges::visit(const Op& op, const std::vector<mosaic::Type>& types) {
   ++now_;
   const OpEffects effects = effects_of(op.name);
   if (effects == OpEffects::kSync) syncs_.push_back(now_);
+  if (effects == OpEffects::kStore) all_stores_.push_back(now_);
+  has_chosen_refs_ |= op.name == kSelectRef;
   const ChainPlace place = chain_place(op).value_or(ChainPlace{});
   for (const ValueId operand : op.operands) {
     use(operand);
@@ -60,6 +63,7 @@ void LiveRanges::visit(const Op& op, const std::vector<mosaic::Type>& types) {
     for (const ValueId argument : region.arguments) define(argument, nullptr);
     held.insert(held.end(), region.arguments.begin(), region.arguments.end());
   }
+  for (const ValueId value : held) has_chosen_refs_ |= types[value].is_ref();
   if (is_loop) loops_.push_back({now_, {}});
   for (const mosaic::Block& region : op.regions) {
     for (const Op& nested : region.ops) visit(nested, types);

@@ -52,6 +52,8 @@ class LiveRanges {
   std::vector<mosaic::ValueId> views_;
   std::unordered_map<mosaic::ValueId, std::vector<int32_t>> stores_;  // times, by root
   std::vector<int32_t> syncs_;
+  std::vector<int32_t> all_stores_;
+  bool has_chosen_refs_ = false;  // so references with different roots may share a buffer
 };
 
 }  // namespace drypod::megacore

@@ -5,6 +5,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/signature.h"
+#include "drypod/devices/megacore/compiler/simplify.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
 #include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
@@ -21,8 +22,7 @@ std::vector<Variable> define_variables(Builder& builder, std::span<const mosaic:
   std::vector<Variable> variables;
   for (const mosaic::ValueId id : ids) {
     const Register value = builder.define(id);
-    require(!value.type.is_ref(), "a memref passes through it");
-    variables.push_back({value, value.type.is_scalar() ? Storage() : builder.storage_for(value)});
+    variables.push_back({value, value.type.is_vector() ? builder.storage_for(value) : Storage()});
   }
   return variables;
 }
@@ -32,6 +32,15 @@ void emit_copy(Builder& builder, const Variable& to, const Register& from) {
   require(from.type.kind == type.kind && from.type.element == type.element &&
               from.type.shape == type.shape,
           "it passes on a value of another type");
+  if (type.is_ref()) {
+    builder.pass_ref(to.value, from);
+    const auto assign = [target = to.value, from](TensorCore& core) {
+      core.registers().ref(target) = core.registers().ref(from);
+      core.sync().note_progress();
+    };
+    builder.emit(assign, taint_ref(to.value, from));
+    return;
+  }
   Action track = taint_lanewise(to.value, {from});
   if (type.is_scalar()) {
     const auto assign = [target = to.value.slot, source = from.slot](TensorCore& core) {
@@ -60,7 +69,8 @@ void emit_assignment(Builder& builder, std::span<const Variable> variables,
     if (sources[i].id == variables[i].value.id || std::ranges::none_of(variables, is_root))
       continue;
     const Register saved = builder.temporary(sources[i].type);
-    emit_copy(builder, {saved, builder.storage_for(saved)}, sources[i]);
+    emit_copy(builder, {saved, saved.type.is_ref() ? Storage() : builder.storage_for(saved)},
+              sources[i]);
     sources[i] = saved;
   }
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -108,7 +118,11 @@ void lower_for(Builder& builder) {
   emit_copy(builder, variables[0], operands[0]);
   emit_assignment(builder, carried, std::span(operands).subspan(3));
 
-  const size_t entry = builder.emit({}, require_defined({counter, end, step}, "a loop's count"));
+  const size_t entry = builder.emit({}, [=](TensorCore& core) {
+    // A step of zero would never end the loop.
+    core.faults().report_undefined(core.registers().taint(step), "a loop's count");
+    for (const Register& bound : {counter, end}) check_defined(core, bound, "a loop's count");
+  });
   emit_assignment(builder, carried, builder.lower(region(builder, 0)));
   builder.emit([counter = counter.slot, end = end.slot, step = step.slot, entry](TensorCore& core) {
     Registers& registers = core.registers();
@@ -142,6 +156,35 @@ void lower_scope(Builder& builder) {
   const Program::Needs entered = builder.allocations().in_use();
   builder.lower(region(builder, 0));
   builder.allocations().in_use() = entered;
+
+  std::vector<int32_t> buffers;
+  std::vector<int32_t> semaphores;
+  for (const mosaic::Op& op : region(builder, 0).ops) {
+    if (op.name != "memref.alloca" && op.name != "tpu.alloca_union" && op.name != "tpu.sem_alloc")
+      continue;
+    for (const Register& ref : builder.values(op.results)) {
+      (op.name == "tpu.sem_alloc" ? semaphores : buffers).push_back(builder.allocation_of(ref));
+    }
+  }
+  if (buffers.empty() && semaphores.empty()) return;
+  builder.emit([=](TensorCore& core) {
+    const uint32_t site = core.faults().site();
+    for (const int32_t buffer : buffers)
+      core.probes().report(&devices::Probe::release_buffer, buffer, site);
+    for (const int32_t array : semaphores)
+      core.probes().report(&devices::Probe::release_semaphores, array, site);
+  });
+}
+
+void lower_select_ref(Builder& builder) {
+  const Register condition = builder.operand(0);
+  const std::vector<Variable> result = define_variables(builder, builder.op().results);
+  const size_t branch = builder.emit({}, require_defined({condition}, "an address"));
+  emit_copy(builder, result[0], builder.operand(1));
+  const size_t skip = builder.emit({});
+  builder.patch(branch, jump_unless(condition, builder.next_address()));
+  emit_copy(builder, result[0], builder.operand(2));
+  builder.patch(skip, jump_to(builder.next_address()));
 }
 
 void lower_choose_block(Builder& builder) {
@@ -154,7 +197,7 @@ void lower_choose_block(Builder& builder) {
 }
 
 void lower_move_windows(Builder& builder) {
-  builder.emit([](TensorCore& core) { core.pipeline().move_windows(); }, {}, 1000);
+  builder.emit([](TensorCore& core) { core.next_step(); }, {}, 1000);
   builder.program().body_start = builder.next_address();
 }
 
@@ -166,6 +209,7 @@ void add_control_rules(Rules& rules) {
       {"scf.for", {OpEffects::kOther, lower_for}},
       {"scf.while", {OpEffects::kOther, lower_while}},
       {"tpu.region", {OpEffects::kOther, lower_scope}},
+      {kSelectRef, {OpEffects::kPure, lower_select_ref}},
       {kChooseBlock, {OpEffects::kOther, lower_choose_block}},
       {kMoveWindows, {OpEffects::kOther, lower_move_windows}},
   });

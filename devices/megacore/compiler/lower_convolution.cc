@@ -163,13 +163,18 @@ struct Convolution {
   void fill_mask(Registers& registers, std::span<uint8_t> mask) const {
     std::vector<uint8_t> reached(mask.size());
     for (const PermutedArray* undefined : {&input, &filter}) {
-      const auto lanes = [&](const PermutedArray& side) {
-        return &side == undefined ? side.gather<int32_t>(mask_of(registers, side.value), 1)
-                                  : std::vector<int32_t>(side.shape.product(), 1);
-      };
-      run(lanes(input), lanes(filter), View::dense(reached.data(), output.value.type.shape, 1), 1,
-          [](int32_t count) { return std::min(count, 1); });
-      std::ranges::transform(mask, reached, mask.begin(), std::bit_or<uint8_t>());
+      for (const memory::Origin& origin : registers.taint(undefined->value).origins) {
+        const memory::Cause cause = origin.cause();
+        const auto lanes = [&](const PermutedArray& side) {
+          if (&side != undefined) return std::vector<int32_t>(side.shape.product(), 1);
+          std::vector<int32_t> marks = side.gather<int32_t>(mask_of(registers, side.value), 1);
+          for (int32_t& mark : marks) mark = (mark & cause) != 0 ? 1 : 0;
+          return marks;
+        };
+        run(lanes(input), lanes(filter), View::dense(reached.data(), output.value.type.shape, 1), 1,
+            [cause](int32_t count) { return count > 0 ? int32_t{cause} : 0; });
+        std::ranges::transform(mask, reached, mask.begin(), std::bit_or<uint8_t>());
+      }
     }
   }
 };

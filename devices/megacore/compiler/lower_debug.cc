@@ -117,6 +117,28 @@ void lower_assert(Builder& builder) {
   builder.emit(check, require_defined({holds}, "a branch"));
 }
 
+// A false promise is followed like an undefined value, since kernels also make it of offsets that
+// they do not go on to use.
+void lower_assume_multiple(Builder& builder) {
+  const Register value = builder.operand(0);
+  const int64_t factor = builder.attributes().integer("multiple");
+  const Register result = builder.define_result();
+  require(value.type.is_scalar() && result.type.is_scalar() && factor > 0,
+          "it does not promise a positive factor of a scalar");
+  const auto assume = [=](TensorCore& core) {
+    Registers& registers = core.registers();
+    const int64_t number = registers.scalar(result) = registers.scalar(value);
+    if (number % factor == 0 || !core.fabric().is_checked()) return;
+    registers.start_tracking();
+    if (registers.taint(result).any()) return;
+    registers.taint(result).mark_all(1, {.core = core.port().id(),
+                                         .site = core.faults().site(),
+                                         .reason = memory::Origin::Reason::kFalseMultiple,
+                                         .violation = {.start = number, .extent = factor}});
+  };
+  builder.emit(assume, taint_lanewise(result, {value}));
+}
+
 void lower_trace_start(Builder& builder) {
   const auto enter = [name = builder.attributes().at("message").text](TensorCore& core) {
     core.probes().report(&devices::Probe::enter_scope, name);
@@ -144,6 +166,7 @@ void add_debug_rules(Rules& rules) {
   rules["tpu.log"] = {OpEffects::kOther, lower_log};
   rules["tpu.log_buffer"] = {OpEffects::kOther, lower_log_buffer};
   rules["cf.assert"] = {OpEffects::kOther, lower_assert};
+  rules["tpu.assume_multiple"] = {OpEffects::kPure, lower_assume_multiple};
   rules["tpu.trace_start"] = {OpEffects::kOther, lower_trace_start};
   rules["tpu.trace_stop"] = {OpEffects::kOther, lower_trace_stop};
   rules["tpu.delay"] = {OpEffects::kOther, lower_delay};

@@ -154,6 +154,19 @@ Term select(Builder& b, Formula& f) {
   return f.narrow(f.apply(kSelect, {f.input(b.operand(0)), bits(1), bits(2)}), type);
 }
 
+// A TPU multiplies by the reciprocal, in kernels and outside them, so the two agree. XLA:CPU does
+// that for a divisor that is constant or broadcast, and a kernel must then too.
+Term divide(Builder& b, Formula& f) {
+  const Register divisor = b.operand(1);
+  const mosaic::Op* const definition = b.live_ranges().definition(divisor.id);
+  const bool is_repeated =
+      b.is_constant(divisor) || (definition != nullptr && definition->name == "vector.broadcast");
+  const Term x = f.lanes(b.operand(0));
+  if (!is_repeated || divisor.type.element != ElementType::kF32)
+    return f.apply(kDivF, {x, f.lanes(divisor)});
+  return f.apply(kMulF, {x, f.apply(kReciprocal, {f.lanes(divisor)})});
+}
+
 Term count_leading_zeros(Builder& b, Formula& f) {
   const Term zeros = f.apply(kCountLeadingZeros, {f.lanes(b.operand(0))});
   return f.apply(kSubI, {zeros, f.constant(32 - bit_width(b.result_type().element))});
@@ -219,18 +232,33 @@ Term reduce_precision(Builder& b, Formula& f) {
   return keep_nan(f, x, y);
 }
 
-// Adds random bits below the result's last place, and then truncates.
+// The smallest normal number of a float with so many bits of mantissa, as the bits of an f32.
+uint32_t smallest_normal(ElementType type, int mantissa_bits) {
+  const uint32_t code = 1U << mantissa_bits;
+  const simd::Source source{reinterpret_cast<const std::byte*>(&code), 0, false};
+  uint32_t bits = 0;
+  simd::widen_kernel(type, false)({1, 1}, {reinterpret_cast<std::byte*>(&bits), 0}, &source);
+  return bits;
+}
+
+// Adds random bits below the result's last place, and then truncates. Subnormal results are spaced
+// as the lowest normal ones are, so such a value is rounded with the smallest normal number added.
 Term round_stochastically(Builder& b, Formula& f) {
   const ElementType type = b.result_type().element;
+  require(is_float(type) && bit_width(type) < 32, "its result type is not supported");
   const std::string_view name = name_of(type);
-  const size_t mantissa = name.find('M');
-  require(type == ElementType::kBF16 || mantissa != std::string_view::npos,
-          "its result type is not supported");
-  const int kept = type == ElementType::kBF16 ? 7 : name[mantissa + 1] - '0';
+  int kept = type == ElementType::kBF16 ? 7 : 10;
+  if (bit_width(type) < 16) kept = name[name.find('M') + 1] - '0';
   const uint32_t below = (1U << (kF32MantissaBits - kept)) - 1;
+
   const Term x = f.lanes(b.operand(0));
+  const Term size = f.apply(kAbsF, {x});
+  const Term normal = f.constant(smallest_normal(type, kept));
+  const Term shift = f.apply(kSelect, {f.apply(kLtF, {size, normal}), normal, f.constant(0)});
   const Term noise = f.apply(kAnd, {f.lanes(b.operand(1)), f.constant(below)});
-  return keep_nan(f, x, f.apply(kAnd, {f.apply(kAddI, {x, noise}), f.constant(~below)}));
+  const Term noisy = f.apply(kAddI, {f.apply(kAddF, {size, shift}), noise});
+  const Term rounded = f.apply(kSubF, {f.apply(kAnd, {noisy, f.constant(~below)}), shift});
+  return keep_nan(f, x, f.apply(kCopySign, {rounded, x}));
 }
 
 ElementType packed_type(Builder& b, std::string_view attribute) {
@@ -306,7 +334,6 @@ void add_float_rules(Rules& rules) {
       {"arith.addf", kAddF},
       {"arith.subf", kSubF},
       {"arith.mulf", kMulF},
-      {"arith.divf", kDivF},
       {"arith.remf", kRemF},
       {"arith.minimumf", kMinF},
       {"arith.maximumf", kMaxF},
@@ -346,6 +373,7 @@ void add_float_rules(Rules& rules) {
   for (const char* name : {"arith.extf", "arith.truncf", "tpu.extf", "tpu.truncf"}) {
     rules[name] = resize(false);
   }
+  rules["arith.divf"] = lanewise(divide);
   rules["arith.cmpf"] = lanewise_stored(compare_floats);
   rules["tpu.reduce_precision"] = lanewise(reduce_precision);
   rules["tpu.stochastic_convert"] = lanewise(round_stochastically);

@@ -40,7 +40,7 @@ struct MatrixOperand {
     MatrixUnits::Matrix matrix{shape[0], shape[1], type};
     copy_out(matrix.lanes, registers.view(lanes));
     if (registers.is_tracking() && registers.taint(lanes).any()) {
-      matrix.taint.origin = registers.taint(lanes).origin;
+      matrix.taint.origins = registers.taint(lanes).origins;
       copy_out(matrix.taint.mask, mask_of(registers, lanes));
     }
     return matrix;

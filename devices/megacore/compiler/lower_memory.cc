@@ -4,6 +4,7 @@
 
 #include "drypod/devices/megacore/compiler/address.h"
 #include "drypod/devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/masked_loads.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
 #include "drypod/devices/megacore/tensorcore/tensor_core.h"
@@ -17,16 +18,19 @@ using memory::View;
 
 void emit_load(Builder& builder, const ElementAddress& address, const Register& result,
                bool must_copy) {
-  const auto load = [=, storage = builder.storage_for(result)](TensorCore& core) {
+  const auto load = [=, may_be_masked = builder.attributes().flag(kMayBeMasked),
+                     storage = builder.storage_for(result)](TensorCore& core) {
     Registers& registers = core.registers();
     std::byte* const spare = registers.at(storage);
-    View elements = core.load(address.locate(registers), spare, result);
+    Ref ref = address.locate(registers);
+    ref.assumed.may_be_masked = may_be_masked;
+    View elements = core.load(ref, spare, result);
+    if (registers.is_tracking()) taint_by_address(core, result, address);
     if (must_copy)
       elements = copy_dense(address.shape, result.type.element_bytes(), spare, elements);
     registers.set(result, elements);
   };
-  builder.emit(load, require_defined(address.indices, "an address"),
-               50 + (must_copy ? result.type.bytes() / 16 : 0));
+  builder.emit(load, {}, 50 + (must_copy ? result.type.bytes() / 16 : 0));
 }
 
 void lower_load(Builder& builder) {
@@ -109,8 +113,9 @@ struct Store {
     };
     Taint taint;
     if (registers.is_tracking() && registers.taint(value).any()) {
-      taint = {std::vector<uint8_t>(size.product()), registers.taint(value).origin};
+      taint = {std::vector<uint8_t>(size.product()), registers.taint(value).origins};
       copy_dense(size, 1, taint.mask.data(), part_of(mask_of(registers, value)));
+      taint.trim();
     }
     core.store(address.locate(registers, start, size), part_of(elements), &taint);
   }
@@ -141,6 +146,7 @@ void lower_store(Builder& builder) {
   if (builder.attributes().flag("add")) value = add_to_memory(builder, address, value);
 
   std::vector<Register> controls = address.indices;
+  controls.push_back(address.ref);
   controls.push_back(mask);
   builder.emit(Store{address, value, mask, builder.scratch(value.type.bytes())},
                require_defined(std::move(controls), "an address"), 50 + value.type.bytes() / 16);
@@ -149,6 +155,7 @@ void lower_store(Builder& builder) {
 }  // namespace
 
 void add_memory_rules(Rules& rules) {
+  rules[kUseOfLoad] = {OpEffects::kOther, lower_use_of_load};
   for (const char* name : {"memref.load", "vector.load", "tpu.vector_load", "tpu.strided_load"}) {
     rules[name] = {OpEffects::kLoad, lower_load};
   }

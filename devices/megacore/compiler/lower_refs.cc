@@ -20,23 +20,32 @@ std::string name_of_allocation(Builder& builder, std::string_view otherwise) {
   return std::string(attributes.has("drypod.name") ? attributes.at("drypod.name").text : otherwise);
 }
 
-void allocate(Builder& builder, size_t result) {
+int32_t allocate(Builder& builder, size_t result) {
   const mosaic::Type& type = builder.result_type(result);
   require(type.space != mosaic::Space::kSemaphores, "it allocates semaphores");
-  const int32_t buffer =
-      builder.allocations().add_buffer(name_of_allocation(builder, "a scoped buffer"), type);
+  std::string name = name_of_allocation(builder, "a scoped buffer");
+  if (builder.op().results.size() > 1) name += fmt::format(".{}", result);
+  const int32_t buffer = builder.allocations().add_buffer(std::move(name), type);
   builder.define_ref(builder.op().results[result], buffer);
   builder.emit([buffer](TensorCore& core) { core.reset_buffer(buffer); });
+  return buffer;
 }
 
-// The groups never hold data at the same time, so only the budget need know that they share memory.
+// The groups share memory in a way that is not specified. Here each has its own, and a write to one
+// makes the others undefined.
 void lower_alloca_union(Builder& builder) {
   Program::Needs& in_use = builder.allocations().in_use();
   const Program::Needs before = in_use;
   Program::Needs largest = before;
-  size_t result = 0;
+  std::vector<Executable::Placement>& placements = builder.executable().placements;
+  std::vector<int32_t> members;
   for (const int64_t size : builder.attributes().at("group_sizes").integers) {
-    for (int64_t i = 0; i < size; ++i) allocate(builder, result++);
+    const std::vector<int32_t> earlier = members;
+    for (int64_t i = 0; i < size; ++i) {
+      members.push_back(allocate(builder, members.size()));
+      placements[members.back()].rivals = earlier;
+      for (const int32_t rival : earlier) placements[rival].rivals.push_back(members.back());
+    }
     largest.include(std::exchange(in_use, before));
   }
   in_use = largest;
@@ -72,18 +81,21 @@ void lower_sem_barrier(Builder& builder) {
 
 // `change` turns a copy of the operand into the result.
 template <typename Change>
-void emit_view(Builder& builder, const Change& change, Action track = {}) {
+void emit_view(Builder& builder, const Change& change, std::vector<Register> starts = {},
+               std::vector<Register> sizes = {}) {
   const mosaic::Type from = builder.operand(0).type;
   const mosaic::Type& to = builder.result_type();
   require(from.is_ref() && to.is_ref(), "a memref is expected");
   require(from.element == to.element || builder.op().name == "tpu.memref_bitcast",
           "it changes the type of the elements");
+  const Register source = builder.operand(0);
+  const Register result = builder.define_result();
   builder.emit(
-      [source = builder.operand(0), result = builder.define_result(), change](TensorCore& core) {
+      [source, result, change](TensorCore& core) {
         Registers& registers = core.registers();
         change(core, registers.ref(result) = registers.ref(source));
       },
-      std::move(track), 30);
+      taint_ref(result, source, std::move(starts), std::move(sizes)), 30);
 }
 
 void lower_slice(Builder& builder) {
@@ -110,7 +122,8 @@ void lower_slice(Builder& builder) {
       }
     }
   };
-  emit_view(builder, slice, require_defined(values, "an address"));
+  const auto sizes = values.begin() + shape.size();
+  emit_view(builder, slice, {values.begin(), sizes}, {sizes, values.end()});
 }
 
 void lower_squeeze(Builder& builder) {
@@ -145,11 +158,11 @@ void lower_reshape(Builder& builder) {
           "it changes the number of elements");
   emit_view(builder, [shape = to.shape](TensorCore& core, Ref& ref) {
     if (ref.reshape(shape)) return;
-    // A reference that is out of bounds is never accessed, so only its shape matters.
+    // Of a reference that is out of bounds, no element is then taken to exist.
     if (ref.in_bounds()) halt_at_view(core, ref, "reshaped");
-    const memory::Violation violation = ref.violation;
+    const memory::Violation violation = ref.overrun.violation;
     ref = Ref::whole(ref.buffer, ref.type, shape);
-    ref.violation = violation;
+    ref.overrun = {.violation = violation, .is_total = true};
   });
 }
 
@@ -159,6 +172,20 @@ void lower_bitcast(Builder& builder) {
           "it changes the rank");
   emit_view(builder, [type = builder.result_type().element](TensorCore& core, Ref& ref) {
     if (!ref.bitcast(type)) halt_at_view(core, ref, "bitcast");
+  });
+}
+
+// The other annotations change only the time that a kernel takes.
+void lower_annotate(Builder& builder) {
+  const memory::Assumptions added{
+      .no_store = builder.attributes().flag("no_store"),
+      .no_dependencies = builder.attributes().flag("no_hazard_no_deps")};
+  require(builder.operand(0).type.shape == builder.result_type().shape, "it changes the shape");
+  if (added.no_store || added.no_dependencies)
+    builder.buffer_of(builder.operand(0)).is_annotated = true;
+  emit_view(builder, [added](TensorCore&, Ref& ref) {
+    ref.assumed.no_store |= added.no_store;
+    ref.assumed.no_dependencies |= added.no_dependencies;
   });
 }
 
@@ -184,6 +211,7 @@ void add_ref_rules(Rules& rules) {
       {"tpu.memref_squeeze", {OpEffects::kView, lower_squeeze}},
       {"tpu.memref_reshape", {OpEffects::kView, lower_reshape}},
       {"tpu.memref_bitcast", {OpEffects::kView, lower_bitcast}},
+      {"tpu.annotate", {OpEffects::kView, lower_annotate}},
       {"tpu.memref_pad", {OpEffects::kView, lower_pad}},
   });
 }

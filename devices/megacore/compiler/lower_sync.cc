@@ -49,7 +49,8 @@ void lower_signal(Builder& builder) {
     core.sync().signal(registers.ref(semaphore), registers.scalar(amount), peer.in(registers));
     core.end_sync(true);
   };
-  builder.emit(signal, require_defined({amount, peer.device, peer.core}, "a signal"), kSyncCost);
+  builder.emit(signal, require_defined({semaphore, amount, peer.device, peer.core}, "a signal"),
+               kSyncCost);
 }
 
 void lower_wait(Builder& builder) {
@@ -60,20 +61,22 @@ void lower_wait(Builder& builder) {
     Registers& registers = core.registers();
     core.end_sync(core.sync().wait(registers.ref(semaphore), registers.scalar(amount)));
   };
-  builder.emit(wait, require_defined({amount}, "a count"), kSyncCost);
+  builder.emit(wait, require_defined({semaphore, amount}, "a count"), kSyncCost);
 }
 
 void lower_read(Builder& builder) {
   const Register semaphore = builder.operand(0);
   builder.semaphores_of(semaphore);
-  builder.emit([=, result = scalar(builder.define_result())](TensorCore& core) {
-    Registers& registers = core.registers();
-    const std::optional<int64_t> count =
-        core.sync().read(registers.ref(semaphore), core.pc(), registers.scalars());
-    if (count) registers.scalar(result) = static_cast<int32_t>(*count);
-    core.end_sync(count.has_value());
-    core.yield();
-  });
+  builder.emit(
+      [=, result = scalar(builder.define_result())](TensorCore& core) {
+        Registers& registers = core.registers();
+        const std::optional<int64_t> count =
+            core.sync().read(registers.ref(semaphore), core.pc(), registers.scalars());
+        if (count) registers.scalar(result) = static_cast<int32_t>(*count);
+        core.end_sync(count.has_value());
+        core.yield();
+      },
+      require_defined({semaphore}, "an address"));
 }
 
 void lower_enqueue(Builder& builder) {
@@ -96,12 +99,20 @@ void lower_enqueue(Builder& builder) {
 
   const auto start = [=](TensorCore& core) {
     Registers& registers = core.registers();
+    if (!peer.is_named()) core.claim(registers.ref(target).buffer);
     core.sync().start_dma(registers.ref(source), sent ? &registers.ref(sent) : nullptr,
                           registers.ref(target), registers.ref(landed), peer.in(registers));
     core.end_sync(true);
   };
-  builder.emit(start, require_defined({peer.device, peer.core}, "a DMA's target"),
-               kSyncCost + (target.type.is_static() ? target.type.bytes() / 8 : 0));
+  const auto check = [=](TensorCore& core) {
+    for (const Register& id : {peer.device, peer.core}) check_defined(core, id, "a DMA's target");
+    for (const Register& end : {source, target}) check_defined_size(core, end);
+    // A DMA of nothing has no address.
+    if (core.registers().ref(target).shape.product() == 0) return;
+    for (const Register& ref : {source, target, sent, landed})
+      check_defined(core, ref, "an address");
+  };
+  builder.emit(start, check, kSyncCost + (target.type.is_static() ? target.type.bytes() / 8 : 0));
 }
 
 // A wait is always local, whatever device it names.
@@ -112,7 +123,12 @@ void emit_dma_wait(Builder& builder, const Register& semaphore, const Register& 
     const memory::Ref& ref = core.registers().ref(semaphore);
     core.end_sync(core.sync().wait(ref, core.sync().amount_for(ref, core.registers().ref(data))));
   };
-  builder.emit(wait, {}, kSyncCost);
+  const auto check = [=](TensorCore& core) {
+    check_defined_size(core, data);
+    if (core.registers().ref(data).shape.product() > 0)
+      check_defined(core, semaphore, "an address");
+  };
+  builder.emit(wait, check, kSyncCost);
 }
 
 void lower_wait_dma(Builder& builder) {

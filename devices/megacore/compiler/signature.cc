@@ -25,10 +25,6 @@ Op& find_entry(mosaic::Module& module) {
   if (entry == module.functions.end()) entry = module.functions.begin();
   require(entry != module.functions.end() && entry->regions.size() == 1,
           "it has no entry function");
-  for (const Op& function : module.functions) {
-    require(function.attributes.keyword_or("tpu.core_type", "tc") == "tc",
-            "SparseCore kernels are not supported");
-  }
   return *entry;
 }
 
@@ -40,9 +36,14 @@ Grid read_grid(const Attributes& entry) {
             "its grid is malformed");
   }
   if (!entry.has("dimension_semantics")) return grid;
-  for (const mosaic::Attribute& semantics : entry.at("dimension_semantics").items) {
-    if (!semantics.keyword().ends_with("parallel")) break;
-    grid.leading_parallel_axes = std::min(grid.leading_parallel_axes + 1, grid.bounds.size());
+  const std::vector<mosaic::Attribute>& semantics = entry.at("dimension_semantics").items;
+  for (int axis = 0; axis < std::min<int64_t>(grid.bounds.size(), std::ssize(semantics)); ++axis) {
+    const std::string_view kind = semantics[axis].keyword();
+    if (kind == "arbitrary") continue;
+    require(kind == "parallel" || kind == "core_parallel",
+            "a grid axis is of the unknown kind " + std::string(kind));
+    if (grid.leading_parallel_axes == axis) ++grid.leading_parallel_axes;
+    grid.parallel_axes.push_back(axis);
   }
   return grid;
 }
@@ -89,6 +90,11 @@ class SignatureBinder {
       require(kernel_.array(i).bytes() == 4, "a grid bound is not an i32");
 
     step_.body.arguments = arguments_;
+    for (int axis = 0; axis < axes; ++axis) {
+      step_.indices_ahead.push_back(static_cast<ValueId>(module_.types.size()));
+      step_.body.arguments.push_back(step_.indices_ahead.back());
+      module_.types.emplace_back();
+    }
     for (int position = 0; axes + position < std::ssize(arguments_); ++position) {
       const ValueId argument = arguments_[axes + position];
       const Type& type = module_.types[argument];
@@ -101,6 +107,7 @@ class SignatureBinder {
                                                                       devices::Lifetime::kKernel));
       } else {
         step_.refs.emplace_back(argument, allocations_.add_buffer(name_of(position), type));
+        if (type.space != Space::kHbm) program_.scratch.push_back(step_.refs.back().second);
       }
     }
     step_.body.ops.push_back({.name = kMoveWindows});
@@ -150,7 +157,8 @@ class SignatureBinder {
           is_semaphores
               ? add_handles(name, type, owner, is_output)
               : allocations_.add_binding(name, type.element,
-                                         keeps_rank && !is_direct ? spec.shape : type.shape, owner);
+                                         keeps_rank && !is_direct ? spec.shape : type.shape, owner,
+                                         is_direct && spec.on_core);
     }
     BoundArray& bound = bound_[owner];
     const bool has_semaphores =
@@ -188,28 +196,32 @@ class SignatureBinder {
     const int rank = type.shape.size();
     const Dims array_shape = executable_.debug.buffers[array].shape;
     require(array_shape.size() == rank, name + " aliases an operand of another rank");
-    const bool is_doubled =
-        type.shape != array_shape && params.keyword_or("pipeline_mode", "") != "synchronous";
-    const int copies = is_doubled && module_.version >= kFirstVersionWithFirmDoubleBuffers ? 2 : 1;
     const auto paddings = params.has("window_kind") ? params.at("window_kind").lists()
                                                     : std::vector<std::vector<int64_t>>();
     const bool reloads = is_output && params.keyword_or("revisit_mode", "") == "any";
-    const Executable::Placement& placement = executable_.placements[array];
+    const bool is_doubled = type.shape != array_shape && !reloads &&
+                            params.keyword_or("pipeline_mode", "") != "synchronous";
+    const Executable::Placement placement = executable_.placements[array];
     const bool is_read = placement.is_wanted || reloads || kernel_.is_operand(*placement.binding);
     program_.windows.push_back({.array = array,
-                                .buffer = allocations_.add_buffer(name, type, copies),
+                                .buffer = allocations_.add_buffer(name, type),
+                                .is_aliased = kernel_.aliases.contains(*placement.binding),
                                 .is_output = is_output,
                                 .reloads = reloads,
                                 .is_written_back = is_output && is_read,
-                                .is_doubled = is_doubled,
                                 .indexes_elements = !paddings.empty(),
                                 .low_padding = padding(paddings, 0, rank),
                                 .high_padding = padding(paddings, 1, rank)});
+    if (is_doubled) {
+      const int copies = module_.version >= kFirstVersionWithFirmDoubleBuffers ? 1 : 0;
+      program_.windows.back().second_buffer = allocations_.add_buffer(name, type, copies);
+    }
     if (params.has("transform_indices") && params.has("window_bounds") && rank > 0) {
       Op choice = inline_index_map(params.at("transform_indices").text);
       require(std::ssize(choice.operands) == rank,
               "the index map of " + name + " has the wrong rank");
       choice.attributes.set("window", {std::ssize(program_.windows) - 1});
+      program_.windows.back().site = choice.site;
       step_.body.ops.push_back(std::move(choice));
     }
     return program_.windows.back().buffer;
@@ -228,7 +240,8 @@ class SignatureBinder {
         "its index map " + symbol + " is missing or malformed");
     mosaic::Block& map = function->regions[0];
     for (size_t i = 0; i < map.arguments.size(); ++i) {
-      step_.replacements[map.arguments[i]] = arguments_[i];
+      step_.replacements[map.arguments[i]] =
+          i < step_.indices_ahead.size() ? step_.indices_ahead[i] : arguments_[i];
     }
     Op choice{
         .name = kChooseBlock, .operands = map.ops.back().operands, .site = map.ops.back().site};

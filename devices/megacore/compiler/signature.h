@@ -15,7 +15,8 @@ inline constexpr const char* kMoveWindows = "drypod.move_windows";
 
 // One step of the grid: the index maps, the pipeline, and then the kernel's own ops.
 struct GridStep {
-  mosaic::Block body;  // its first arguments are the grid's indices
+  mosaic::Block body;                          // its first arguments are the grid's indices
+  std::vector<mosaic::ValueId> indices_ahead;  // further arguments, which the index maps use
   Replacements replacements;
   // Each reference among the arguments, with its buffer or array of semaphores.
   std::vector<std::pair<mosaic::ValueId, int32_t>> refs;

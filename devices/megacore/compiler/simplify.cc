@@ -4,6 +4,7 @@
 #include <ranges>
 #include <span>
 
+#include "drypod/devices/megacore/compiler/masked_loads.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 
 namespace drypod::megacore {
@@ -26,8 +27,7 @@ bool only_renames(const Op& op, const std::vector<Type>& types) {
     return false;
   }
   return op.name == "vector.shape_cast" || op.name == "vector.broadcast" ||
-         op.name == "arith.index_cast" || op.name == "tpu.assume_multiple" ||
-         op.name == "tpu.annotate" || op.name == "tpu.erase_memref_layout" ||
+         op.name == "arith.index_cast" || op.name == "tpu.erase_memref_layout" ||
          op.name == "memref.memory_space_cast";
 }
 
@@ -50,6 +50,9 @@ void substitute(Block& block, const std::vector<Type>& types, Replacements& repl
       }
     }
     for (Block& region : op.regions) substitute(region, types, replacements);
+    if (op.name == "arith.select" && op.results.size() == 1 && types[op.results[0]].is_ref()) {
+      op.name = kSelectRef;
+    }
     const std::span<const ValueId> synonyms = synonyms_of_results(op, types);
     if (synonyms.empty() || synonyms.size() != op.results.size()) continue;
     for (size_t i = 0; i < synonyms.size(); ++i) replacements[op.results[i]] = synonyms[i];
@@ -84,7 +87,6 @@ void sink_to_stores(Block& block, const std::vector<Type>& types, const std::vec
   // Looking only this far back keeps the pass linear; the op is nearly always just before.
   constexpr std::ptrdiff_t kReach = 32;
   for (auto op = block.ops.begin(); op != block.ops.end(); ++op) {
-    op->attributes.entries.erase(std::string(kFeedsStore));  // The module may not set it.
     for (Block& region : op->regions) sink_to_stores(region, types, uses);
     if (!is_plain_store(*op, types) || uses[op->operands[0]] != 1) continue;
     const auto first = op - std::min(kReach, op - block.ops.begin());
@@ -113,7 +115,6 @@ void gather_chains(Block& block, const std::vector<Type>& types) {
   };
   for (Op& op : block.ops) {
     for (Block& region : op.regions) gather_chains(region, types);
-    op.attributes.entries.erase(kChainPlace);
     const OpEffects effects = effects_of(op.name);
     const Type* const type = op.results.size() == 1 ? &types[op.results[0]] : nullptr;
     if (effects == OpEffects::kLanewise && type != nullptr && type->is_vector()) {
@@ -141,6 +142,7 @@ void simplify(Block& body, const std::vector<Type>& types, Replacements replacem
   substitute(body, types, replacements);
   std::vector<int> uses(types.size());
   drop_unused(body, uses);
+  mark_masked_loads(body, types, uses);
   sink_to_stores(body, types, uses);
   gather_chains(body, types);
 }

@@ -15,6 +15,9 @@ using Replacements = std::unordered_map<mosaic::ValueId, mosaic::ValueId>;
 // Marks a lanewise op whose only use is the plain store that follows it.
 inline constexpr std::string_view kFeedsStore = "drypod.feeds_store";
 
+// An op of our own: `arith.select` between references.
+inline constexpr const char* kSelectRef = "drypod.select_ref";
+
 // A chain is a run of lanewise ops on vectors of one shape. This counts the chain's ops on each
 // side of one.
 struct ChainPlace {

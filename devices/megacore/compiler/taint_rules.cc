@@ -30,15 +30,28 @@ std::vector<uint32_t> bits_of(Registers& registers, const Register& value, const
 void mark_undecided(std::span<uint8_t> mask, const uint8_t* undefined,
                     const uint8_t* other_undefined, const uint32_t* other_bits, uint32_t decisive) {
   for (size_t i = 0; i < mask.size(); ++i) {
-    mask[i] |= undefined[i] & (other_undefined[i] | (other_bits[i] != decisive ? 1 : 0));
+    mask[i] |= undefined[i] &
+               ((other_undefined[i] != 0 ? 0xFF : 0) | (other_bits[i] != decisive ? 0xFF : 0));
   }
 }
 
 void mark_chosen(std::span<uint8_t> mask, const uint32_t* chosen, const uint8_t* if_true,
                  const uint8_t* if_false) {
   for (size_t i = 0; i < mask.size(); ++i) {
-    const uint8_t is_true = chosen[i] != 0 ? 1 : 0;
-    mask[i] = (if_true[i] & is_true) | (if_false[i] & (is_true ^ 1));
+    const uint8_t is_true = chosen[i] != 0 ? 0xFF : 0;
+    mask[i] = (if_true[i] & is_true) | (if_false[i] & ~is_true);
+  }
+}
+
+// The entries of a reference's mask.
+constexpr size_t kAddress = 0;
+constexpr size_t kSize = 1;
+
+// Garbage that steers the core would only cause further faults, or a very long loop.
+void replace_garbage(Registers& registers, const Register& value) {
+  constexpr uint8_t kGarbage = memory::kUnwritten | memory::kWildAddress | memory::kOutOfBounds;
+  if (value.type.is_scalar() && (registers.taint(value).causes() & kGarbage) != 0) {
+    registers.scalar(value) = 0;
   }
 }
 
@@ -57,21 +70,26 @@ Action taint_with(const Register& result, std::vector<Register> sources, FillMas
   return [result, sources = std::move(sources), fill = std::move(fill)](TensorCore& core) {
     Registers& registers = core.registers();
     Taint& taint = registers.taint(result);
-    taint.mask.clear();
-    const auto undefined = std::ranges::find_if(
-        sources, [&](const Register& source) { return registers.taint(source).any(); });
-    if (undefined == sources.end()) return;
-    taint.origin = registers.taint(*undefined).origin;
+    taint.clear();
+    for (const Register& source : sources) {
+      if (source) taint.add_origins(registers.taint(source));
+    }
+    if (taint.origins.empty()) return;
+
     taint.mask.resize(result.type.shape.product());
     fill(registers, taint.mask);
-    if (std::memchr(taint.mask.data(), 1, taint.mask.size()) == nullptr) taint.mask.clear();
+    taint.trim();
   };
 }
 
 void add_taint(Registers& registers, const Register& source, std::span<uint8_t> mask) {
   const std::vector<uint8_t>& undefined = registers.taint(source).mask;
   if (undefined.empty()) return;
-  if (undefined.size() != mask.size()) return void(std::ranges::fill(mask, 1));
+  if (undefined.size() != mask.size()) {
+    const uint8_t causes = registers.taint(source).causes();
+    for (uint8_t& element : mask) element |= causes;
+    return;
+  }
   std::transform(mask.begin(), mask.end(), undefined.begin(), mask.begin(), std::bit_or<uint8_t>());
 }
 
@@ -96,7 +114,7 @@ Action taint_unless_decided(const Register& result, const Register& a, const Reg
 
 Action taint_selected(const Register& result, const Register& condition, const Register& if_true,
                       const Register& if_false) {
-  return taint_with(
+  Action mark = taint_with(
       result, {condition, if_true, if_false}, [=](Registers& registers, std::span<uint8_t> mask) {
         const std::vector<uint32_t> chosen = bits_of(registers, condition, result.type.shape);
         const std::vector<uint8_t> a = expanded_mask(registers, if_true, mask.size());
@@ -104,14 +122,70 @@ Action taint_selected(const Register& result, const Register& condition, const R
         mark_chosen(mask, chosen.data(), a.data(), b.data());
         add_taint(registers, condition, mask);
       });
+  if (!result.type.is_scalar()) return mark;
+  // The origin must be that of the side that was chosen.
+  return [=](TensorCore& core) {
+    Registers& registers = core.registers();
+    if (registers.taint(condition).any()) return mark(core);
+    registers.taint(result) =
+        registers.taint(registers.scalar(condition) != 0 ? if_true : if_false);
+  };
+}
+
+Action taint_ref(const Register& result, const Register& source, std::vector<Register> starts,
+                 std::vector<Register> sizes) {
+  return
+      [result, source, parts = std::array{std::move(starts), std::move(sizes)}](TensorCore& core) {
+        Registers& registers = core.registers();
+        Taint& taint = registers.taint(result) = registers.taint(source);
+        for (const size_t part : {kAddress, kSize}) {
+          for (const Register& value : parts[part]) {
+            if (!registers.taint(value).any()) continue;
+            taint.mask.resize(2);
+            taint.mask[part] |= registers.taint(value).causes();
+            taint.add_origins(registers.taint(value));
+            replace_garbage(registers, value);
+          }
+        }
+      };
+}
+
+void taint_by_address(TensorCore& core, const Register& result, const ElementAddress& address) {
+  Registers& registers = core.registers();
+  Taint causes;
+  causes.add_origins(registers.taint(address.ref));
+  for (const Register& index : address.indices) causes.add_origins(registers.taint(index));
+  if (causes.origins.empty()) return;
+
+  Taint& taint = registers.taint(result);
+  taint.clear();
+  for (memory::Origin origin : causes.origins) {
+    if (origin.cause() == memory::kUnwritten && origin.core.chip != core.port().id().chip) {
+      core.faults().report_undefined({.origins = {origin}}, "an address");
+      continue;
+    }
+    if (origin.cause() == memory::kUnwritten) origin.load_site = core.faults().site();
+    taint.mark_all(result.type.shape.product(), origin);
+  }
+}
+
+void check_defined(TensorCore& core, const Register& value, std::string_view decision) {
+  if (!value || !core.registers().taint(value).any()) return;
+  core.faults().report_undefined(core.registers().taint(value), decision);
+  replace_garbage(core.registers(), value);
+}
+
+void check_defined_size(TensorCore& core, const Register& ref) {
+  const Taint& taint = core.registers().taint(ref);
+  if (!taint.any()) return;
+  Taint size{{taint.mask[kSize]}, taint.origins};
+  size.trim();
+  core.faults().report_undefined(size, "a DMA's size");
 }
 
 Action require_defined(std::vector<Register> values, std::string_view decision) {
   return [values = std::move(values), decision](TensorCore& core) {
-    for (const Register& value : values) {
-      if (!value || !core.registers().taint(value).any()) continue;
-      core.faults().report_undefined(core.registers().taint(value).origin, decision);
-    }
+    for (const Register& value : values) check_defined(core, value, decision);
   };
 }
 

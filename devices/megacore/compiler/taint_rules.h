@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "drypod/devices/megacore/compiler/address.h"
 #include "drypod/devices/megacore/tensorcore/registers.h"
 
 // The rules by which ops pass on undefined elements; memory/taint.h gives the scheme. Each rule
@@ -30,8 +31,18 @@ Action taint_unless_decided(const Register& result, const Register& a, const Reg
 Action taint_selected(const Register& result, const Register& condition, const Register& if_true,
                       const Register& if_false);
 
-// Reports an error if one of `values` is undefined; absent ones are skipped. `decision` is what
-// they decide, such as "a branch".
+// A reference is undefined in its address, in its size, or both, from its source and from the
+// scalars that slice it.
+Action taint_ref(const Register& result, const Register& source, std::vector<Register> starts = {},
+                 std::vector<Register> sizes = {});
+
+// Call after a load, while tracking. A load from an undefined address is undefined as a whole.
+void taint_by_address(TensorCore& core, const Register& result, const ElementAddress& address);
+
+// Call these while tracking. They report a value that is undefined; an absent one is skipped.
+// `decision` is what it decides, such as "a branch". A scalar that is garbage then becomes zero.
+void check_defined(TensorCore& core, const Register& value, std::string_view decision);
+void check_defined_size(TensorCore& core, const Register& ref);
 Action require_defined(std::vector<Register> values, std::string_view decision);
 
 }  // namespace drypod::megacore

@@ -101,6 +101,7 @@ class Importer {
 
   Module run(mlir::Operation& top) && {
     module_.functions = import_region(top.getRegion(0), 0).ops;
+    add_fields(top.getAttrDictionary(), module_.attributes);
     return std::move(module_);
   }
 

@@ -91,6 +91,7 @@ struct Op {
 
 struct Module {
   int version = 0;
+  Attributes attributes;
   std::vector<Op> functions;
   std::vector<Type> types;   // by value
   std::vector<Stack> sites;  // site 0 is empty, for ops with no location

@@ -32,4 +32,14 @@ bool GridWalk::next() {
   return true;
 }
 
+Dims GridWalk::index() const {
+  Dims index = index_;
+  if (core_axis_ >= 0) index[core_axis_] = core_;
+  return index;
+}
+
+bool GridWalk::varies_on(std::span<const int> axes) const {
+  return steps_left_ > 1 && std::ranges::any_of(axes, [&](int axis) { return walked_[axis] > 1; });
+}
+
 }  // namespace drypod::megacore

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include <cstdint>
 
 #include "drypod/core/tensor/dims.h"
@@ -19,7 +21,9 @@ class GridWalk {
   const Dims& bounds() const { return bounds_; }
   // Moves to the next step; the first call moves to the first. Returns false if there is none.
   bool next();
-  int64_t index(int axis) const { return axis == core_axis_ ? core_ : index_[axis]; }
+  Dims index() const;
+  // Whether this core's steps differ on some of these axes.
+  bool varies_on(std::span<const int> axes) const;
 
  private:
   Dims bounds_;

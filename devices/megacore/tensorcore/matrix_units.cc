@@ -49,7 +49,8 @@ void add_taint(const Matrix& lhs, const Matrix& rhs, Matrix& results, int64_t fi
   for (int64_t i = 0; i < std::ssize(rhs.taint.mask); ++i) {
     columns[i % rhs.columns] |= rhs.taint.mask[i];
   }
-  results.taint.origin = (lhs.taint.any() ? lhs : rhs).taint.origin;
+  results.taint.add_origins(lhs.taint);
+  results.taint.add_origins(rhs.taint);
   results.taint.mask.resize(results.lanes.size());
   uint8_t* next = &results.taint.mask[first_row * results.columns];
   for (const uint8_t row : rows) {
@@ -115,8 +116,9 @@ Matrix MatrixUnits::pop(int64_t unit, int64_t rows, int64_t columns,
                 .columns = columns,
                 .lanes = take(results.lanes, first, rows * columns, !accumulator),
                 .taint = {take(results.taint.mask, first, rows * columns, !accumulator),
-                          results.taint.origin}};
-  if (std::ranges::count(popped.taint.mask, 1) == 0) popped.taint.mask.clear();
+                          results.taint.origins}};
+  popped.taint.trim();
+  results.taint.trim();
   if (!accumulator) results.rows -= rows;
   return popped;
 }

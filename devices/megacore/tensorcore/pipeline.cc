@@ -5,12 +5,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "drypod/devices/memory/poison.h"
-
 namespace drypod::megacore {
 
 using devices::Probe;
 using memory::Ref;
+using Reason = memory::Origin::Reason;
+
+namespace {
+
+Ref in_buffer(Ref ref, int32_t buffer) {
+  ref.buffer = buffer;
+  return ref;
+}
+
+}  // namespace
 
 Pipeline::Pipeline(const Program& program, Core& core) : core_(core) {
   const Port& port = core.port();
@@ -18,22 +26,40 @@ Pipeline::Pipeline(const Program& program, Core& core) : core_(core) {
   states_.reserve(program.windows.size());
   for (const Window& window : program.windows) {
     const devices::BufferInfo& block = buffers[window.buffer];
-    states_.push_back({window, buffers[window.array], block, port.buffer(window.buffer).data(),
-                       Dims::filled(block.shape.size(), 0)});
+    const devices::BufferInfo& array = buffers[window.array];
+    const bool is_observed =
+        block.moved || (!window.is_output && array.written) || core.fabric().has_several_kernels();
+    const auto slot = [&](int32_t buffer) {
+      memory::Buffer& storage = port.buffer(is_observed ? buffer : window.buffer);
+      if (window.is_output) storage.rebind(storage.data(), Reason::kOutput);
+      return Slot{buffer, is_observed ? buffer : window.buffer, storage.data()};
+    };
+    const Dims zeros = Dims::filled(block.shape.size(), 0);
+    states_.push_back({window,
+                       array,
+                       block,
+                       {slot(window.buffer), slot(window.second_buffer.value_or(window.buffer))},
+                       OutputVisits(window),
+                       zeros,
+                       zeros,
+                       zeros});
   }
 }
 
 void Pipeline::open() {
   for (State& state : states_) {
-    if (!state.window.is_output && state.window.indices.empty() && !state.is_open)
-      move_to_block(state);
+    if (state.window.is_output || !state.window.indices.empty() || state.is_open) continue;
+    state.is_open = true;
+    start_fetch(state, state.current(), state.start);
+    if (!state.has_two_buffers()) fetch(state, state.current());
+    await(state.current());
   }
 }
 
 void Pipeline::choose_block(size_t index, Registers& registers) {
   State& state = states_[index];
   const Window& window = state.window;
-  for (int d = 0; d < state.wanted.size(); ++d) {
+  for (int d = 0; d < state.ahead.size(); ++d) {
     const int64_t position = registers.scalar(window.indices[d]);
     const int64_t step = window.indexes_elements ? 1 : state.block.shape[d];
     const int64_t extent = window.low_padding[d] + state.array.shape[d] + window.high_padding[d];
@@ -46,24 +72,37 @@ void Pipeline::choose_block(size_t index, Registers& registers) {
                           window.indexes_elements ? "clamp the result of the index map"
                                                   : "an index map counts in blocks, not elements");
     }
-    state.wanted[d] = position * step - window.low_padding[d];
+    state.ahead[d] = position * step - window.low_padding[d];
   }
 }
 
-// The hardware fetches a step's inputs while the step before it is being written back.
-void Pipeline::move_windows() {
+void Pipeline::prefetch_first_step() {
   for (State& state : states_) {
-    if (!state.is_open || !state.must_move()) continue;
-    if (state.block.moved) core_.dma().flush();
-    if (state.window.is_output) write_back(state);
+    state.next = state.ahead;
+    if (state.window.is_output || state.is_open || !state.is_doubled()) continue;
+    start_fetch(state, state.current(), state.next);
+  }
+}
+
+void Pipeline::begin_step(int64_t iteration, bool has_step_after, Registers& registers) {
+  const bool is_new_iteration = std::exchange(iteration_, iteration) != iteration;
+  if (is_new_iteration) core_.probes().report(&Probe::begin_iteration, iteration);
+  finish_outputs();
+
+  moved_.clear();
+  for (State& state : states_) {
+    const bool moves = state.must_move();
+    if (moves) move(state, registers);
+    if (moves || is_new_iteration) visit(state, iteration);
   }
   for (State& state : states_) {
-    if (!state.window.is_output && state.must_move()) move_to_block(state);
+    if (has_step_after && !state.window.is_output && state.is_doubled() &&
+        state.ahead != state.next) {
+      start_fetch(state, state.other(), state.ahead);
+    }
+    state.next = state.ahead;
   }
-  core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kInputsFetched);
-  for (State& state : states_) {
-    if (state.must_move()) move_to_block(state);
-  }
+  for (State* const state : moved_) await(state->current());
   core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kStepReady);
 }
 
@@ -72,53 +111,117 @@ void Pipeline::close() {
   for (State& state : states_) {
     if (state.window.is_output && state.is_open) write_back(state);
   }
+  for (State& state : states_) {
+    if (state.other().is_writing_back) await(state.other());
+    if (state.current().is_writing_back) await(state.current());
+  }
   core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kDrained);
 }
 
-void Pipeline::move_to_block(State& state) {
-  const Window& window = state.window;
-  const bool is_first = !std::exchange(state.is_open, true);
-  state.start = state.wanted;
-  state.in_array = Ref::whole(window.array, state.array.type, state.array.shape);
-  state.in_window = Ref::whole(window.buffer, state.block.type, state.block.shape);
-  for (int d = 0; d < state.start.size(); ++d) {
-    const int64_t first = std::max<int64_t>(state.start[d], 0);
-    const int64_t end = std::min(state.start[d] + state.block.shape[d], state.array.shape[d]);
-    state.in_array.slice(d, first, std::max<int64_t>(end - first, 0));
-    state.in_window.slice(d, first - state.start[d], std::max<int64_t>(end - first, 0));
+// Starts the write-backs of the step that has ended, and waits for those of the step before it.
+void Pipeline::finish_outputs() {
+  for (State& state : states_) {
+    if (state.window.is_output && state.is_open && state.must_move()) write_back(state);
   }
-
-  const bool is_whole = state.in_window.shape == state.block.shape;
-  const bool fetches = !window.is_output || window.reloads;
-  const bool in_place =
-      window.may_stay_in_place && is_whole && !core_.fabric().has_several_kernels();
-  memory::Buffer& buffer = core_.port().buffer(window.buffer);
-  // An output's own memory starts undefined, and a remote DMA may have filled it by now.
-  if (in_place || fetches || !is_first) {
-    buffer.rebind(in_place ? core_.port().buffer(window.array).data() + state.in_array.offset
-                           : state.own_memory,
-                  fetches && is_whole);
+  for (State& state : states_) {
+    Slot& due = state.is_doubled() ? state.other() : state.current();
+    if (due.is_writing_back) await(due);
   }
-  if (!fetches) return;
-  core_.probes().report(&Probe::copy_block, {.array = state.in_array,
-                                             .window = state.in_window,
-                                             .is_fetch = true,
-                                             .is_doubled = window.is_doubled,
-                                             .is_first = is_first});
-  copy(state.in_array, state.in_window, 0);
 }
 
+void Pipeline::move(State& state, Registers& registers) {
+  const Window& window = state.window;
+  if (std::exchange(state.is_open, true) && state.is_doubled()) state.turn = 1 - state.turn;
+  state.start = state.next;
+  Slot& slot = state.current();
+  registers.ref(window.ref).buffer = slot.storage;
+
+  if (window.is_output && !window.reloads) {
+    aim(state, slot, state.start);
+    if (std::byte* const place = place_in_array(state, slot)) {
+      core_.port().buffer(slot.storage).rebind(place, Reason::kOutput);
+    }
+    return;
+  }
+  if (!state.is_doubled()) start_fetch(state, slot, state.start);
+  if (!state.has_two_buffers()) fetch(state, slot);
+  moved_.push_back(&state);
+}
+
+void Pipeline::aim(const State& state, Slot& slot, const Dims& start) const {
+  slot.in_array = Ref::whole(state.window.array, state.array.type, state.array.shape);
+  slot.in_window = Ref::whole(slot.buffer, state.block.type, state.block.shape);
+  for (int d = 0; d < start.size(); ++d) {
+    const int64_t first = std::max<int64_t>(start[d], 0);
+    const int64_t end = std::min(start[d] + state.block.shape[d], state.array.shape[d]);
+    slot.in_array.slice(d, first, std::max<int64_t>(end - first, 0));
+    slot.in_window.slice(d, first - start[d], std::max<int64_t>(end - first, 0));
+  }
+}
+
+// If both slots share one buffer, the data moves only when its step begins.
+void Pipeline::start_fetch(State& state, Slot& slot, const Dims& start) {
+  aim(state, slot, start);
+  core_.probes().report(&Probe::copy_block, {.array = slot.in_array,
+                                             .window = slot.in_window,
+                                             .is_fetch = true,
+                                             .site = state.window.site});
+  if (state.has_two_buffers()) fetch(state, slot);
+}
+
+void Pipeline::fetch(const State& state, const Slot& slot) {
+  if (state.block.moved || state.array.moved) core_.dma().flush();
+  std::byte* const place = place_in_array(state, slot);
+  const bool is_whole = slot.in_window.shape == state.block.shape;
+  core_.port()
+      .buffer(slot.storage)
+      .rebind(place != nullptr ? place : slot.own_memory,
+              is_whole ? std::nullopt : std::optional(Reason::kOverhang));
+  const bool is_in_hbm = core_.port().executable().placements[state.window.array].is_in_hbm;
+  core_.faults().note_overhang(slot.storage, !is_whole && !state.window.is_output && !is_in_hbm);
+  copy(slot.in_array, in_buffer(slot.in_window, slot.storage), state.window.site);
+}
+
+// The buffer becomes undefined now, and not when it is next used, since a remote DMA may fill it
+// between the two.
 void Pipeline::write_back(State& state) {
-  const uint32_t site = core_.faults().last_write(state.window.buffer);
-  core_.probes().report(&Probe::copy_block, {.array = state.in_array,
-                                             .window = state.in_window,
-                                             .is_doubled = state.window.is_doubled,
+  if (state.block.moved) core_.dma().flush();
+  Slot& slot = state.current();
+  slot.is_writing_back = true;
+  const uint32_t site = core_.faults().last_write(slot.storage);
+  core_.probes().report(&Probe::copy_block, {.array = slot.in_array,
+                                             .window = slot.in_window,
                                              .is_discarded = !state.window.is_written_back,
                                              .site = site});
-  if (!state.window.is_written_back) return;
-  if (memory::can_poison(state.block.type))
-    core_.port().buffer(state.window.buffer).poison_unwritten();
-  copy(state.in_window, state.in_array, site);
+  if (state.window.is_written_back)
+    copy(in_buffer(slot.in_window, slot.storage), slot.in_array, site);
+  core_.port().buffer(slot.storage).rebind(slot.own_memory, Reason::kOutput);
+}
+
+void Pipeline::await(Slot& slot) {
+  slot.is_writing_back = false;
+  core_.probes().report(&Probe::await_block, slot.buffer);
+  core_.follow_racy_transfers();
+}
+
+void Pipeline::visit(State& state, int64_t iteration) {
+  const Window& window = state.window;
+  if (!core_.fabric().is_checked() || !window.is_used ||
+      (window.is_output && !window.is_written_back))
+    return;
+  const Ref& part = state.current().in_array;
+  if (state.array.moved)
+    core_.probes().report(&Probe::visit_block, part, window.is_output, window.site);
+  if (window.is_output && !window.is_aliased) state.visits.add(core_, state.start, part, iteration);
+}
+
+// Null if the block must be copied.
+std::byte* Pipeline::place_in_array(const State& state, const Slot& slot) const {
+  if (!state.window.may_stay_in_place || state.has_two_buffers() ||
+      slot.in_window.shape != state.block.shape || core_.fabric().has_several_kernels()) {
+    return nullptr;
+  }
+  return core_.port().buffer(state.window.array).data() + slot.in_array.offset;
 }
 
 void Pipeline::copy(const Ref& from, const Ref& to, uint32_t site) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "drypod/devices/megacore/chip/executable.h"
@@ -43,12 +44,17 @@ struct Instruction {
 struct Window {
   int32_t array = 0;  // buffers
   int32_t buffer = 0;
+  // If the hardware has two, so that one block moves while another is in use.
+  std::optional<int32_t> second_buffer;
+  Register ref;          // the kernel's argument
+  uint32_t site = 0;     // of its index map
+  bool is_used = false;  // by the kernel's code
+  bool is_aliased = false;
   bool is_output = false;
   bool reloads = false;  // an output block is fetched before it is visited
   // False if nothing reads the array. Kernels use such outputs as scratch, from both cores at once.
   bool is_written_back = false;
   bool may_stay_in_place = false;  // it can point into its array, with no copy
-  bool is_doubled = false;         // on the hardware, so that a block moves while another is in use
 
   // The block's position; empty if it is the whole array.
   std::vector<Register> indices;
@@ -60,7 +66,9 @@ struct Window {
 struct Grid {
   Dims bounds;  // mosaic::kDynamic where an operand gives the bound
   int leading_parallel_axes = 0;
+  std::vector<int> parallel_axes;
   std::vector<Register> indices;
+  std::vector<Register> indices_ahead;  // of the next step, for the index maps
 };
 
 // A TensorCore's program: flat register code that runs the whole grid.
@@ -76,10 +84,14 @@ struct Program final : CoreProgram {
   bool names_cores = false;  // some DMA or signal does
 
   std::vector<Instruction> code;
+  // The code from `head` runs the index maps, and the instruction before `body_start` starts a
+  // step.
+  size_t head = 0;
   size_t body_start = 0;  // from here on, the step's windows are in place
   std::vector<BlockCost> blocks;
   Grid grid;
   std::vector<Window> windows;
+  std::vector<int32_t> scratch;  // the buffers that last from step to step
 
   std::vector<int32_t> initial_scalars;
   int32_t vector_slots = 0;

@@ -50,7 +50,7 @@ class Registers {
   // Clears all masks. Call it only when no value is live.
   void stop_tracking() {
     if (!is_tracking_) return;
-    for (memory::Taint& taint : taints_) taint.mask.clear();
+    for (memory::Taint& taint : taints_) taint.clear();
     is_tracking_ = false;
   }
 

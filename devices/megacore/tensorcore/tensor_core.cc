@@ -1,9 +1,12 @@
 #include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
+#include "drypod/devices/checks/iteration_checker.h"
 #include "drypod/devices/simd/float_mode.h"
 
 namespace drypod::megacore {
@@ -41,7 +44,13 @@ TensorCore::TensorCore(const Fabric& fabric, const Program& program, const CoreS
       registers_(program, setup.arena),
       pipeline_(program, *this),
       grid_(program, grid_bounds(program, setup.bindings), setup.id.core,
-            fabric.count(program.kind).cores) {}
+            fabric.count(program.kind).cores) {
+  const devices::DebugInfo& kernel = port_.executable().debug;
+  if (fabric.is_checked() && grid_.varies_on(program.grid.parallel_axes) &&
+      checks::IterationChecker::applies_to(kernel)) {
+    attach(std::make_unique<checks::IterationChecker>(kernel, setup.id));
+  }
+}
 
 // The loop is instantiated twice, so that it tests nothing extra when no probe follows `reach`.
 template <typename Condition>
@@ -98,6 +107,9 @@ void TensorCore::collect(devices::Outcome& outcome, std::string& trace) {
   faults_.collect(outcome);
   probes_.finish(outcome, trace);
   outcome.halted |= state_ == State::kHalted;
+  if (state_ == State::kRunning) {
+    outcome.blocked.push_back({.wait = faults_.here("runs this line"), .semaphore = {port_.id()}});
+  }
   if (state_ != State::kBlocked) return;
 
   // Running on as if the wait had passed shows who is waiting for this core.
@@ -109,19 +121,53 @@ void TensorCore::collect(devices::Outcome& outcome, std::string& trace) {
   outcome.blocked.push_back(std::move(blocked));
 }
 
-void TensorCore::next_step() {
+void TensorCore::look_ahead() {
   registers_.stop_tracking();
   sync_.note_progress();
-  if (!grid_.next()) {
-    pipeline_.close();
-    state_ = State::kFinished;
-    return;
-  }
-  const std::vector<Register>& indices = program_.grid.indices;
-  for (int axis = 0; axis < std::ssize(indices); ++axis) {
-    registers_.scalar(indices[axis]) = static_cast<int32_t>(grid_.index(axis));
+  is_ahead_ = grid_.next();
+  if (!is_ahead_) return jump(program_.body_start - 1);
+  const Dims index = grid_.index();
+  for (int axis = 0; axis < index.size(); ++axis) {
+    registers_.scalar(program_.grid.indices_ahead[axis]) = static_cast<int32_t>(index[axis]);
   }
   pipeline_.open();
+}
+
+void TensorCore::next_step() {
+  const std::optional<Dims> index =
+      std::exchange(next_index_, is_ahead_ ? std::optional(grid_.index()) : std::nullopt);
+  if (index) return begin_step(*index);
+  if (is_ahead_) {
+    pipeline_.prefetch_first_step();
+    return jump(program_.head);
+  }
+  pipeline_.close();
+  state_ = State::kFinished;
+}
+
+// A core never returns to its earlier indices on the leading parallel axes, and another core could
+// have run those steps. So what they left in scratch is not this step's.
+void TensorCore::begin_step(const Dims& index) {
+  const Grid& grid = program_.grid;
+  for (int axis = 0; axis < index.size(); ++axis) {
+    registers_.scalar(grid.indices[axis]) = static_cast<int32_t>(index[axis]);
+  }
+  const int64_t share =
+      number_on(std::span(grid.parallel_axes).first(grid.leading_parallel_axes), index);
+  if (std::exchange(share_, share).value_or(share) != share && fabric_.is_checked()) {
+    for (const int32_t buffer : program_.scratch) {
+      const devices::BufferInfo& info = port_.executable().debug.buffers[buffer];
+      if (info.moved) dma_.flush();
+      if (!info.exposed && !fabric_.has_several_kernels()) port_.buffer(buffer).begin_iteration();
+    }
+  }
+  pipeline_.begin_step(number_on(grid.parallel_axes, index), is_ahead_, registers_);
+}
+
+int64_t TensorCore::number_on(std::span<const int> axes, const Dims& index) const {
+  uint64_t number = 0;
+  for (const int axis : axes) number = number * grid_.bounds()[axis] + index[axis];
+  return static_cast<int64_t>(number);
 }
 
 void TensorCore::end_sync(bool passed) {
@@ -129,14 +175,21 @@ void TensorCore::end_sync(bool passed) {
     --pc_;
     state_ = State::kBlocked;
   }
+  follow_racy_transfers();
   if (fabric_.options().seed && !sync_.is_looking_ahead()) yield();
 }
 
 memory::View TensorCore::load(const memory::Ref& ref, std::byte* spare, const Register& result) {
-  faults_.check_bounds(ref, "reads");
-  if (probes_.watches(ref.buffer)) probes_.report(&Probe::access, ref, false, faults_.site());
   const memory::View elements =
       port_.read(ref, spare, faults_.site(), fabric_.is_checked() ? &loaded_ : nullptr);
+  if (probes_.watches(ref.buffer)) {
+    if (ref.in_bounds()) {
+      probes_.report(&Probe::access, ref, false, faults_.site());
+    } else if (const std::optional<memory::Ref> part = ref.existing_part()) {
+      probes_.report(&Probe::access, *part, false, faults_.site());
+    }
+    follow_racy_load(ref, loaded_);
+  }
   if (loaded_.any()) registers_.start_tracking();
   if (registers_.is_tracking()) std::swap(registers_.taint(result), loaded_);
   return elements;
@@ -144,11 +197,20 @@ memory::View TensorCore::load(const memory::Ref& ref, std::byte* spare, const Re
 
 void TensorCore::store(const memory::Ref& ref, const memory::View& value,
                        const memory::Taint* taint) {
-  faults_.check_bounds(ref, "writes");
+  if (!ref.in_bounds()) return store_existing_part(ref, value);
+  claim(ref.buffer);
   faults_.note_write(ref.buffer);
   if (probes_.watches(ref.buffer)) probes_.report(&Probe::access, ref, true, faults_.site());
   sync_.note_progress();
   port_.write(ref, value, taint);
+}
+
+// The call fails in any case, so what is undefined in the value is not followed.
+void TensorCore::store_existing_part(const memory::Ref& ref, const memory::View& value) {
+  faults_.report_overrun(ref, "writes");
+  if (const std::optional<memory::Ref> part = ref.existing_part()) {
+    store(*part, {value.data + dot(ref.existing_start(), value.strides), value.strides}, nullptr);
+  }
 }
 
 // A buffer that another core can reach keeps its contents, since that core may already have written
@@ -157,12 +219,15 @@ void TensorCore::reset_buffer(int32_t index) {
   const devices::BufferInfo& info = port_.executable().debug.buffers[index];
   if (info.exposed || !info.is_on_core() || fabric_.has_several_kernels()) return;
   memory::Buffer& buffer = port_.buffer(index);
-  buffer.rebind(buffer.data(), false);
+  buffer.rebind(buffer.data(), memory::Origin::Reason::kScratch);
 }
 
 void TensorCore::print(std::string text) {
   sync_.note_progress();
-  if (!sync_.is_looking_ahead()) fabric_.environment().print(std::move(text));
+  if (sync_.is_looking_ahead()) return;
+  const std::string place = port_.executable().debug.place_in_mesh(position_);
+  if (!place.empty()) text = fmt::format("chip {} ({}): {}", port_.id().chip, place, text);
+  fabric_.environment().print(std::move(text));
 }
 
 }  // namespace drypod::megacore

@@ -20,6 +20,8 @@ class TensorCore final : public Core {
   void enter() override;
   devices::Run::Status resume() override;
   void collect(devices::Outcome& outcome, std::string& trace) override;
+  bool has_finished() const override { return state_ == State::kFinished; }
+  bool is_blocked() const override { return state_ == State::kBlocked; }
 
   // The rest is for instructions.
   Registers& registers() { return registers_; }
@@ -30,6 +32,8 @@ class TensorCore final : public Core {
 
   size_t pc() const { return pc_; }
   void jump(size_t pc) { pc_ = pc; }
+  // Sets the indices for the index maps, which run a step ahead. Skips them if no step is left.
+  void look_ahead();
   // Starts the next grid step, or ends the kernel.
   void next_step();
   // Ends a synchronising instruction. One that did not pass is tried again when the core is woken.
@@ -51,11 +55,18 @@ class TensorCore final : public Core {
   template <typename Condition>
   void interpret_while(const Condition& condition);
 
+  void store_existing_part(const memory::Ref& ref, const memory::View& value);
+  void begin_step(const Dims& index);
+  int64_t number_on(std::span<const int> axes, const Dims& index) const;
+
   const Program& program_;
   Registers registers_;
   Pipeline pipeline_;
   MatrixUnits matrix_units_{faults_};
-  GridWalk grid_;
+  GridWalk grid_;          // at the step whose blocks are being chosen
+  bool is_ahead_ = false;  // whether there is such a step
+  std::optional<Dims> next_index_;
+  std::optional<int64_t> share_;  // the current step's number on the leading parallel axes
 
   State state_ = State::kRunning;
   size_t pc_ = 0;

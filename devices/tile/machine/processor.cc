@@ -310,7 +310,10 @@ devices::BlockedCore Processor::describe_wait() const {
   std::string action = call == Call::kAcquireDst || call == Call::kWaitDst
                            ? "waits for Dst"
                            : "waits for another of the compute processors";
-  if (state_ == State::kSpinning) {
+  if (state_ == State::kRunning) {
+    where.site = site_at(hart_.pc);
+    action = "runs this line";
+  } else if (state_ == State::kSpinning) {
     where.site = site_at(spin_.pc);
     action = spin_.words.empty() ? "spins in a loop that nothing can end"
                                  : "spins on " + l1_.describe(spin_.words.begin()->first, false);

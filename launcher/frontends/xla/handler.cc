@@ -1,7 +1,9 @@
 #include "drypod/launcher/frontends/xla/handler.h"
 
 #include <atomic>
+#include <chrono>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "drypod/core/base/error.h"
@@ -134,6 +136,14 @@ std::function<void()> join_group(const Collective& collective, const ffi::Remain
       [result = call.part.bindings.back(), outputs] { Collective::write_results(result, outputs); };
 }
 
+// JAX looks for signals five times a second while it waits. It must see Ctrl-C before it sees the
+// failure, or the script gets that in place of its KeyboardInterrupt.
+constexpr std::chrono::milliseconds kSignalGrace(600);
+
+bool is_interruption(const scheduler::Failure& failure) {
+  return std::ranges::count(failure.errors, FindingKind::kInterrupted, &Finding::kind) > 0;
+}
+
 ffi::Error to_error(const scheduler::Failure& failure) {
   if (failure.is_of_cluster()) {
     return {ffi::ErrorCode::kUnavailable, "drypod's cluster failed: " + failure.report()};
@@ -171,6 +181,7 @@ ffi::Future execute(CallSite* site, ffi::RunId run, int32_t device, ffi::Remaini
     call.completion = [&pool = site->frontend.completions, write_results,
                        promise](const std::optional<scheduler::Failure>& failure) {
       pool.run([write_results, promise = promise, failure]() mutable {
+        if (failure && is_interruption(*failure)) std::this_thread::sleep_for(kSignalGrace);
         if (failure) return promise.SetError(to_error(*failure));
         write_results();
         promise.SetAvailable();

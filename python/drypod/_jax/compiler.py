@@ -17,6 +17,7 @@ from drypod._jax import (
     collectives,
     expansions,
     kernel_calls,
+    launches,
     modules,
     precision,
     topology,
@@ -51,20 +52,23 @@ def hook() -> None:
 
 def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]) -> Any:
     devices = arguments["executable_devices"]
-    module = _rewrite(arguments["computation"], job.number, len(devices))
+    module, has_kernels = _rewrite(arguments["computation"], job.number, len(devices))
     collectives.request_routing(module, job, devices)
     _adapt_options(arguments["compile_options"])
     with _turn if job.session.controllers else contextlib.nullcontext():
         if job.session.controllers:
             job.session.begin_executable(device.id for device in devices)
-        return original(**arguments | {"computation": module})
+        executable = original(**arguments | {"computation": module})
+    if has_kernels:
+        launches.note_kernels(executable)
+    return executable
 
 
 def _compile_only(arguments: dict[str, Any]) -> Any:
     """XLA partitions for any number of devices, and never asks whether they are distinct."""
     count = len(arguments["executable_devices"])
     # Its kernels never run, and any job can compile them.
-    module = _rewrite(arguments["computation"], 0, count)
+    module, _ = _rewrite(arguments["computation"], 0, count)
     options = arguments["compile_options"]
     _adapt_options(options)
     host = topology.host_device()
@@ -73,13 +77,13 @@ def _compile_only(arguments: dict[str, Any]) -> Any:
     )
 
 
-def _rewrite(lowered: Any, job: int, devices: int) -> Any:
+def _rewrite(lowered: Any, job: int, devices: int) -> tuple[Any, bool]:
+    """Also returns whether the module has kernels."""
     with lowered.context, ir.Location.unknown():
         module = modules.copy_of(lowered)
         expansions.expand(module)
         precision.round_products(module, devices)
-        kernel_calls.redirect(module, job, devices)
-    return module
+        return module, kernel_calls.redirect(module, job, devices)
 
 
 def _adapt_options(options: Any) -> None:

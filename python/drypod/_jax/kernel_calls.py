@@ -5,13 +5,14 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jax._src.lib import tpu
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from drypod._jax import modules
+from drypod._jax import call_notes, modules
 
 TARGET = "drypod"
+_HBM_COLOR = 0
+_DROPPED = "drypod.dropped"
 # Holds, as JSON, what only the lowering knew of a kernel.
 SOURCE = "drypod.source"
 XLA_COLLECTIVES = tuple(
@@ -20,16 +21,32 @@ XLA_COLLECTIVES = tuple(
 )
 
 
-def redirect(module: Any, job: int, mesh_size: int) -> None:
+def redirect(module: Any, job: int, mesh_size: int) -> bool:
+    """Returns whether there were any."""
     calls = modules.CallGraph(module)
-    kernels = {op: _describe(calls, op) for op in calls.ops["tpu_custom_call"]}
-    if not kernels:
-        return
+    _release_dataflow_effects(calls.ops["tpu_custom_call"])
+    configs = {
+        op: json.loads(op.attributes["backend_config"].value) for op in calls.ops["tpu_custom_call"]
+    }
+    if not configs:
+        return False
+    borrowers = set()
+    if mesh_size > 1:
+        semaphores = {
+            op: call_notes.semaphores_of(
+                _body(config), config["custom_call_config"], _source(op).get("has_handles", False)
+            )
+            for op, config in configs.items()
+        }
+        borrowers = call_notes.find_borrowers(calls, semaphores)
+    kernels = {op: _describe(calls, op, config, op in borrowers) for op, config in configs.items()}
     keys = _pair_branches(calls, kernels)
     deferring = set()
-    # When all of a mesh's work is in communicating kernels, its chips already fail together.
+    # When all of a mesh's work is in communicating kernels, its chips already fail together. A
+    # wait that no later kernel satisfies is found only at the end.
     if mesh_size > 1 and (
-        any(calls.ops[kind] for kind in XLA_COLLECTIVES)
+        borrowers
+        or any(calls.ops[kind] for kind in XLA_COLLECTIVES)
         or not all(kernel["has_communication"] for kernel in kernels.values())
     ):
         for computation in calls.ops["sdy.manual_computation"]:
@@ -60,24 +77,66 @@ def redirect(module: Any, job: int, mesh_size: int) -> None:
                 defers_failure=int(op in deferring),
             )
         modules.replace(op, results)
+    return True
 
 
-def _describe(calls: modules.CallGraph, op: Any) -> dict[str, Any]:
+def _release_dataflow_effects(ops: Sequence[Any]) -> None:
+    """A TPU's compiler drops a `DATAFLOW_SIDE_EFFECTING` kernel whose results nothing needs."""
+    for op in reversed(ops):
+        attributes = op.attributes
+        if "mhlo.frontend_attributes" not in attributes:
+            continue
+        users = (use.owner for result in op.results for use in result.uses)
+        if "xla_allow_dce_side_effecting_op" in attributes["mhlo.frontend_attributes"] and all(
+            _DROPPED in user.attributes for user in users
+        ):
+            attributes["has_side_effect"] = ir.BoolAttr.get(False)
+            attributes[_DROPPED] = ir.UnitAttr.get()
+
+
+def _source(op: Any) -> dict[str, Any]:
+    return json.loads(op.attributes[SOURCE].value) if SOURCE in op.attributes else {}
+
+
+def _body(config: dict[str, Any]) -> bytes:
+    return base64.b64decode(config["custom_call_config"]["body"])
+
+
+def _describe(
+    calls: modules.CallGraph, op: Any, config: dict[str, Any], may_borrow: bool
+) -> dict[str, Any]:
     """Returns a drypod.proto.Kernel."""
-    config = json.loads(op.attributes["backend_config"].value)
     call = config["custom_call_config"]
-    source = json.loads(op.attributes[SOURCE].value) if SOURCE in op.attributes else {}
+    source = _source(op)
+    source.pop("has_handles", None)
     aliases = map(stablehlo.OutputOperandAlias, op.attributes.get("output_operand_aliases", ()))
     limits = [scope["size"] for scope in config.get("scoped_memory_configs", ())]
+    mesh = source.pop("mesh", ())
+    notes = {
+        "disable_bounds_checks": call.get("disable_bounds_checks", False),
+        "disable_semaphore_checks": call.get("disable_semaphore_checks", False),
+        "may_borrow": may_borrow,
+        "mesh_axes": [name for name, _ in mesh],
+        "mesh_shape": [size for _, size in mesh],
+        "in_hbm": [
+            entry["operand_index"]
+            for entry in call.get("input_memory_space_colors", ())
+            if entry["color"] == _HBM_COLOR
+        ],
+        **call_notes.describe_operands(calls, op),
+    }
+    communicates = call.get("has_communication", False)
     kernel = {
         "name": op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel",
-        "module": base64.b64encode(_as_text(base64.b64decode(call["body"])).encode()).decode(),
+        "module": base64.b64encode(call_notes.as_text(_body(config), notes).encode()).decode(),
         "operands": _describe_arrays(op.operands, source.pop("operands_on_core", ())),
         "results": _describe_arrays(op.results, source.pop("results_on_core", ())),
         "aliases": {a.operand_index: sum(a.output_tuple_indices) for a in aliases},
-        "has_communication": call.get("has_communication", False),
+        # Borrowing takes a view of the whole mesh, but adds no barrier.
+        "has_communication": communicates or may_borrow,
         "collective_id": call.get("collective_id"),
-        "skip_device_barrier": call.get("skip_device_barrier", False),
+        "skip_device_barrier": call.get("skip_device_barrier", False)
+        or (may_borrow and not communicates),
         "vmem_limit_bytes": min(limits, default=None),
         **source,
     }
@@ -100,31 +159,14 @@ def _describe_arrays(values: Iterable[Any], on_core: Sequence[int]) -> list[dict
     ]
 
 
-def _as_text(module: bytes) -> str:
-    """jaxlib's MLIR is newer than ours, and its text changes less than its bytecode."""
-    with ir.Context() as context, ir.Location.unknown():
-        context.allow_unregistered_dialects = True
-        tpu.register_dialect(context)
-        operation = ir.Module.parse(module).operation
-        return str(operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
-
-
 def _is_kept_argument(calls: modules.CallGraph, value: Any) -> bool:
     """Whether it is an argument of the whole program, and not donated."""
     if not isinstance(value.owner, ir.Block):
         return False
-    position = ir.BlockArgument(value).arg_number
-    owner = value.owner.owner.operation
-    if owner.name == "sdy.manual_computation":
-        return _is_kept_argument(calls, owner.operands[position])
-    if owner.name != "func.func":
-        return False
-    name = owner.attributes["sym_name"].value
-    if name == "main":
-        marks = owner.attributes["arg_attrs"][position] if "arg_attrs" in owner.attributes else ()
-        return "tf.aliasing_output" not in marks and "jax.buffer_donor" not in marks
-    callers = [c for c in calls.ops["func.call"] if c.attributes["callee"].value == name]
-    return len(callers) == 1 and _is_kept_argument(calls, callers[0].operands[position])
+    sources = calls.sources_of(value)
+    if sources is None:
+        return value.owner.owner.operation.name == "func.func" and not calls.is_donated(value)
+    return len(sources) == 1 and _is_kept_argument(calls, sources[0])
 
 
 def _pair_branches(calls: modules.CallGraph, kernels: dict[Any, Any]) -> dict[Any, int]:

@@ -3,7 +3,8 @@
 XLA:CPU hands a launch to its devices one at a time. Two threads can so queue two launches in
 different orders on different devices, which then wait for each other. While the program has a
 second thread, launches on several devices take turns. A launch with large results is first checked
-for room.
+for room. And the fast path would raise a kernel's fault as a ValueError, if XLA runs the launch at
+once.
 """
 
 import contextlib
@@ -21,6 +22,11 @@ from drypod._jax.patching import wrap
 _turn = threading.RLock()
 _may_race = False  # whether a launch on several devices has a fast path
 _results: weakref.WeakKeyDictionary[Any, list[Buffer]] = weakref.WeakKeyDictionary()
+_with_kernels: set[bytes] = set()  # fingerprints
+
+
+def note_kernels(executable: Any) -> None:
+    _with_kernels.add(executable.fingerprint)
 
 
 def hook() -> None:
@@ -38,7 +44,9 @@ def hook() -> None:
     def fast_path(executable: Any, tree: Any, ins: Any, outs: Any, avals: Any, *rest: Any) -> Any:
         global _may_race
         if backend.job_of(executable.client):
-            if memory.is_large(executable.client, memory.shards_of(avals, outs)):
+            if executable.fingerprint in _with_kernels or memory.is_large(
+                executable.client, memory.shards_of(avals, outs)
+            ):
                 return None
             if len(executable.local_devices()) > 1:
                 if any(map(_is_users, threading.enumerate())):

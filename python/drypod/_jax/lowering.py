@@ -18,6 +18,7 @@ from drypod._jax.patching import wrap
 
 # The jaxpr of the kernel that was last lowered to Mosaic. Its custom call is made next.
 _kernel_jaxpr: contextvars.ContextVar[Any] = contextvars.ContextVar("kernel_jaxpr", default=None)
+_ALLOCATIONS = ("memref.alloca", "tpu.alloca_union", "tpu.sem_alloc")
 
 
 def hook() -> None:
@@ -53,15 +54,20 @@ def _name_kernel_arguments() -> None:
             return result
 
     @wrap(tpu_custom_call, "_tpu_custom_call_lowering")
-    def _(original: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
-        results = original(*args, config=config, **kwargs)
+    def _(original: Any, ctx: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
+        results = original(ctx, *args, config=config, **kwargs)
         if (jaxpr := _kernel_jaxpr.get()) is not None:
             _kernel_jaxpr.set(None)
+            arrays = jaxpr.invars[: len(args) + len(results)]
             source = {
+                "has_handles": any(
+                    str(getattr(v.aval, "dtype", "")) == "semaphore" for v in arrays
+                ),
                 "argument_names": _argument_names(jaxpr),
                 "call_stack": _definition(jaxpr),
                 "operands_on_core": _on_core(config.input_memory_spaces),
                 "results_on_core": _on_core(config.output_memory_spaces),
+                "mesh": _mesh_of(ctx.module_context.axis_context),
             }
             _last_op().attributes[kernel_calls.SOURCE] = ir.StringAttr.get(json.dumps(source))
         return results
@@ -104,13 +110,21 @@ def _name_allocations(scope: Any, names: Sequence[str]) -> None:
     if scope.name != "tpu.region":
         return
     ops = (op.operation for op in scope.regions[0].blocks[0].operations)
-    allocations = (op for op in ops if op.name in ("memref.alloca", "tpu.sem_alloc"))
+    allocations = (op for op in ops if op.name in _ALLOCATIONS)
     for name, allocation in zip(names, allocations, strict=False):
         allocation.attributes["drypod.name"] = ir.StringAttr.get(name)
 
 
 def _on_core(spaces: Sequence[Any] | None) -> list[int]:
     return [i for i, space in enumerate(spaces or ()) if space and space.name in ("VMEM", "SMEM")]
+
+
+def _mesh_of(axis_context: Any) -> list[tuple[str, int]]:
+    """The axes of the `shard_map` that a kernel is in, if that has several devices."""
+    mesh = getattr(axis_context, "mesh", None)
+    if mesh is None or mesh.size <= 1:
+        return []
+    return [(str(name), size) for name, size in mesh.shape.items()]
 
 
 def _argument_names(jaxpr: Any) -> list[str]:
@@ -126,4 +140,4 @@ def _definition(jaxpr: Any) -> list[dict[str, object]]:
     info = jaxpr.debug_info
     if not info.func_filename or not source_info_util.is_user_filename(info.func_filename):
         return []
-    return [{"file": info.func_filename, "line": info.func_lineno}]
+    return [{"file": info.func_filename, "line": info.func_lineno, "function": info.func_name}]

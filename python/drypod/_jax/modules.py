@@ -63,6 +63,42 @@ class CallGraph:
             seen |= callees
             pending += [self._functions[name] for name in sorted(callees)]
 
+    def callers_of(self, function: Any) -> list[Any]:
+        name = function.attributes["sym_name"].value
+        return [call for call in self.ops["func.call"] if call.attributes["callee"].value == name]
+
+    def is_within(self, op: Any, kind: str) -> bool:
+        """Whether an op of that kind encloses it, or one of the calls that lead to it."""
+        while op.name not in ("func.func", kind):
+            op = op.parent
+        return op.name == kind or any(self.is_within(call, kind) for call in self.callers_of(op))
+
+    def may_repeat(self, op: Any) -> bool:
+        """Whether one run of the module may run it more than once."""
+        while op.name not in ("func.func", "stablehlo.while"):
+            op = op.parent
+        if op.name != "func.func":
+            return True
+        callers = self.callers_of(op)
+        return len(callers) > 1 or any(map(self.may_repeat, callers))
+
+    def sources_of(self, argument: Any) -> list[Any] | None:
+        """What is passed for the argument of a `shard_map`, or of a function other than `main`."""
+        position = ir.BlockArgument(argument).arg_number
+        owner = argument.owner.owner.operation
+        if owner.name == "sdy.manual_computation":
+            return [owner.operands[position]]
+        callers = self.callers_of(owner) if owner.name == "func.func" else []
+        return [call.operands[position] for call in callers] or None
+
+    def is_donated(self, argument: Any) -> bool:
+        """Whether it is an argument of `main` that the caller has given up."""
+        owner = argument.owner.owner.operation
+        if owner.name != "func.func" or "arg_attrs" not in owner.attributes:
+            return False
+        marks = owner.attributes["arg_attrs"][ir.BlockArgument(argument).arg_number]
+        return "tf.aliasing_output" in marks or "jax.buffer_donor" in marks
+
 
 def ops_of(region: Any) -> list[Any]:
     return [op.operation for block in region.blocks for op in block.operations]

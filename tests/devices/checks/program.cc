@@ -55,6 +55,9 @@ class Machine {
       if (core.next < core.ops->size()) outcome.blocked.push_back(describe_blocked(core));
       core.logger.finish(outcome, trace);
     }
+    // These programs have no values, so every read counts as used.
+    for (const Finding& race : outcome.racy_reads)
+      outcome.used_racy_reads.push_back(race.sites.back());
     return outcome;
   }
 

@@ -121,12 +121,12 @@ TEST(Pipeline, CopyIsInFlightUntilFinished) {
   const memory::Ref array = memory::Ref::whole(kOutput, ElementType::kF32, {4, 4});
   logger.copy_block({.array = array, .window = window, .site = 1});
   logger.access(array, false, 2);
-  logger.pipeline(devices::Probe::PipelineStage::kInputsFetched);
+  logger.await_block(kScratch);
   logger.access(array, false, 3);
   Outcome outcome;
   std::string trace;
   logger.finish(outcome, trace);
-  EXPECT_EQ(verdict(outcome.findings), "error 1 2");
+  EXPECT_EQ(verdict(outcome.racy_reads), "error 1 2");
 }
 
 TEST(RemoteDma, SendWaitFreesTheSourceButProvesNoArrival) {

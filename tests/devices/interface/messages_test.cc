@@ -59,6 +59,9 @@ struct Walker {
   }
   // It travels beside the message.
   void walk(Payload& /*data*/) {}
+  // These concern only the core that holds the reference.
+  void walk(memory::Overrun& /*overrun*/) {}
+  void walk(memory::Assumptions& /*assumed*/) {}
 };
 
 template <typename T>

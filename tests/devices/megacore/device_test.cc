@@ -108,6 +108,34 @@ TEST_F(Bench, AnUnknownOpIsRefusedByNameAndLineEvenIfUnused) {
                  "ring.py:12: drypod cannot run the op tpu.teleport");
 }
 
+TEST_F(Bench, AnUnknownAttributeIsRefusedByNameAndLine) {
+  const KernelSpec kernel = from_text(
+      R"("@tpu.wait_dma2"(%sent, %in, %out) {patience = 3} : (SEM, ARRAY, ARRAY) -> () loc("a.py":5:0))",
+      4);
+  expect_refusal(kernel, "a.py:5");
+  expect_refusal(kernel, "patience");
+}
+
+TEST_F(Bench, ARefMayBeChosenAtRunTime) {
+  const KernelSpec kernel = from_text(R"(
+    %zero = "@arith.constant"() {value = 0 : index} : () -> index
+    %one = "@arith.constant"() {value = 1 : index} : () -> index
+    %seven = "@arith.constant"() {value = 7 : i32} : () -> i32
+    "@memref.store"(%seven, %out, %zero) : (i32, ARRAY, index) -> ()
+    "@memref.store"(%seven, %out, %one) : (i32, ARRAY, index) -> ()
+    %first = "@memref.load"(%in, %zero) : (ARRAY, index) -> i32
+    %is_less = "@arith.cmpi"(%first, %seven) {predicate = 2 : i64} : (i32, i32) -> i1
+    %selected = "@arith.select"(%is_less, %in, %out) : (i1, ARRAY, ARRAY) -> ARRAY
+    %yielded = "@scf.if"(%is_less) ({ "@scf.yield"(%out) : (ARRAY) -> () },
+                                    { "@scf.yield"(%in) : (ARRAY) -> () }) : (i1) -> ARRAY
+    %x = "@memref.load"(%selected, %zero) : (ARRAY, index) -> i32
+    %y = "@memref.load"(%yielded, %one) : (ARRAY, index) -> i32
+    "@memref.store"(%x, %out, %zero) : (i32, ARRAY, index) -> ()
+    "@memref.store"(%y, %out, %one) : (i32, ARRAY, index) -> ())",
+                                      2, "smem");
+  EXPECT_THAT(run(kernel, {{1, 2}, {8, 9}}), ElementsAre(Words{1, 7}, Words{7, 9}));
+}
+
 TEST_F(Bench, MalformedModulesAreRefused) {
   expect_refusal({.name = "test", .module = "not MLIR"}, "cannot read");
   expect_refusal({.name = "test", .module = R"("builtin.module"() ({}) : () -> ())"}, "version");

@@ -60,7 +60,7 @@ TEST(Buffer, MasksFollowTheBytesOfEachElement) {
     const ModelRef model(dice);
     const int64_t size = model.buffer_bytes;
     std::vector<std::byte> memory(size);
-    Buffer buffer(memory.data(), size, false);
+    Buffer buffer(memory.data(), model.ref.stored, size, Origin::Reason::kScratch);
     std::vector<bool> defined(size);
     const auto expect_mask = [&](const Ref& ref, const std::vector<ModelRef::Element>& elements) {
       std::vector<uint8_t> mask;
@@ -85,7 +85,7 @@ TEST(Buffer, MasksFollowTheBytesOfEachElement) {
     std::fill_n(defined.begin() + start, part.shape[0], true);
     if (dice.below(2) == 0) expect_mask(model.ref, model.elements);
 
-    Taint taint;
+    Taint taint{.origins = {Origin()}};
     for (const ModelRef::Element& element : model.elements) {
       taint.mask.push_back(dice.below(4) == 0 ? 1 : 0);
       for (const int64_t bit : element) defined[bit / 8] = true;
@@ -106,7 +106,7 @@ TEST(Buffer, MasksFollowTheBytesOfEachElement) {
 
 class SmallBuffer : public testing::Test {
  protected:
-  static constexpr std::byte kStale{0xFF};
+  static constexpr std::byte kStale{0x55};
 
   static Ref rows(int64_t start, int64_t count) {
     Ref ref = Ref::whole(0, ElementType::kI8, {4, 2});
@@ -120,16 +120,16 @@ class SmallBuffer : public testing::Test {
   }
 
   std::vector<std::byte> memory_ = std::vector(8, kStale);
-  Buffer buffer_{memory_.data(), 8, false};
+  Buffer buffer_{memory_.data(), ElementType::kI8, 8, Origin::Reason::kScratch};
 };
 
-TEST_F(SmallBuffer, UnwrittenBytesReadAsZeroAndBlameTheFirstReader) {
+TEST_F(SmallBuffer, UnwrittenBytesReadAsPoisonAndBlameTheFirstReader) {
   buffer_.prepare_write(rows(0, 1), nullptr);
   EXPECT_EQ(read_at(7, rows(0, 2)).mask, (std::vector<uint8_t>{0, 0, 1, 1}));
   EXPECT_EQ(memory_[1], kStale);
-  EXPECT_EQ(memory_[2], std::byte{0});
-  EXPECT_EQ(read_at(8, rows(1, 1)).origin.site, 7);
-  EXPECT_EQ(read_at(9, rows(3, 1)).origin.site, 9);
+  EXPECT_EQ(memory_[2], std::byte{0xFF});
+  EXPECT_EQ(read_at(8, rows(1, 1)).origins.at(0).site, 7);
+  EXPECT_EQ(read_at(9, rows(3, 1)).origins.at(0).site, 9);
 }
 
 TEST_F(SmallBuffer, WritingEverythingDefinesItUntilItIsRebound) {
@@ -138,46 +138,70 @@ TEST_F(SmallBuffer, WritingEverythingDefinesItUntilItIsRebound) {
   EXPECT_FALSE(buffer_.is_all_defined());
   buffer_.prepare_write(rows(3, 1), nullptr);
   EXPECT_TRUE(buffer_.is_all_defined());
-  EXPECT_FALSE(buffer_.seal());
-  buffer_.rebind(memory_.data(), false);
+  EXPECT_TRUE(buffer_.seal().empty());
+  buffer_.rebind(memory_.data(), Origin::Reason::kScratch);
   EXPECT_TRUE(read_at(2, rows(0, 1)).any());
 }
 
 TEST_F(SmallBuffer, SealCoversWhatIsUnwrittenAndWhatIsUndefined) {
-  const Taint taint{{0, 1, 0, 0}, {.site = 5}};
+  const Taint taint{{0, 1, 0, 0}, {{.site = 5}}};
   buffer_.prepare_write(rows(0, 2), &taint);
-  const Buffer::Undefined found = buffer_.seal().value();
-  EXPECT_EQ(found.first, 1);
-  EXPECT_EQ(found.end, 8);
+  const Buffer::Undefined found = buffer_.seal().at(0);
+  EXPECT_EQ(found.bytes.first, 1);
+  EXPECT_EQ(found.bytes.end, 8);
   EXPECT_EQ(found.origin.value().site, 5);
-  EXPECT_EQ(memory_[7], std::byte{0});
+  EXPECT_EQ(memory_[7], std::byte{0x7F});
 }
 
-TEST_F(SmallBuffer, SealReportsUnwrittenBytesOnce) {
+TEST_F(SmallBuffer, SealGivesNoOriginForWhatNothingRead) {
   buffer_.prepare_write(rows(1, 3), nullptr);
-  const Buffer::Undefined found = buffer_.seal().value();
-  EXPECT_EQ(found.end, 2);
+  const Buffer::Undefined found = buffer_.seal().at(0);
+  EXPECT_EQ(found.bytes.end, 2);
   EXPECT_FALSE(found.origin);
-  EXPECT_FALSE(buffer_.seal());
 }
 
-TEST_F(SmallBuffer, WritingHalfAByteClearsTheOtherHalf) {
+TEST_F(SmallBuffer, WritingHalfABytePoisonsTheOtherHalf) {
   Ref low = rows(0, 1);
   ASSERT_TRUE(low.bitcast(ElementType::kI4));
   low.slice(0, 0, 1);
   std::byte three{3};
   buffer_.prepare_write(low, nullptr);
   write(memory_.data(), low, {&three, {0, 0}});
-  EXPECT_EQ(memory_[0], three);
+  EXPECT_EQ(memory_[0], std::byte{0xF3});
+}
+
+TEST_F(SmallBuffer, EachCauseKeepsItsOwnElementsAndOrigin) {
+  const Taint taint{{kRace, kOutOfBounds, kRace | kOutOfBounds, 0, 0, 0, 0, 0},
+                    {{.site = 1, .reason = Origin::Reason::kRace},
+                     {.site = 2, .reason = Origin::Reason::kPastTheEnd}}};
+  buffer_.prepare_write(rows(0, 4), &taint);
+  EXPECT_EQ(read_at(3, rows(0, 4)).mask, taint.mask);
+
+  Ref second = rows(0, 1);
+  second.slice(1, 1, 1);
+  const Taint alone = read_at(3, second);
+  ASSERT_EQ(alone.origins.size(), 1);
+  EXPECT_EQ(alone.origins[0].site, 2);
+  EXPECT_EQ(buffer_.seal().size(), 2);
+}
+
+TEST_F(SmallBuffer, AnotherIterationsDataBreaksAPromiseUnlessItIsOnlyPadding) {
+  buffer_.prepare_write(rows(0, 4), nullptr);
+  buffer_.begin_iteration();
+  buffer_.prepare_write(rows(0, 1), nullptr);
+  EXPECT_FALSE(read_at(1, rows(0, 1)).any());
+  EXPECT_EQ(read_at(1, rows(0, 2)).mask, (std::vector<uint8_t>{0, 0, kUnwritten, kUnwritten}));
+  EXPECT_EQ(read_at(1, rows(1, 1)).causes(), kBrokenPromise);
+  EXPECT_EQ(memory_[2], kStale);
 }
 
 TEST_F(SmallBuffer, PaddingIsUndefined) {
-  buffer_.rebind(memory_.data(), true);
+  buffer_.rebind(memory_.data(), std::nullopt);
   Ref padded = rows(0, 1);
   padded.slice_tiles(0, 0, 2);
   const Taint taint = read_at(3, padded);
   EXPECT_EQ(taint.mask, (std::vector<uint8_t>{0, 0, 1, 1}));
-  EXPECT_EQ(taint.origin.site, 3);
+  EXPECT_EQ(taint.origins.at(0).site, 3);
 }
 
 }  // namespace

@@ -81,13 +81,54 @@ TEST(Ref, RemembersTheFirstSliceOutOfBounds) {
   for (const Ref& ref :
        {sliced(-1, 2), sliced(9, 2), sliced(2, 5, 2), sliced(0, -1), sliced(1, 3, -1)}) {
     EXPECT_FALSE(ref.in_bounds());
-    EXPECT_TRUE(fits(ref, 160));
+    const std::optional<Ref> part = ref.existing_part();
+    EXPECT_TRUE(!part || fits(*part, 160));
   }
   Ref ref = sliced(8, 4);
   ref.slice(1, 7, 1);
-  EXPECT_EQ(ref.violation.dim, 0);
-  EXPECT_EQ(ref.violation.stop, 12);
-  EXPECT_EQ(ref.violation.extent, 10);
+  EXPECT_EQ(ref.overrun.violation.dim, 0);
+  EXPECT_EQ(ref.overrun.violation.stop, 12);
+  EXPECT_EQ(ref.overrun.violation.extent, 10);
+}
+
+// The model lists the row of the array that each index names, or -1.
+TEST(Ref, SlicesPastEitherEndKeepTheRowsThatExist) {
+  for (uint32_t seed = 0; seed < 5000; ++seed) {
+    Dice dice(seed);
+    Ref ref = Ref::whole(0, ElementType::kF32, {10, 4});
+    std::vector<int64_t> rows{0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+    for (int depth = 0; depth < 3; ++depth) {
+      const int64_t start = dice.below(std::ssize(rows) + 6) - 4;
+      const int64_t size = 1 + dice.below(8);
+      const int64_t step = 1 + dice.below(3);
+      ref.slice(0, start, size, step);
+      std::vector<int64_t> sliced;
+      for (int64_t i = start; std::ssize(sliced) < size; i += step) {
+        sliced.push_back(i >= 0 && i < std::ssize(rows) ? rows[i] : -1);
+      }
+      rows = sliced;
+
+      std::vector<int64_t> found(size, -1);
+      const std::optional<Ref> part = ref.existing_part();
+      for (int64_t i = 0; part && i < part->shape[0]; ++i) {
+        found.at(ref.existing_start()[0] + i) = (part->offset + i * part->strides[0]) / 16;
+      }
+      ASSERT_EQ(found, rows) << seed;
+      ASSERT_EQ(ref.in_bounds(), std::ranges::count(rows, -1) == 0) << seed;
+    }
+  }
+}
+
+TEST(Ref, AnEmptySliceHasNoBoundsToBreak) {
+  for (const bool is_empty_first : {false, true}) {
+    Ref ref = Ref::whole(0, ElementType::kF32, {10, 4});
+    if (is_empty_first) ref.slice(1, 0, 0);
+    ref.slice(0, 12, 1);
+    if (!is_empty_first) ref.slice(1, 0, 0);
+    ref.squeeze(0);
+    EXPECT_TRUE(ref.in_bounds());
+    EXPECT_EQ(ref.bytes(), 0);
+  }
 }
 
 TEST(Ref, StepOfZeroRepeatsARow) {

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "drypod/core/findings/finding.h"
+
+// The user's source text, for quoting. Any thread may call these.
+namespace drypod {
+
+// Gives the text of a source that is no file, such as a notebook's cell. Frames name such sources
+// for as long as the process lives, so it is kept as long.
+void add_source(const std::string& name, std::string text);
+
+// The frame's line without its indentation, or nothing if it cannot be read.
+std::string source_line(const Frame& frame);
+
+// Relative to the working directory, if it lies below it.
+std::string short_path(const std::string& file);
+
+}  // namespace drypod

@@ -1,0 +1,53 @@
+#include "drypod/devices/megacore/chip/port.h"
+
+#include "drypod/devices/memory/poison.h"
+
+namespace drypod::megacore {
+
+using memory::Ref;
+using memory::View;
+
+void Port::note_transfer(int32_t semaphore, int64_t amount, Semaphores::Signaller from,
+                         const Ref* source, const Ref* destination) {
+  if (executable_.handles.empty() ||
+      executable_.debug.semaphore_array(semaphore).lifetime != devices::Lifetime::kHandle) {
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  Transfer& transfer = transfers_.emplace_back(Transfer{semaphore, amount, from});
+  if (source != nullptr) transfer.source = *source;
+  if (destination != nullptr) transfer.destination = *destination;
+}
+
+View Port::read_overrun(const Ref& ref, std::byte* spare, uint32_t site,
+                        memory::Taint* taint) const {
+  const int bytes = storage_bytes(ref.type);
+  const View elements = View::dense(spare, ref.shape, bytes);
+  memory::poison(ref.type, spare, 0, ref.shape.product() * bytes);
+  if (taint != nullptr) {
+    taint->clear();
+    taint->mark_all(
+        ref.shape.product(),
+        {id_, site, ref.buffer, memory::Origin::Reason::kPastTheEnd, ref.overrun.violation});
+  }
+  const std::optional<Ref> part = ref.existing_part();
+  if (!part) return elements;
+
+  const auto within = [start = ref.existing_start()](const View& whole) {
+    return View{whole.data + dot(start, whole.strides), whole.strides};
+  };
+  std::vector<std::byte> gathered(part->is_plain() ? 0 : part->shape.product() * bytes);
+  memory::Taint own;
+  copy(part->shape, bytes, within(elements),
+       read(*part, gathered.data(), site, taint != nullptr ? &own : nullptr));
+  if (taint != nullptr) {
+    own.mask.resize(part->shape.product());
+    copy(part->shape, 1, within(View::dense(taint->mask.data(), ref.shape, 1)),
+         View::dense(own.mask.data(), part->shape, 1));
+    taint->add_origins(own);
+    taint->trim();
+  }
+  return elements;
+}
+
+}  // namespace drypod::megacore

@@ -1,0 +1,33 @@
+#include "drypod/devices/megacore/compiler/call_notes.h"
+
+#include <algorithm>
+
+#include "drypod/devices/megacore/compiler/builder.h"
+
+namespace drypod::megacore {
+
+void read_call_notes(const mosaic::Attributes& module, Executable& executable) {
+  executable.checks_bounds = !module.flag("drypod.disable_bounds_checks");
+  executable.debug.allows_leaks = module.flag("drypod.disable_semaphore_checks");
+  executable.may_borrow = module.flag("drypod.may_borrow");
+
+  for (Executable::Placement& placement : executable.placements) {
+    const auto is_listed = [&](std::string_view name) {
+      return placement.binding && module.has(name) &&
+             std::ranges::count(module.at(name).integers, *placement.binding) > 0;
+    };
+    placement.is_temporary = is_listed("drypod.temporaries");
+    placement.is_computed = is_listed("drypod.computed");
+    placement.is_in_hbm = is_listed("drypod.in_hbm");
+  }
+
+  if (!module.has("drypod.mesh_axes")) return;
+  const std::vector<mosaic::Attribute>& names = module.at("drypod.mesh_axes").items;
+  const std::vector<int64_t>& sizes = module.at("drypod.mesh_shape").integers;
+  for (size_t axis = 0; axis < names.size(); ++axis) {
+    require(axis < sizes.size() && sizes[axis] > 0, "its mesh is malformed");
+    executable.debug.mesh.emplace_back(names[axis].text, sizes[axis]);
+  }
+}
+
+}  // namespace drypod::megacore

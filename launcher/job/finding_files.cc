@@ -1,0 +1,73 @@
+#include "drypod/launcher/job/finding_files.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "drypod/core/base/files.h"
+#include "drypod/core/base/text.h"
+#include "drypod/core/findings/messages.h"
+#include "drypod/core/findings/sarif.h"
+#include "drypod/core/proto/report.pb.h"
+#include "drypod/core/proto/text.h"
+
+namespace drypod::launcher {
+
+FindingFiles::FindingFiles(const Options& options)
+    : baseline_name_(printable(options.baseline)),
+      updates_baseline_(options.updates_baseline),
+      is_checked_(options.check_mode() != CheckMode::kOff) {
+  if (!options.report.empty()) {
+    report_ = std::filesystem::absolute(options.report);
+    File::replacement_for(report_);  // only to find out now whether it can be written
+  }
+  if (!options.baseline.empty()) baseline_.emplace(options.baseline, updates_baseline_);
+}
+
+bool FindingFiles::accept(const Finding& finding) {
+  const std::scoped_lock lock(mutex_);
+  return baseline_ && baseline_->accept(finding);
+}
+
+std::string FindingFiles::hand_over(const scheduler::Journal& journal) {
+  has_handed_over_ = true;
+  proto::Handover handover;
+  findings_to_proto(journal.all(), *handover.mutable_findings());
+  handover.set_ignored(journal.ignored());
+  const std::scoped_lock lock(mutex_);
+  if (baseline_) findings_to_proto(baseline_->accepted(), *handover.mutable_accepted());
+  return to_json(handover);
+}
+
+void FindingFiles::take_over(const std::string& handover, scheduler::Journal& journal) {
+  proto::Handover given;
+  parse_json(handover, "the findings of another job", given);
+  journal.adopt(findings_from_proto(given.findings()), given.ignored());
+  for (const Finding& finding : findings_from_proto(given.accepted())) {
+    // Each job may have used one entry for a finding of its own.
+    if (!accept(finding)) journal.record({finding});
+  }
+}
+
+void FindingFiles::write_report(const proto::Report& report) const {
+  if (report_.empty() || has_handed_over_) return;
+  write_file(report_, lower_case(report_.extension().string()) == ".sarif"
+                          ? to_sarif(findings_from_proto(report.findings()), DRYPOD_VERSION)
+                          : to_json(report));
+}
+
+std::string FindingFiles::close_baseline(bool is_whole_run) {
+  const std::scoped_lock lock(mutex_);
+  if (!baseline_ || has_handed_over_) return "";
+  if (updates_baseline_) {
+    return fmt::format("drypod: {} now accepts {} finding(s){}", baseline_name_,
+                       baseline_->write(/*keeps_stale=*/!is_whole_run),
+                       is_whole_run ? "" : "; the run failed, so no entry was dropped");
+  }
+  const std::vector<std::string> stale = baseline_->describe_stale();
+  if (stale.empty() || !is_whole_run || !is_checked_) return "";
+  return fmt::format(
+      "drypod: stale in {}, since this run did not find them; --update-baseline drops them:\n  {}",
+      baseline_name_, fmt::join(stale, "\n  "));
+}
+
+}  // namespace drypod::launcher

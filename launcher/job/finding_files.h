@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "drypod/core/findings/baseline.h"
+#include "drypod/launcher/job/options.h"
+#include "drypod/scheduler/journal.h"
+
+namespace drypod::proto {
+class Report;
+}  // namespace drypod::proto
+
+namespace drypod::launcher {
+
+// A job's `--report` and `--baseline`. Any thread may call `accept`, and one the rest.
+class FindingFiles {
+ public:
+  // Throws InputError if the baseline cannot be read, or a file cannot be written.
+  explicit FindingFiles(const Options& options);
+
+  // Whether the baseline accepts it.
+  bool accept(const Finding& finding);
+
+  // As those of Controller.
+  std::string hand_over(const scheduler::Journal& journal);
+  void take_over(const std::string& handover, scheduler::Journal& journal);
+
+  // These throw InputError.
+  void write_report(const proto::Report& report) const;
+  // Updates the baseline or lists its stale entries, and returns what to tell the user. A run that
+  // was cut short proves no entry stale.
+  std::string close_baseline(bool is_whole_run);
+
+ private:
+  std::filesystem::path report_;
+  std::string baseline_name_;
+  bool updates_baseline_;
+  bool is_checked_;
+  bool has_handed_over_ = false;
+
+  std::mutex mutex_;
+  std::optional<Baseline> baseline_;
+};
+
+}  // namespace drypod::launcher
