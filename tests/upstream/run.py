@@ -11,17 +11,13 @@ itself. The exit status is 1 if a case fails that is not listed, or one passes t
 import argparse
 import collections
 import concurrent.futures
-import faulthandler
-import fnmatch
-import hashlib
 import os
 import pathlib
-import subprocess
 import sys
 import tempfile
 import tomllib
 
-import pytest
+from tally import by_hash, entry_for, note, read_outcomes, run_pytest
 
 PALLAS_FILES = (
     "pallas/tpu_pallas_test.py",
@@ -45,59 +41,13 @@ REMAINDER = tomllib.loads(pathlib.Path(__file__).with_name("remainder.toml").rea
 
 
 def is_listed(case: str, section: str) -> bool:
-    patterns = (pattern for entry in REMAINDER.get(section, ()) for pattern in entry["cases"])
-    return any(fnmatch.fnmatchcase(case, pattern) for pattern in patterns)
+    return entry_for(case, REMAINDER[section]) is not None
 
 
-def name_of(node_id: str) -> str:
-    return node_id.removeprefix("tests/").removeprefix("pallas/")
-
-
-def read_outcomes(tally: pathlib.Path) -> dict[str, str]:
-    """A tally has a line for each event, and a case's last one counts."""
-    lines = (line.split("\t", 1) for line in tally.read_text().splitlines())
-    return {case: outcome for outcome, case in lines}
-
-
-def note(tally: pathlib.Path, outcome: str, *cases: str) -> None:
-    with tally.open("a") as file:
-        file.writelines(f"{outcome}\t{case}\n" for case in cases)
-
-
-class Tally:
-    """A pytest plugin that runs the cases that are due, and notes each outcome at once."""
-
-    def __init__(self, file: pathlib.Path) -> None:
-        self.file = file
-        self.failed: set[str] = set()
-
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        known = read_outcomes(self.file)
-        for case in () if known else (name_of(item.nodeid) for item in items):
-            note(self.file, "left out" if is_listed(case, "left_out") else "due", case)
-        known = read_outcomes(self.file)
-        items[:] = [item for item in items if known.get(name_of(item.nodeid)) == "due"]
-
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        note(self.file, "crashed or timed out", name_of(nodeid))
-        faulthandler.dump_traceback_later(SECONDS_FOR_A_CASE, exit=True, file=sys.__stderr__)
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        case = name_of(report.nodeid)
-        if case not in self.failed and (report.when == "call" or not report.passed):
-            note(self.file, report.outcome, case)
-        if report.failed:
-            self.failed.add(case)
-
-
-def run_pytest(test: pathlib.Path, tally: pathlib.Path, pod: str, *options: str) -> None:
+def run_on(test: pathlib.Path, tally: pathlib.Path, pod: str, *options: str) -> None:
     """Each pod gets a process of its own, because a module may look at its devices on import."""
     log = tally.with_name(f"{test.stem}-{pod}.log")
-    before = tally.read_text()
-    with log.open("a") as output:
-        command = [sys.executable, __file__, test, "--tally", tally, f"--drypod={pod}", *options]
-        subprocess.run(command, stdout=output, stderr=output, check=False)
-    if tally.read_text() == before:
+    if not run_pytest(tally, log, [f"--drypod={pod}", *options, test], SECONDS_FOR_A_CASE):
         sys.exit(f"{test.name} did not start on {pod}:\n{log.read_text()[-4000:]}")
 
 
@@ -105,14 +55,14 @@ def run_file(test: pathlib.Path, tally: pathlib.Path, pods: tuple[str, ...]) -> 
     for pod in pods:
         note(tally, "due", *(c for c, o in read_outcomes(tally).items() if o == "skipped"))
         while "due" in read_outcomes(tally).values():
-            run_pytest(test, tally, pod)
+            run_on(test, tally, pod)
     return read_outcomes(tally)
 
 
 def keep_sample(tallies: list[pathlib.Path]) -> None:
     """The cases whose names have the lowest hashes, so that no one chose them."""
     cases = [case for tally in tallies for case in read_outcomes(tally)]
-    sample = set(sorted(cases, key=lambda c: hashlib.sha256(c.encode()).digest())[:SAMPLE_SIZE])
+    sample = set(by_hash(cases)[:SAMPLE_SIZE])
     for tally in tallies:
         outcomes = read_outcomes(tally)
         tally.write_text("".join(f"{outcomes[c]}\t{c}\n" for c in outcomes if c in sample))
@@ -124,12 +74,7 @@ def main() -> int:
     parser.add_argument("files", nargs="*", help="run only these, such as tpu_ops_test.py")
     parser.add_argument("--general", action="store_true", help="the sample of JAX's other tests")
     parser.add_argument("--log", type=pathlib.Path, help="keep pytest's output here")
-    parser.add_argument("--tally", type=pathlib.Path, help=argparse.SUPPRESS)
-    options, rest = parser.parse_known_args()
-    if options.tally:
-        arguments = ["-q", "--tb=short", "-p", "no:cacheprovider", *rest, str(options.checkout)]
-        return pytest.main(arguments, plugins=[Tally(options.tally)])
-    parser.parse_args()
+    options = parser.parse_args()
 
     files, pods = (
         (GENERAL_FILES, (GENERAL_POD,)) if options.general else (PALLAS_FILES, PALLAS_PODS)
@@ -138,14 +83,17 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.log or pathlib.Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        tallies = {options.checkout / "tests" / f: folder / f"{name_of(f)}.tally" for f in files}
+        tallies = {
+            options.checkout / "tests" / f: folder / f"{pathlib.Path(f).name}.tally" for f in files
+        }
         if unknown := set(options.files) - {test.name for test in tallies}:
             parser.error(f"{min(unknown)} is none of {', '.join(test.name for test in tallies)}")
         for test, tally in tallies.items():
             tally.write_text("")
             for log in folder.glob(f"{test.stem}-*.log"):
                 log.unlink()
-            run_pytest(test, tally, pods[0], "--collect-only")
+            run_on(test, tally, pods[0], "--collect-only")
+            note(tally, "left out", *(c for c in read_outcomes(tally) if is_listed(c, "left_out")))
         if options.general:
             keep_sample(list(tallies.values()))
         tests = [test for test in tallies if not options.files or test.name in options.files]
