@@ -7,3 +7,7 @@ drypod_module(devices/timing USES devices/interface)
 add_subdirectory(megacore)
 add_subdirectory(tile)
 drypod_module(devices USES devices/layouts devices/megacore devices/tile)
+
+# Their plain loops over masks are vectorised only at this level.
+set_source_files_properties(memory/masks.cc memory/taint.cc PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

@@ -94,11 +94,10 @@ void AccessLogger::transfer(const devices::Dma& dma) {
   planes_.clear();
   for_each_plane(dma.source.core, dma.source.ref, false, actor, dma.site, add);
   if (const memory::Ref& target = dma.destination.ref; watches(target.buffer)) {
-    const uint64_t key = copies_.add_transfer(dma, watch_[target.buffer] == Watch::kLocal);
-    for_each_plane(dma.destination.core, target, true, actor, dma.site, [&](Access plane) {
-      plane.copy_key = key;
-      add(plane);
-    });
+    const size_t reads = planes_.size();
+    for_each_plane(dma.destination.core, target, true, actor, dma.site, add);
+    copies_.add_transfer(dma, std::span(planes_).subspan(reads),
+                         watch_[target.buffer] == Watch::kLocal);
   }
   add_transfer(planes_, dma.site, dma.arrival, dma.departure);
 }

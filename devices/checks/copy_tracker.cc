@@ -9,15 +9,16 @@ constexpr size_t kMostFills = 8;
 
 }  // namespace
 
-uint64_t CopyTracker::add_transfer(const devices::Dma& dma, bool is_private) {
-  const std::optional<Provenance> provenance = provenance_of(dma);
+void CopyTracker::add_transfer(const devices::Dma& dma, std::span<Access> writes, bool is_private) {
+  const std::optional<Provenance> provenance = provenance_of(dma, writes.front().region);
   const uint64_t key = provenance ? copy_key(*provenance) : key_of(dma);
   const bool is_constant = provenance || !kernel_.buffers[dma.source.ref.buffer].written;
 
   const memory::Ref& target = dma.destination.ref;
   std::vector<Fill>& fills = buffers_[target.buffer].fills;
-  for (int i = 0; i < plane_count(target); ++i) {
-    const Region region = plane_of(target, i).region();
+  for (Access& write : writes) {
+    write.copy_key = key;
+    const Region& region = write.region;
     const bool is_repeat = std::ranges::any_of(fills, [&](const Fill& fill) {
       return fill.copy_key == key && covers(fill.region, region);
     });
@@ -26,7 +27,6 @@ uint64_t CopyTracker::add_transfer(const devices::Dma& dma, bool is_private) {
     if (fills.size() == kMostFills) fills.erase(fills.begin());
     fills.push_back({region, key, provenance, is_repeat});
   }
-  return key;
 }
 
 void CopyTracker::add_write(int32_t buffer, const Region& region) {
@@ -41,11 +41,11 @@ bool CopyTracker::is_refill(const Access& write) const {
   });
 }
 
-std::optional<Provenance> CopyTracker::provenance_of(const devices::Dma& dma) const {
+std::optional<Provenance> CopyTracker::provenance_of(const devices::Dma& dma,
+                                                     const Region& to) const {
   const memory::Ref& source = dma.source.ref;
   if (!source.is_plain() || !dma.destination.ref.is_plain()) return std::nullopt;
   const Region from = plane_of(source, 0).region();
-  const Region to = plane_of(dma.destination.ref, 0).region();
   if (!from.counts.empty() || !to.counts.empty()) return std::nullopt;
 
   const BufferInfo& info = kernel_.buffers[source.buffer];

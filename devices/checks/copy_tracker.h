@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "drypod/devices/checks/copy_key.h"
@@ -19,8 +20,9 @@ class CopyTracker {
   CopyTracker(const DebugInfo& kernel, CoreId core)
       : kernel_(kernel), core_(core), buffers_(kernel.buffers.size()) {}
 
-  // Returns the DMA's `Access::copy_key`. `is_private` says that no other core writes its target.
-  uint64_t add_transfer(const devices::Dma& dma, bool is_private);
+  // Sets the `copy_key` of the DMA's `writes`. `is_private` says that no other core writes its
+  // target.
+  void add_transfer(const devices::Dma& dma, std::span<Access> writes, bool is_private);
   void add_write(int32_t buffer, const Region& region);
 
   // Whether a DMA's write found its own bytes already there.
@@ -38,7 +40,7 @@ class CopyTracker {
     std::vector<Fill> fills;
   };
 
-  std::optional<Provenance> provenance_of(const devices::Dma& dma) const;
+  std::optional<Provenance> provenance_of(const devices::Dma& dma, const Region& to) const;
   uint64_t key_of(const devices::Dma& dma) const;
 
   const DebugInfo& kernel_;

@@ -294,7 +294,9 @@ View read(std::byte* base, const Ref& ref, std::byte* spare) {
   if (ref.is_plain()) return ref.view(base);
   const int element_bytes = storage_bytes(ref.type);
   const View value = View::dense(spare, ref.shape, element_bytes);
-  poison(ref.type, spare, 0, ref.shape.product() * element_bytes);
+  if (ref.valid != ref.shape || bit_width(ref.stored) < 8 || bit_width(ref.type) < 8) {
+    poison(ref.type, spare, 0, ref.shape.product() * element_bytes);
+  }
   for (int i = 0; i < plane_count(ref); ++i) {
     const Plane plane = plane_of(ref, i);
     copy_field(plane.shape, plane.bits, {plane.elements_of(value), plane.value_shift},

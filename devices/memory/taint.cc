@@ -1,7 +1,7 @@
 #include "drypod/devices/memory/taint.h"
 
 #include <algorithm>
-#include <cstring>
+#include <span>
 
 namespace drypod::memory {
 
@@ -34,17 +34,13 @@ void Taint::mark_all(int64_t elements, const Origin& origin) {
 }
 
 void Taint::trim() {
-  // Eight elements at a time, until every cause has been seen.
+  constexpr size_t kChunk = 512;
   const uint8_t expected = causes();
   uint8_t present = 0;
-  for (size_t i = 0; i < mask.size() && present != expected; i += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    if (i + sizeof word <= mask.size()) {
-      std::memcpy(&word, &mask[i], sizeof word);
-    } else {
-      std::memcpy(&word, &mask[i], mask.size() - i);
-    }
-    for (; word != 0; word >>= 8U) present |= static_cast<uint8_t>(word);
+  for (std::span<const uint8_t> rest = mask; !rest.empty() && present != expected;) {
+    const std::span<const uint8_t> chunk = rest.first(std::min(kChunk, rest.size()));
+    for (const uint8_t element : chunk) present |= element;
+    rest = rest.subspan(chunk.size());
   }
   std::erase_if(origins, [&](const Origin& origin) { return (present & origin.cause()) == 0; });
   if (origins.empty()) mask.clear();

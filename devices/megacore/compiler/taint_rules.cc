@@ -35,11 +35,11 @@ void mark_undecided(std::span<uint8_t> mask, const uint8_t* undefined,
   }
 }
 
-void mark_chosen(std::span<uint8_t> mask, const uint32_t* chosen, const uint8_t* if_true,
-                 const uint8_t* if_false) {
+void mark_where(std::span<uint8_t> mask, const uint8_t* condition, bool is_set,
+                const uint8_t* undefined) {
+  const uint8_t flip = is_set ? 0 : 0xFF;
   for (size_t i = 0; i < mask.size(); ++i) {
-    const uint8_t is_true = chosen[i] != 0 ? 0xFF : 0;
-    mask[i] = (if_true[i] & is_true) | (if_false[i] & ~is_true);
+    mask[i] |= undefined[i] & ((condition[i] != 0 ? 0xFF : 0) ^ flip);
   }
 }
 
@@ -94,9 +94,21 @@ void add_taint(Registers& registers, const Register& source, std::span<uint8_t> 
 }
 
 Action taint_lanewise(const Register& result, const std::vector<Register>& sources) {
-  return taint_with(result, sources, [sources](Registers& registers, std::span<uint8_t> mask) {
-    for (const Register& source : sources) add_taint(registers, source, mask);
-  });
+  return [=, size = static_cast<size_t>(result.type.shape.product())](TensorCore& core) {
+    Registers& registers = core.registers();
+    Taint& taint = registers.taint(result);
+    taint.clear();
+    for (const Register& source : sources) {
+      if (!source || !registers.taint(source).any()) continue;
+      if (!taint.any() && registers.taint(source).mask.size() == size) {
+        taint = registers.taint(source);
+        continue;
+      }
+      taint.mask.resize(size);
+      add_taint(registers, source, taint.mask);
+      taint.add_origins(registers.taint(source));
+    }
+  };
 }
 
 Action taint_unless_decided(const Register& result, const Register& a, const Register& b,
@@ -116,10 +128,18 @@ Action taint_selected(const Register& result, const Register& condition, const R
                       const Register& if_false) {
   Action mark = taint_with(
       result, {condition, if_true, if_false}, [=](Registers& registers, std::span<uint8_t> mask) {
-        const std::vector<uint32_t> chosen = bits_of(registers, condition, result.type.shape);
-        const std::vector<uint8_t> a = expanded_mask(registers, if_true, mask.size());
-        const std::vector<uint8_t> b = expanded_mask(registers, if_false, mask.size());
-        mark_chosen(mask, chosen.data(), a.data(), b.data());
+        std::vector<uint8_t> chosen(mask.size());
+        copy_dense(result.type.shape, 1, chosen.data(), registers.view(condition));
+        for (const auto& [side, is_set] :
+             {std::pair(&if_true, true), std::pair(&if_false, false)}) {
+          const std::vector<uint8_t>& undefined = registers.taint(*side).mask;
+          if (undefined.size() == mask.size()) {
+            mark_where(mask, chosen.data(), is_set, undefined.data());
+          } else if (!undefined.empty()) {
+            mark_where(mask, chosen.data(), is_set,
+                       expanded_mask(registers, *side, mask.size()).data());
+          }
+        }
         add_taint(registers, condition, mask);
       });
   if (!result.type.is_scalar()) return mark;
