@@ -113,6 +113,13 @@ def test_ragged_dot_and_its_gradient():
     assert_close(both(lambda x, w: lax.ragged_dot(x, w, sizes)), both(plain))
 
 
+def test_a_group_of_a_ragged_dot_has_the_bits_of_its_own_product():
+    rng = np.random.default_rng(2)
+    x, w = (rng.normal(size=shape).astype(np.float32) for shape in ((64, 128), (4, 128, 128)))
+    grouped = lax.ragged_dot(x, w, np.full(4, 16, np.int32))
+    np.testing.assert_array_equal(grouped[16:32], jnp.dot(x[16:32], w[1]))
+
+
 def test_ragged_all_to_all():
     """Chip i sends i + 1 rows to chip 0, and its last row to chip 1."""
     exchange = on_chips(lambda *operands: lax.ragged_all_to_all(*operands, axis_name="i"), 2)

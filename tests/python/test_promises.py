@@ -30,6 +30,17 @@ def test_multiple_of(start, is_used, expected):
     assert verdicts(call, jnp.array([start, is_used]), noise((16, 128))) == expected
 
 
+@pytest.mark.parametrize(("columns", "expected"), [(136, set()), (256, BROKEN)])
+def test_only_the_last_block_of_an_array_may_be_no_multiple_of_the_tile(columns, expected):
+    def kernel(table, x, out, done):
+        size = pl.multiple_of(table[0], 128)
+        out[...] = jnp.zeros(TILE)
+        pltpu.async_copy(x.at[:, pl.ds(128, size)], out.at[:, pl.ds(0, size)], done).wait()
+
+    call = pl.pallas_call(kernel, ONE_TILE, in_specs=[IN_SMEM, IN_HBM], scratch_shapes=[DMA])
+    assert verdicts(call, jnp.array([8]), noise((8, columns))) == expected
+
+
 @pytest.mark.drypod("v5e:1", "v5p:8")
 @pytest.mark.parametrize("kind", ["arbitrary", "parallel"])
 class TestParallelAxes:

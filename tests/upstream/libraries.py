@@ -36,13 +36,13 @@ class File:
     def settings(self) -> Mapping[str, Any]:
         return LIBRARIES[self.library]
 
-    def run_pytest(self, seconds: float, enough: int, *options: str) -> None:
+    def run_pytest(self, pod: str, seconds: float, enough: int, *options: str) -> None:
         log = self.tally.with_suffix(".log")
         # tpu-inference uses tokamax. JAX is the installed one, since its checkout is not built.
         paths = [self.checkout.with_name(name) for name in LIBRARIES if name != "jax"]
         environment = os.environ | self.settings.get("environment", {})
         environment["PYTHONPATH"] = os.pathsep.join(map(str, paths))
-        arguments = [f"--drypod={self.settings['pod']}", *self.settings.get("options", ())]
+        arguments = [f"--drypod={pod}", *self.settings.get("options", ())]
         arguments += [f"--rootdir={self.checkout}", *options, self.checkout / self.path]
         if not run_pytest(self.tally, log, arguments, seconds, enough, env=environment):
             note(self.tally, "failed", f"{self.path} does not start")
@@ -73,16 +73,23 @@ def find_files(library: str, folder: pathlib.Path, logs: pathlib.Path) -> list[F
 
 
 def run_file(file: File, options: argparse.Namespace) -> dict[str, str]:
-    """Runs the file's cases in the order of their hashes, until the sample is complete."""
+    """Runs the file's cases in the order of their hashes, until the sample is complete.
+
+    A file whose cases all skip is tried on the next pod.
+    """
+    pods = file.settings["pods"]
     if not (options.resume and file.tally.exists() and file.cases("passed", *NOT_RUN)):
         file.tally.write_text("")
         file.tally.with_suffix(".log").write_text("")
         left_out = file.settings.get("left_out", ())
         lists_first = any(file.path.name in case for entry in left_out for case in entry["cases"])
-        file.run_pytest(options.seconds, options.sample, *["--collect-only"] * lists_first)
+        file.run_pytest(pods[0], options.seconds, options.sample, *["--collect-only"] * lists_first)
         note(file.tally, "left out", *(c for c in file.cases("due") if entry_for(c, left_out)))
-    while file.cases("due") and count_run(read_outcomes(file.tally)) < options.sample:
-        file.run_pytest(options.seconds, options.sample)
+    for pod in pods:
+        if pod != pods[0] and count_run(read_outcomes(file.tally)) == 0:
+            note(file.tally, "due", *file.cases("skipped"))
+        while file.cases("due") and count_run(read_outcomes(file.tally)) < options.sample:
+            file.run_pytest(pod, options.seconds, options.sample)
     return {
         case: outcome for case, outcome in read_outcomes(file.tally).items() if outcome != "due"
     }

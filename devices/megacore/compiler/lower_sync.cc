@@ -106,7 +106,8 @@ void lower_enqueue(Builder& builder) {
   };
   const auto check = [=](TensorCore& core) {
     for (const Register& id : {peer.device, peer.core}) check_defined(core, id, "a DMA's target");
-    for (const Register& end : {source, target}) check_defined_size(core, end);
+    const std::array ends{source, target};
+    for (const Register& end : ends) check_defined_size(core, end, ends);
     // A DMA of nothing has no address.
     if (core.registers().ref(target).shape.product() == 0) return;
     for (const Register& ref : {source, target, sent, landed})

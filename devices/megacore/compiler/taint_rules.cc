@@ -47,12 +47,31 @@ void mark_where(std::span<uint8_t> mask, const uint8_t* condition, bool is_set,
 constexpr size_t kAddress = 0;
 constexpr size_t kSize = 1;
 
+Taint part_of(const Taint& ref, size_t entry) {
+  Taint part{{ref.mask[entry]}, ref.origins};
+  part.trim();
+  return part;
+}
+
 // Garbage that steers the core would only cause further faults, or a very long loop.
 void replace_garbage(Registers& registers, const Register& value) {
   constexpr uint8_t kGarbage = memory::kUnwritten | memory::kWildAddress | memory::kOutOfBounds;
   if (value.type.is_scalar() && (registers.taint(value).causes() & kGarbage) != 0) {
     registers.scalar(value) = 0;
   }
+}
+
+// Whether a dimension of that size runs to the end of one of its buffer's.
+bool ends_its_array(TensorCore& core, const memory::Ref& ref, int64_t size) {
+  const Dims& array = core.port().executable().debug.buffers[ref.buffer].shape;
+  const Dims strides = dense_strides(array, storage_bytes(ref.stored));
+  for (int d = ref.shape.size() - 1, own = array.size() - 1; d >= 0 && own >= 0; --d, --own) {
+    if (ref.shape[d] == size && ref.strides[d] == strides[own] && size > 0 &&
+        ref.offset / strides[own] % array[own] + size == array[own]) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -191,15 +210,26 @@ void taint_by_address(TensorCore& core, const Register& result, const ElementAdd
 
 void check_defined(TensorCore& core, const Register& value, std::string_view decision) {
   if (!value || !core.registers().taint(value).any()) return;
-  core.faults().report_undefined(core.registers().taint(value), decision);
+  const Taint& taint = core.registers().taint(value);
+  if (value.type.is_ref())
+    return core.faults().report_undefined(part_of(taint, kAddress), decision);
+  core.faults().report_undefined(taint, decision);
   replace_garbage(core.registers(), value);
 }
 
-void check_defined_size(TensorCore& core, const Register& ref) {
+void check_defined_size(TensorCore& core, const Register& ref, std::span<const Register> ends) {
   const Taint& taint = core.registers().taint(ref);
   if (!taint.any()) return;
-  Taint size{{taint.mask[kSize]}, taint.origins};
-  size.trim();
+  Taint size = part_of(taint, kSize);
+  // `emit_pipeline` calls the size of an array's last block a multiple of the tile, even if it is
+  // not. The chip moves the rest of that tile too, which is padding.
+  std::erase_if(size.origins, [&](const memory::Origin& origin) {
+    const auto is_last = [&](const Register& end) {
+      return ends_its_array(core, core.registers().ref(end), origin.violation.start);
+    };
+    return origin.reason == memory::Origin::Reason::kFalseMultiple &&
+           (ends.empty() || std::ranges::any_of(ends, is_last));
+  });
   core.faults().report_undefined(size, "a DMA's size");
 }
 

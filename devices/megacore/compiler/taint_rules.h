@@ -42,7 +42,8 @@ void taint_by_address(TensorCore& core, const Register& result, const ElementAdd
 // Call these while tracking. They report a value that is undefined; an absent one is skipped.
 // `decision` is what it decides, such as "a branch". A scalar that is garbage then becomes zero.
 void check_defined(TensorCore& core, const Register& value, std::string_view decision);
-void check_defined_size(TensorCore& core, const Register& ref);
+// `ends` are those of the DMA that starts, and none for a wait.
+void check_defined_size(TensorCore& core, const Register& ref, std::span<const Register> ends = {});
 Action require_defined(std::vector<Register> values, std::string_view decision);
 
 }  // namespace drypod::megacore

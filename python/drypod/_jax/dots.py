@@ -60,8 +60,12 @@ def replace(op: Any) -> Any:
     if len(op.operands) > 2 or math.prod(result.shape) * k < max(batches, 1) * _LEAST_PRODUCTS:
         return None
     m, n = (math.prod(value.type.shape) // (batches * k) for value in (lhs, rhs))
-    left, left_last = _stack(lhs, given.lhs_batching_dimensions, given.lhs_contracting_dimensions)
-    right, right_last = _stack(rhs, given.rhs_batching_dimensions, given.rhs_contracting_dimensions)
+    # In the order of memory, so that a group of a `ragged_dot` is summed as it is by itself.
+    pairs = sorted(
+        zip(given.lhs_contracting_dimensions, given.rhs_contracting_dimensions, strict=True)
+    )
+    left, left_last = _stack(lhs, given.lhs_batching_dimensions, [d for d, _ in pairs])
+    right, right_last = _stack(rhs, given.rhs_batching_dimensions, [d for _, d in pairs])
     settings = {"lhs_contracts_last": left_last, "rhs_contracts_last": right_last}
     call = ir.Operation.create(
         "stablehlo.custom_call",
