@@ -61,12 +61,14 @@ void replace_garbage(Registers& registers, const Register& value) {
   }
 }
 
-// Whether a dimension of that size runs to the end of one of its buffer's.
-bool ends_its_array(TensorCore& core, const memory::Ref& ref, int64_t size) {
+// Whether a dimension of that dynamic size runs to the end of one of its buffer's.
+bool ends_its_array(TensorCore& core, const Register& value, int64_t size) {
+  const memory::Ref& ref = core.registers().ref(value);
   const Dims& array = core.port().executable().debug.buffers[ref.buffer].shape;
   const Dims strides = dense_strides(array, storage_bytes(ref.stored));
   for (int d = ref.shape.size() - 1, own = array.size() - 1; d >= 0 && own >= 0; --d, --own) {
-    if (ref.shape[d] == size && ref.strides[d] == strides[own] && size > 0 &&
+    if (value.type.shape[d] == mosaic::kDynamic && ref.shape[d] == size &&
+        ref.strides[d] == strides[own] && size > 0 &&
         ref.offset / strides[own] % array[own] + size == array[own]) {
       return true;
     }
@@ -225,7 +227,7 @@ void check_defined_size(TensorCore& core, const Register& ref, std::span<const R
   // not. The chip moves the rest of that tile too, which is padding.
   std::erase_if(size.origins, [&](const memory::Origin& origin) {
     const auto is_last = [&](const Register& end) {
-      return ends_its_array(core, core.registers().ref(end), origin.violation.start);
+      return ends_its_array(core, end, origin.violation.start);
     };
     return origin.reason == memory::Origin::Reason::kFalseMultiple &&
            (ends.empty() || std::ranges::any_of(ends, is_last));
