@@ -10,8 +10,8 @@ endif()
 
 drypod_module(devices/megacore/mosaic USES core/kernel LINKS ${mlir_libraries})
 drypod_module(devices/megacore/chip USES devices/checks devices/timing)
-drypod_module(devices/megacore/tensorcore USES devices/megacore/chip devices/megacore/mosaic)
-drypod_module(devices/megacore/compiler USES devices/megacore/tensorcore)
+drypod_module(devices/megacore/interpreter USES devices/megacore/chip devices/megacore/mosaic)
+drypod_module(devices/megacore/compiler USES devices/megacore/interpreter)
 drypod_module(devices/megacore/library USES devices/interface)
 drypod_module(devices/megacore USES devices/megacore/compiler devices/megacore/library)
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "drypod/devices/megacore/tensorcore/program.h"
+#include "drypod/devices/megacore/interpreter/program.h"
 
 namespace drypod::megacore {
 

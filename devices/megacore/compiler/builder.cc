@@ -8,7 +8,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/compiler/chain.h"
 #include "drypod/devices/megacore/compiler/rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -156,7 +156,7 @@ Register Builder::define_scalar(ValueId id, int32_t bits) {
 void Builder::define_ref(ValueId id, int32_t allocation) {
   require(types_[id].is_ref(), "a memref is expected");
   allocation_of_[id] = allocation;
-  emit([ref = define(id), allocation](TensorCore& core) {
+  emit([ref = define(id), allocation](Interpreter& core) {
     core.registers().ref(ref) = memory::Ref::whole(allocation, ref.type.element, ref.type.shape);
   });
 }

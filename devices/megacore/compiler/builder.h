@@ -13,7 +13,7 @@
 #include "drypod/devices/megacore/compiler/basic_blocks.h"
 #include "drypod/devices/megacore/compiler/live_ranges.h"
 #include "drypod/devices/megacore/compiler/range_allocator.h"
-#include "drypod/devices/megacore/tensorcore/registers.h"
+#include "drypod/devices/megacore/interpreter/registers.h"
 
 namespace drypod::megacore {
 

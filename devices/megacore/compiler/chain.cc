@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -19,7 +19,7 @@ constexpr int64_t kStripElements = 2048;
 constexpr size_t kMostValues = 96;
 
 // Where a value can be computed straight into the target of its store without overwriting a source.
-std::optional<View> place_in_memory(TensorCore& core, const VectorStep& step,
+std::optional<View> place_in_memory(Interpreter& core, const VectorStep& step,
                                     std::span<const Register> sources) {
   if (!step.store) return std::nullopt;
   const memory::Ref ref = step.store->locate(core.registers());
@@ -88,7 +88,7 @@ class Chain {
 
   size_t values() const { return inputs_.size() + steps_.size(); }
 
-  void operator()(TensorCore& core) const {
+  void operator()(Interpreter& core) const {
     std::array<Rows, kMostValues> rows;
     if (core.registers().is_tracking() || !lay_out(core, rows)) return steps_[0](core);
     for (int64_t strip = 0; strip * strip_rows_ < rows_; ++strip) compute(strip, rows);
@@ -120,7 +120,7 @@ class Chain {
 
   // Also sets the registers of the results that outlive the chain. Returns false if an input cannot
   // be seen as rows.
-  bool lay_out(TensorCore& core, std::span<Rows> rows) const {
+  bool lay_out(Interpreter& core, std::span<Rows> rows) const {
     Registers& registers = core.registers();
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const std::optional<Rows> input =
@@ -144,7 +144,7 @@ class Chain {
     return true;
   }
 
-  void place_result(TensorCore& core, const VectorStep& step, Rows& rows) const {
+  void place_result(Interpreter& core, const VectorStep& step, Rows& rows) const {
     Dims shape = rows.stride != 0 ? shape_ : Dims::filled(shape_.size(), 1);
     shape.back() = rows.is_splat ? 1 : shape_.back();
     const int bytes = step.result.type.element_bytes();
@@ -184,7 +184,7 @@ class Chain {
 
 }  // namespace
 
-void VectorStep::operator()(TensorCore& core) const {
+void VectorStep::operator()(Interpreter& core) const {
   Registers& registers = core.registers();
   std::array<View, kMostSources> views;
   std::array<Operand, kMostSources> all{};

@@ -18,7 +18,7 @@ struct VectorStep {
   std::optional<ElementAddress> store;  // where the result goes next
   size_t address = 0;
 
-  void operator()(TensorCore& core) const;
+  void operator()(Interpreter& core) const;
 };
 
 // Makes the instructions of a chain's steps, which were just emitted, run together a few rows at a

@@ -11,9 +11,9 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/call_notes.h"
 #include "drypod/devices/megacore/compiler/signature.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 #include "drypod/devices/megacore/mosaic/import.h"
 #include "drypod/devices/megacore/mosaic/upgrade.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
 
 namespace drypod::megacore {
 namespace {
@@ -40,10 +40,10 @@ void emit_grid_loop(Builder& builder, const GridStep& step) {
       window.is_used = used.contains(argument);
     }
   }
-  const size_t head = builder.emit([](TensorCore& core) { core.look_ahead(); });
+  const size_t head = builder.emit([](Interpreter& core) { core.look_ahead(); });
   builder.program().head = head;
   builder.lower(step.body);
-  builder.emit([head](TensorCore& core) { core.jump(head); });
+  builder.emit([head](Interpreter& core) { core.jump(head); });
   builder.finish();
 }
 

@@ -9,7 +9,7 @@
 #include "drypod/devices/megacore/compiler/chain.h"
 #include "drypod/devices/megacore/compiler/simplify.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -20,7 +20,7 @@ using simd::LaneOp;
 
 template <typename Lane, typename Function>
 Action inline_scalar(int32_t result, int32_t a, int32_t b) {
-  return [=](TensorCore& core) {
+  return [=](Interpreter& core) {
     Registers& registers = core.registers();
     registers.scalar(result) = static_cast<int32_t>(
         Function()(static_cast<Lane>(registers.scalar(a)), static_cast<Lane>(registers.scalar(b))));
@@ -43,7 +43,7 @@ Action scalar_step(simd::Kernel kernel, const Register& result,
                    const std::vector<Register>& sources) {
   std::array<int32_t, kMostSources> slots{};
   std::ranges::transform(sources, slots.begin(), &Register::slot);
-  return [kernel, slots, target = result.slot](TensorCore& core) {
+  return [kernel, slots, target = result.slot](Interpreter& core) {
     const auto at = [&](int32_t slot) {
       return reinterpret_cast<std::byte*>(&core.registers().scalar(slot));
     };

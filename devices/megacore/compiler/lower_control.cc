@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/signature.h"
 #include "drypod/devices/megacore/compiler/simplify.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -34,7 +34,7 @@ void emit_copy(Builder& builder, const Variable& to, const Register& from) {
           "it passes on a value of another type");
   if (type.is_ref()) {
     builder.pass_ref(to.value, from);
-    const auto assign = [target = to.value, from](TensorCore& core) {
+    const auto assign = [target = to.value, from](Interpreter& core) {
       core.registers().ref(target) = core.registers().ref(from);
       core.sync().note_progress();
     };
@@ -43,13 +43,13 @@ void emit_copy(Builder& builder, const Variable& to, const Register& from) {
   }
   Action track = taint_lanewise(to.value, {from});
   if (type.is_scalar()) {
-    const auto assign = [target = to.value.slot, source = from.slot](TensorCore& core) {
+    const auto assign = [target = to.value.slot, source = from.slot](Interpreter& core) {
       core.registers().scalar(target) = core.registers().scalar(source);
     };
     builder.emit(assign, std::move(track));
     return;
   }
-  const auto assign = [to, from](TensorCore& core) {
+  const auto assign = [to, from](Interpreter& core) {
     Registers& registers = core.registers();
     registers.set(to.value, copy_dense(from.type.shape, from.type.element_bytes(),
                                        registers.at(to.storage), registers.view(from)));
@@ -79,12 +79,12 @@ void emit_assignment(Builder& builder, std::span<const Variable> variables,
 }
 
 Action jump_to(size_t address) {
-  return [address](TensorCore& core) { core.jump(address); };
+  return [address](Interpreter& core) { core.jump(address); };
 }
 
 Action jump_unless(const Register& condition, size_t address) {
   require(condition.type.is_scalar(), "its condition is not a scalar");
-  return [slot = condition.slot, address](TensorCore& core) {
+  return [slot = condition.slot, address](Interpreter& core) {
     if (core.registers().scalar(slot) == 0) core.jump(address);
   };
 }
@@ -118,21 +118,22 @@ void lower_for(Builder& builder) {
   emit_copy(builder, variables[0], operands[0]);
   emit_assignment(builder, carried, std::span(operands).subspan(3));
 
-  const size_t entry = builder.emit({}, [=](TensorCore& core) {
+  const size_t entry = builder.emit({}, [=](Interpreter& core) {
     // A step of zero would never end the loop.
     core.faults().report_undefined(core.registers().taint(step), "a loop's count");
     for (const Register& bound : {counter, end}) check_defined(core, bound, "a loop's count");
   });
   emit_assignment(builder, carried, builder.lower(region(builder, 0)));
-  builder.emit([counter = counter.slot, end = end.slot, step = step.slot, entry](TensorCore& core) {
-    Registers& registers = core.registers();
-    const int64_t next = int64_t{registers.scalar(counter)} + registers.scalar(step);
-    if (next >= registers.scalar(end)) return;
-    registers.scalar(counter) = static_cast<int32_t>(next);
-    core.jump(entry + 1);
-  });
+  builder.emit(
+      [counter = counter.slot, end = end.slot, step = step.slot, entry](Interpreter& core) {
+        Registers& registers = core.registers();
+        const int64_t next = int64_t{registers.scalar(counter)} + registers.scalar(step);
+        if (next >= registers.scalar(end)) return;
+        registers.scalar(counter) = static_cast<int32_t>(next);
+        core.jump(entry + 1);
+      });
   builder.patch(entry, [counter = counter.slot, end = end.slot,
-                        exit = builder.next_address()](TensorCore& core) {
+                        exit = builder.next_address()](Interpreter& core) {
     if (core.registers().scalar(counter) >= core.registers().scalar(end)) core.jump(exit);
   });
 }
@@ -167,7 +168,7 @@ void lower_scope(Builder& builder) {
     }
   }
   if (buffers.empty() && semaphores.empty()) return;
-  builder.emit([=](TensorCore& core) {
+  builder.emit([=](Interpreter& core) {
     const uint32_t site = core.faults().site();
     for (const int32_t buffer : buffers)
       core.probes().report(&devices::Probe::release_buffer, buffer, site);
@@ -192,12 +193,13 @@ void lower_choose_block(Builder& builder) {
   std::vector<Register>& indices = builder.program().windows.at(index).indices;
   indices = builder.values(builder.op().operands);
   require(are_scalars(indices), "a block index is not a scalar");
-  builder.emit([index](TensorCore& core) { core.pipeline().choose_block(index, core.registers()); },
-               require_defined(indices, "a block index"));
+  builder.emit(
+      [index](Interpreter& core) { core.pipeline().choose_block(index, core.registers()); },
+      require_defined(indices, "a block index"));
 }
 
 void lower_move_windows(Builder& builder) {
-  builder.emit([](TensorCore& core) { core.next_step(); }, {}, 1000);
+  builder.emit([](Interpreter& core) { core.next_step(); }, {}, 1000);
   builder.program().body_start = builder.next_address();
 }
 

@@ -8,7 +8,7 @@
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 #include "drypod/devices/simd/matmul.h"
 
 namespace drypod::megacore {
@@ -219,7 +219,7 @@ void lower_convolution(Builder& builder) {
                  convolution.depth(), convolution.width()},
                 builder.operand(0).type.element, builder.operand(1).type.element);
 
-  const auto run = [=, storage = builder.storage_for(sums)](TensorCore& core) {
+  const auto run = [=, storage = builder.storage_for(sums)](Interpreter& core) {
     Registers& registers = core.registers();
     const View target = View::dense(registers.at(storage), sums.type.shape, kLaneBytes);
     if (on_floats) convolution.compute<float>(registers, target);

@@ -8,7 +8,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 #include "drypod/devices/simd/kernels.h"
 
 namespace drypod::megacore {
@@ -80,7 +80,7 @@ void lower_log(Builder& builder) {
   } else {
     for (const Register& value : values) pieces.push_back({" ", value});
   }
-  builder.emit([pieces](TensorCore& core) {
+  builder.emit([pieces](Interpreter& core) {
     std::string line;
     for (const auto& [text, value, style] : pieces) {
       line += text;
@@ -100,7 +100,7 @@ void lower_log_buffer(Builder& builder) {
   type.kind = mosaic::Type::Kind::kVector;
   const Register contents = builder.temporary(type);
   builder.emit([=, tag = builder.attributes().at("tag").text,
-                spare = builder.storage_for(contents)](TensorCore& core) {
+                spare = builder.storage_for(contents)](Interpreter& core) {
     const View view = core.load(core.registers().ref(ref), core.registers().at(spare), contents);
     core.print(tag + (type.shape.size() > 1 ? "\n" : "") +
                format_array(view, type.shape, type.element));
@@ -110,7 +110,7 @@ void lower_log_buffer(Builder& builder) {
 void lower_assert(Builder& builder) {
   const Register holds = builder.operand(0);
   require(holds.type.is_scalar(), "its condition is not a scalar");
-  const auto check = [holds, message = builder.attributes().at("msg").text](TensorCore& core) {
+  const auto check = [holds, message = builder.attributes().at("msg").text](Interpreter& core) {
     if (core.registers().scalar(holds) != 0) return;
     core.faults().halt(FindingKind::kAssertion, message, "fails this check");
   };
@@ -125,7 +125,7 @@ void lower_assume_multiple(Builder& builder) {
   const Register result = builder.define_result();
   require(value.type.is_scalar() && result.type.is_scalar() && factor > 0,
           "it does not promise a positive factor of a scalar");
-  const auto assume = [=](TensorCore& core) {
+  const auto assume = [=](Interpreter& core) {
     Registers& registers = core.registers();
     const int64_t number = registers.scalar(result) = registers.scalar(value);
     if (number % factor == 0 || !core.fabric().is_checked()) return;
@@ -140,20 +140,21 @@ void lower_assume_multiple(Builder& builder) {
 }
 
 void lower_trace_start(Builder& builder) {
-  const auto enter = [name = builder.attributes().at("message").text](TensorCore& core) {
+  const auto enter = [name = builder.attributes().at("message").text](Interpreter& core) {
     core.probes().report(&devices::Probe::enter_scope, name);
   };
   builder.emit(enter, {}, 1);
 }
 
 void lower_trace_stop(Builder& builder) {
-  builder.emit([](TensorCore& core) { core.probes().report(&devices::Probe::leave_scope); }, {}, 1);
+  builder.emit([](Interpreter& core) { core.probes().report(&devices::Probe::leave_scope); }, {},
+               1);
 }
 
 void lower_delay(Builder& builder) {
   const Register nanoseconds = builder.operand(0);
   require(nanoseconds.type.is_scalar(), "its time is not a scalar");
-  const auto delay = [nanoseconds](TensorCore& core) {
+  const auto delay = [nanoseconds](Interpreter& core) {
     core.probes().report(&devices::Probe::work, {devices::Probe::Work::Kind::kDelay,
                                                  core.registers().scalar(nanoseconds)});
   };

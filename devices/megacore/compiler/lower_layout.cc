@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -50,7 +50,7 @@ void emit_move(Builder& builder, const std::vector<Register>& sources, const Mov
   all.insert(all.end(), controls.begin(), controls.end());
   const Storage storage = builder.storage_for(result);
   builder.emit(
-      [=, bytes = result.type.element_bytes()](TensorCore& core) {
+      [=, bytes = result.type.element_bytes()](Interpreter& core) {
         Registers& registers = core.registers();
         registers.set(result, move({registers, sources, false, bytes, registers.at(storage)}));
       },
@@ -296,7 +296,7 @@ void lower_bitcast(Builder& builder) {
           "it cannot repack these shapes");
   const Storage dense = builder.scratch(source.type.bytes());
   const Storage storage = builder.storage_for(result);
-  const auto repack = [=](TensorCore& core) {
+  const auto repack = [=](Interpreter& core) {
     Registers& registers = core.registers();
     copy_dense(source.type.shape, source.type.element_bytes(), registers.at(dense),
                registers.view(source));

@@ -3,7 +3,7 @@
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 #include "drypod/devices/simd/matmul.h"
 
 namespace drypod::megacore {
@@ -180,7 +180,7 @@ struct Matmul {
     }
   }
 
-  void operator()(TensorCore& core) const {
+  void operator()(Interpreter& core) const {
     Registers& registers = core.registers();
     const mosaic::Type& type = result.type;
     const int bytes = type.element_bytes();

@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -59,7 +59,7 @@ void lower_push(Builder& builder) {
   const int64_t unit = builder.attributes().integer("mxu_index");
   const int64_t target = builder.attributes().integer_or("staging_register", 0);
   builder.emit(
-      [=](TensorCore& core) {
+      [=](Interpreter& core) {
         core.matrix_units().stage(unit, target, rhs.read(core.registers()));
       },
       {}, rhs.lanes.type.shape.product() / 4);
@@ -73,7 +73,7 @@ void lower_multiply(Builder& builder) {
   const Dims& shape = lhs.lanes.type.shape;
   const int64_t columns = bit_width(lhs.type) < 8 ? shape[1] / 2 : shape[1];
   count_product(builder, {1, shape[0], shape[1], columns}, lhs.type, lhs.type);
-  const auto multiply = [=, accumulator = accumulator_of(builder)](TensorCore& core) {
+  const auto multiply = [=, accumulator = accumulator_of(builder)](Interpreter& core) {
     if (loads) core.matrix_units().load(unit, staged);
     core.matrix_units().multiply(unit, lhs.read(core.registers()), accumulator);
   };
@@ -87,7 +87,7 @@ void lower_pop(Builder& builder) {
           "its result is not a matrix of 32-bit sums");
   const int64_t unit = builder.attributes().integer("mxu_index");
   const auto pop = [=, accumulator = accumulator_of(builder),
-                    storage = builder.storage_for(result)](TensorCore& core) {
+                    storage = builder.storage_for(result)](Interpreter& core) {
     MatrixUnits::Matrix sums = core.matrix_units().pop(unit, shape[0], shape[1], accumulator);
     Registers& registers = core.registers();
     std::memcpy(registers.at(storage), sums.lanes.data(), result.type.bytes());

@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/masked_loads.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -19,7 +19,7 @@ using memory::View;
 void emit_load(Builder& builder, const ElementAddress& address, const Register& result,
                bool must_copy) {
   const auto load = [=, may_be_masked = builder.attributes().flag(kMayBeMasked),
-                     storage = builder.storage_for(result)](TensorCore& core) {
+                     storage = builder.storage_for(result)](Interpreter& core) {
     Registers& registers = core.registers();
     std::byte* const spare = registers.at(storage);
     Ref ref = address.locate(registers);
@@ -49,7 +49,7 @@ struct Store {
   Register mask;
   Storage staging;
 
-  void operator()(TensorCore& core) const {
+  void operator()(Interpreter& core) const {
     Registers& registers = core.registers();
     const Ref ref = address.locate(registers);
     const Dims& shape = address.shape;
@@ -62,7 +62,7 @@ struct Store {
     core.store(ref, elements, registers.is_tracking() ? &registers.taint(value) : nullptr);
   }
 
-  bool overwrites_its_value(TensorCore& core, const Ref& ref, const View& elements) const {
+  bool overwrites_its_value(Interpreter& core, const Ref& ref, const View& elements) const {
     const memory::Buffer& buffer = core.port().buffer(ref.buffer);
     if (elements.data < buffer.data() || elements.data >= buffer.data() + buffer.size())
       return false;
@@ -74,7 +74,7 @@ struct Store {
   }
 
   // Halves the box until its mask is uniform, so that only the bytes written count as accessed.
-  void store_where_set(TensorCore& core, const View& elements, const Dims& start,
+  void store_where_set(Interpreter& core, const View& elements, const Dims& start,
                        const Dims& size) const {
     Registers& registers = core.registers();
     const std::optional<bool> uniform = uniform_value(registers.view(mask), start, size);
@@ -105,7 +105,7 @@ struct Store {
     return *first != std::byte{0};
   }
 
-  void store_box(TensorCore& core, const View& elements, const Dims& start,
+  void store_box(Interpreter& core, const View& elements, const Dims& start,
                  const Dims& size) const {
     Registers& registers = core.registers();
     const auto part_of = [&](const View& whole) {

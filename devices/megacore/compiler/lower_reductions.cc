@@ -8,7 +8,7 @@
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -97,7 +97,7 @@ struct Reduction {
   Storage rows;
   Storage storage;
 
-  void operator()(TensorCore& core) const {
+  void operator()(Interpreter& core) const {
     Registers& registers = core.registers();
     Dims shape = source.type.shape;
     View view = registers.view(source);
@@ -159,7 +159,7 @@ void lower_reduce_index(Builder& builder) {
           "its shapes do not agree");
 
   const auto find = [=, dim = static_cast<int>(axis),
-                     storage = builder.storage_for(result)](TensorCore& core) {
+                     storage = builder.storage_for(result)](Interpreter& core) {
     const View view = core.registers().view(source);
     const int bytes = result.type.element_bytes();
     std::byte* next = core.registers().at(storage);

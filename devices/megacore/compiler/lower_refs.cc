@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -27,7 +27,7 @@ int32_t allocate(Builder& builder, size_t result) {
   if (builder.op().results.size() > 1) name += fmt::format(".{}", result);
   const int32_t buffer = builder.allocations().add_buffer(std::move(name), type);
   builder.define_ref(builder.op().results[result], buffer);
-  builder.emit([buffer](TensorCore& core) { core.reset_buffer(buffer); });
+  builder.emit([buffer](Interpreter& core) { core.reset_buffer(buffer); });
   return buffer;
 }
 
@@ -91,7 +91,7 @@ void emit_view(Builder& builder, const Change& change, std::vector<Register> sta
   const Register source = builder.operand(0);
   const Register result = builder.define_result();
   builder.emit(
-      [source, result, change](TensorCore& core) {
+      [source, result, change](Interpreter& core) {
         Registers& registers = core.registers();
         change(core, registers.ref(result) = registers.ref(source));
       },
@@ -108,7 +108,7 @@ void lower_slice(Builder& builder) {
           "its indices do not fit the memref");
   const mosaic::Space space = builder.result_type().space;
   const bool is_tiled = space == mosaic::Space::kHbm || space == mosaic::Space::kVmem;
-  const auto slice = [=](TensorCore& core, Ref& ref) {
+  const auto slice = [=](Interpreter& core, Ref& ref) {
     auto next_size = values.begin() + shape.size();
     for (int d = 0; d < shape.size(); ++d) {
       const int64_t start = core.registers().scalar(values[d]);
@@ -139,12 +139,12 @@ void lower_squeeze(Builder& builder) {
     }
   }
   require(left.empty(), "its shapes do not agree");
-  emit_view(builder, [dropped](TensorCore&, Ref& ref) {
+  emit_view(builder, [dropped](Interpreter&, Ref& ref) {
     for (const int64_t dim : dropped) ref.squeeze(static_cast<int>(dim));
   });
 }
 
-[[noreturn]] void halt_at_view(TensorCore& core, const Ref& ref, std::string_view verb) {
+[[noreturn]] void halt_at_view(Interpreter& core, const Ref& ref, std::string_view verb) {
   core.faults().halt(
       FindingKind::kOutOfBounds, fmt::format("this part of a reference cannot be {}", verb),
       fmt::format("takes a view of a slice of shape [{}]", fmt::join(ref.shape, ", ")),
@@ -156,7 +156,7 @@ void lower_reshape(Builder& builder) {
   const mosaic::Type& to = builder.result_type();
   require(to.is_static() && (!from.is_static() || from.shape.product() == to.shape.product()),
           "it changes the number of elements");
-  emit_view(builder, [shape = to.shape](TensorCore& core, Ref& ref) {
+  emit_view(builder, [shape = to.shape](Interpreter& core, Ref& ref) {
     if (ref.reshape(shape)) return;
     // Of a reference that is out of bounds, no element is then taken to exist.
     if (ref.in_bounds()) halt_at_view(core, ref, "reshaped");
@@ -170,7 +170,7 @@ void lower_bitcast(Builder& builder) {
   builder.buffer_of(builder.operand(0));
   require(builder.operand(0).type.shape.size() == builder.result_type().shape.size(),
           "it changes the rank");
-  emit_view(builder, [type = builder.result_type().element](TensorCore& core, Ref& ref) {
+  emit_view(builder, [type = builder.result_type().element](Interpreter& core, Ref& ref) {
     if (!ref.bitcast(type)) halt_at_view(core, ref, "bitcast");
   });
 }
@@ -183,7 +183,7 @@ void lower_annotate(Builder& builder) {
   require(builder.operand(0).type.shape == builder.result_type().shape, "it changes the shape");
   if (added.no_store || added.no_dependencies)
     builder.buffer_of(builder.operand(0)).is_annotated = true;
-  emit_view(builder, [added](TensorCore&, Ref& ref) {
+  emit_view(builder, [added](Interpreter&, Ref& ref) {
     ref.assumed.no_store |= added.no_store;
     ref.assumed.no_dependencies |= added.no_dependencies;
   });
@@ -193,7 +193,7 @@ void lower_annotate(Builder& builder) {
 void lower_pad(Builder& builder) {
   const Dims& shape = builder.result_type().shape;
   require(builder.operand(0).type.shape.size() == shape.size(), "it changes the rank");
-  emit_view(builder, [shape](TensorCore&, Ref& ref) {
+  emit_view(builder, [shape](Interpreter&, Ref& ref) {
     for (int d = 0; d < shape.size(); ++d) ref.shape[d] = std::max(ref.shape[d], shape[d]);
   });
 }

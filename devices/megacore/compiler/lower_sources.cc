@@ -7,7 +7,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -19,7 +19,7 @@ void emit_table(Builder& builder, const Register& result, const Dims& shape,
                 std::vector<std::byte> elements) {
   const auto table = std::make_shared<std::vector<std::byte>>(std::move(elements));
   const View view = View::spread(table->data(), shape, result.type.element_bytes());
-  builder.emit([result, view, table](TensorCore& core) { core.registers().set(result, view); });
+  builder.emit([result, view, table](Interpreter& core) { core.registers().set(result, view); });
 }
 
 void lower_constant(Builder& builder) {
@@ -67,24 +67,24 @@ void lower_iota(Builder& builder) {
 // Sets the op's result to `read(core)`.
 void emit_scalar(Builder& builder, const auto& read) {
   require(builder.result_type().is_scalar(), "its result is not a scalar");
-  builder.emit([slot = builder.define_result().slot, read](TensorCore& core) {
+  builder.emit([slot = builder.define_result().slot, read](Interpreter& core) {
     core.registers().scalar(slot) = static_cast<int32_t>(read(core));
   });
 }
 
 void lower_device_id(Builder& builder) {
-  emit_scalar(builder, [](TensorCore& core) { return core.position(); });
+  emit_scalar(builder, [](Interpreter& core) { return core.position(); });
 }
 
 void lower_core_id(Builder& builder) {
-  emit_scalar(builder, [](TensorCore& core) { return core.port().id().core; });
+  emit_scalar(builder, [](Interpreter& core) { return core.port().id().core; });
 }
 
 void lower_iteration_bound(Builder& builder) {
   const int64_t dim = builder.attributes().integer("dim");
   require(dim >= 0 && dim < builder.program().grid.bounds.size(), "the grid has no such axis");
   emit_scalar(builder,
-              [dim](TensorCore& core) { return core.grid().bounds()[static_cast<int>(dim)]; });
+              [dim](Interpreter& core) { return core.grid().bounds()[static_cast<int>(dim)]; });
 }
 
 // SplitMix64. The hardware's bits differ from these, and between generations.
@@ -98,7 +98,7 @@ uint64_t next_random(uint64_t& state) {
 void lower_seed(Builder& builder) {
   const std::vector<Register> seeds = builder.values(builder.op().operands);
   require(are_scalars(seeds), "a seed is not a scalar");
-  const auto set_seed = [seeds](TensorCore& core) {
+  const auto set_seed = [seeds](Interpreter& core) {
     uint64_t state = 0;
     for (const Register& seed : seeds) {
       state ^= static_cast<uint32_t>(core.registers().scalar(seed));
@@ -113,7 +113,7 @@ void lower_random_bits(Builder& builder) {
   const Register result = builder.define_result();
   require(!result.type.is_ref() && bit_width(result.type.element) == 32,
           "its elements are not 32 bits wide");
-  const auto generate = [result, storage = builder.storage_for(result)](TensorCore& core) {
+  const auto generate = [result, storage = builder.storage_for(result)](Interpreter& core) {
     std::byte* const data = core.registers().at(storage);
     std::generate_n(reinterpret_cast<uint32_t*>(data), result.type.shape.product(),
                     [&] { return static_cast<uint32_t>(next_random(core.random_state())); });

@@ -3,7 +3,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -44,7 +44,7 @@ void lower_signal(Builder& builder) {
   const Register amount = scalar(builder.operand(1));
   const Peer peer(builder, 2);
   builder.semaphores_of(semaphore).shared |= peer.is_named();
-  const auto signal = [=](TensorCore& core) {
+  const auto signal = [=](Interpreter& core) {
     Registers& registers = core.registers();
     core.sync().signal(registers.ref(semaphore), registers.scalar(amount), peer.in(registers));
     core.end_sync(true);
@@ -57,7 +57,7 @@ void lower_wait(Builder& builder) {
   const Register semaphore = builder.operand(0);
   const Register amount = scalar(builder.operand(1));
   builder.semaphores_of(semaphore);
-  const auto wait = [=](TensorCore& core) {
+  const auto wait = [=](Interpreter& core) {
     Registers& registers = core.registers();
     core.end_sync(core.sync().wait(registers.ref(semaphore), registers.scalar(amount)));
   };
@@ -68,7 +68,7 @@ void lower_read(Builder& builder) {
   const Register semaphore = builder.operand(0);
   builder.semaphores_of(semaphore);
   builder.emit(
-      [=, result = scalar(builder.define_result())](TensorCore& core) {
+      [=, result = scalar(builder.define_result())](Interpreter& core) {
         Registers& registers = core.registers();
         const std::optional<int64_t> count =
             core.sync().read(registers.ref(semaphore), core.pc(), registers.scalars());
@@ -97,14 +97,14 @@ void lower_enqueue(Builder& builder) {
     builder.allocations().note_dma(builder.allocation_of(end), builder.allocation_of(landed));
   }
 
-  const auto start = [=](TensorCore& core) {
+  const auto start = [=](Interpreter& core) {
     Registers& registers = core.registers();
     if (!peer.is_named()) core.claim(registers.ref(target).buffer);
     core.sync().start_dma(registers.ref(source), sent ? &registers.ref(sent) : nullptr,
                           registers.ref(target), registers.ref(landed), peer.in(registers));
     core.end_sync(true);
   };
-  const auto check = [=](TensorCore& core) {
+  const auto check = [=](Interpreter& core) {
     for (const Register& id : {peer.device, peer.core}) check_defined(core, id, "a DMA's target");
     const std::array ends{source, target};
     for (const Register& end : ends) check_defined_size(core, end, ends);
@@ -120,11 +120,11 @@ void lower_enqueue(Builder& builder) {
 void emit_dma_wait(Builder& builder, const Register& semaphore, const Register& data) {
   builder.semaphores_of(semaphore);
   builder.buffer_of(data);
-  const auto wait = [=](TensorCore& core) {
+  const auto wait = [=](Interpreter& core) {
     const memory::Ref& ref = core.registers().ref(semaphore);
     core.end_sync(core.sync().wait(ref, core.sync().amount_for(ref, core.registers().ref(data))));
   };
-  const auto check = [=](TensorCore& core) {
+  const auto check = [=](Interpreter& core) {
     check_defined_size(core, data);
     if (core.registers().ref(data).shape.product() > 0)
       check_defined(core, semaphore, "an address");

@@ -6,7 +6,7 @@
 #include "drypod/devices/megacore/compiler/address.h"
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -99,7 +99,7 @@ void lower_use_of_load(Builder& builder) {
   const ElementAddress address = ElementAddress::of(
       builder, builder.op(), 0, {Type::Kind::kVector, builder.operand(0).type.element, shape});
 
-  builder.emit([=, if_set = builder.attributes().flag("if_set")](TensorCore& core) {
+  builder.emit([=, if_set = builder.attributes().flag("if_set")](Interpreter& core) {
     Registers& registers = core.registers();
     if (!core.probes().watches(registers.ref(address.ref).buffer)) return;
     const bool is_unknown = registers.is_tracking() && registers.taint(condition).any();

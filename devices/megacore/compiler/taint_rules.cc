@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 namespace drypod::megacore {
 namespace {
@@ -62,7 +62,7 @@ void replace_garbage(Registers& registers, const Register& value) {
 }
 
 // Whether a dimension of that dynamic size runs to the end of one of its buffer's.
-bool ends_its_array(TensorCore& core, const Register& value, int64_t size) {
+bool ends_its_array(Interpreter& core, const Register& value, int64_t size) {
   const memory::Ref& ref = core.registers().ref(value);
   const Dims& array = core.port().executable().debug.buffers[ref.buffer].shape;
   const Dims strides = dense_strides(array, storage_bytes(ref.stored));
@@ -88,7 +88,7 @@ View mask_of(Registers& registers, const Register& value) {
 }
 
 Action taint_with(const Register& result, std::vector<Register> sources, FillMask fill) {
-  return [result, sources = std::move(sources), fill = std::move(fill)](TensorCore& core) {
+  return [result, sources = std::move(sources), fill = std::move(fill)](Interpreter& core) {
     Registers& registers = core.registers();
     Taint& taint = registers.taint(result);
     taint.clear();
@@ -115,7 +115,7 @@ void add_taint(Registers& registers, const Register& source, std::span<uint8_t> 
 }
 
 Action taint_lanewise(const Register& result, const std::vector<Register>& sources) {
-  return [=, size = static_cast<size_t>(result.type.shape.product())](TensorCore& core) {
+  return [=, size = static_cast<size_t>(result.type.shape.product())](Interpreter& core) {
     Registers& registers = core.registers();
     Taint& taint = registers.taint(result);
     taint.clear();
@@ -165,7 +165,7 @@ Action taint_selected(const Register& result, const Register& condition, const R
       });
   if (!result.type.is_scalar()) return mark;
   // The origin must be that of the side that was chosen.
-  return [=](TensorCore& core) {
+  return [=](Interpreter& core) {
     Registers& registers = core.registers();
     if (registers.taint(condition).any()) return mark(core);
     registers.taint(result) =
@@ -176,7 +176,7 @@ Action taint_selected(const Register& result, const Register& condition, const R
 Action taint_ref(const Register& result, const Register& source, std::vector<Register> starts,
                  std::vector<Register> sizes) {
   return
-      [result, source, parts = std::array{std::move(starts), std::move(sizes)}](TensorCore& core) {
+      [result, source, parts = std::array{std::move(starts), std::move(sizes)}](Interpreter& core) {
         Registers& registers = core.registers();
         Taint& taint = registers.taint(result) = registers.taint(source);
         for (const size_t part : {kAddress, kSize}) {
@@ -191,7 +191,7 @@ Action taint_ref(const Register& result, const Register& source, std::vector<Reg
       };
 }
 
-void taint_by_address(TensorCore& core, const Register& result, const ElementAddress& address) {
+void taint_by_address(Interpreter& core, const Register& result, const ElementAddress& address) {
   Registers& registers = core.registers();
   Taint causes;
   causes.add_origins(registers.taint(address.ref));
@@ -210,7 +210,7 @@ void taint_by_address(TensorCore& core, const Register& result, const ElementAdd
   }
 }
 
-void check_defined(TensorCore& core, const Register& value, std::string_view decision) {
+void check_defined(Interpreter& core, const Register& value, std::string_view decision) {
   if (!value || !core.registers().taint(value).any()) return;
   const Taint& taint = core.registers().taint(value);
   if (value.type.is_ref())
@@ -219,7 +219,7 @@ void check_defined(TensorCore& core, const Register& value, std::string_view dec
   replace_garbage(core.registers(), value);
 }
 
-void check_defined_size(TensorCore& core, const Register& ref, std::span<const Register> ends) {
+void check_defined_size(Interpreter& core, const Register& ref, std::span<const Register> ends) {
   const Taint& taint = core.registers().taint(ref);
   if (!taint.any()) return;
   Taint size = part_of(taint, kSize);
@@ -236,7 +236,7 @@ void check_defined_size(TensorCore& core, const Register& ref, std::span<const R
 }
 
 Action require_defined(std::vector<Register> values, std::string_view decision) {
-  return [values = std::move(values), decision](TensorCore& core) {
+  return [values = std::move(values), decision](Interpreter& core) {
     for (const Register& value : values) check_defined(core, value, decision);
   };
 }

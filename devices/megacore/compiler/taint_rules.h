@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "drypod/devices/megacore/compiler/address.h"
-#include "drypod/devices/megacore/tensorcore/registers.h"
+#include "drypod/devices/megacore/interpreter/registers.h"
 
 // The rules by which ops pass on undefined elements; memory/taint.h gives the scheme. Each rule
 // makes an instruction's `track`.
@@ -37,13 +37,14 @@ Action taint_ref(const Register& result, const Register& source, std::vector<Reg
                  std::vector<Register> sizes = {});
 
 // Call after a load, while tracking. A load from an undefined address is undefined as a whole.
-void taint_by_address(TensorCore& core, const Register& result, const ElementAddress& address);
+void taint_by_address(Interpreter& core, const Register& result, const ElementAddress& address);
 
 // Call these while tracking. They report a value that is undefined; an absent one is skipped.
 // `decision` is what it decides, such as "a branch". A scalar that is garbage then becomes zero.
-void check_defined(TensorCore& core, const Register& value, std::string_view decision);
+void check_defined(Interpreter& core, const Register& value, std::string_view decision);
 // `ends` are those of the DMA that starts, and none for a wait.
-void check_defined_size(TensorCore& core, const Register& ref, std::span<const Register> ends = {});
+void check_defined_size(Interpreter& core, const Register& ref,
+                        std::span<const Register> ends = {});
 Action require_defined(std::vector<Register> values, std::string_view decision);
 
 }  // namespace drypod::megacore

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "drypod/devices/megacore/chip/core.h"
-#include "drypod/devices/megacore/tensorcore/program.h"
+#include "drypod/devices/megacore/interpreter/program.h"
 
 namespace drypod::megacore {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "drypod/devices/megacore/tensorcore/program.h"
+#include "drypod/devices/megacore/interpreter/program.h"
 #include "drypod/devices/memory/ref.h"
 #include "drypod/devices/memory/taint.h"
 #include "drypod/devices/memory/view.h"

@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/tensorcore/output_visits.h"
+#include "drypod/devices/megacore/interpreter/output_visits.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/tensorcore/grid_walk.h"
+#include "drypod/devices/megacore/interpreter/grid_walk.h"
 
 namespace drypod::megacore {
 

@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/tensorcore/tensor_core.h"
+#include "drypod/devices/megacore/interpreter/interpreter.h"
 
 #include <fmt/format.h>
 
@@ -35,10 +35,10 @@ Dims grid_bounds(const Program& program, std::span<const Payload> bindings) {
 }  // namespace
 
 std::unique_ptr<Core> Program::make_core(const Fabric& fabric, const CoreSetup& setup) const {
-  return std::make_unique<TensorCore>(fabric, *this, setup);
+  return std::make_unique<Interpreter>(fabric, *this, setup);
 }
 
-TensorCore::TensorCore(const Fabric& fabric, const Program& program, const CoreSetup& setup)
+Interpreter::Interpreter(const Fabric& fabric, const Program& program, const CoreSetup& setup)
     : Core(fabric, program, setup),
       program_(program),
       registers_(program, setup.arena),
@@ -54,7 +54,7 @@ TensorCore::TensorCore(const Fabric& fabric, const Program& program, const CoreS
 
 // The loop is instantiated twice, so that it tests nothing extra when no probe follows `reach`.
 template <typename Condition>
-void TensorCore::run_while(const Condition& condition) {
+void Interpreter::run_while(const Condition& condition) {
   if (probes_.granularity() == Probe::Granularity::kNone) return interpret_while(condition);
   const bool reports_all = probes_.granularity() == Probe::Granularity::kInstructions;
   interpret_while([&] {
@@ -67,7 +67,7 @@ void TensorCore::run_while(const Condition& condition) {
 }
 
 template <typename Condition>
-void TensorCore::interpret_while(const Condition& condition) {
+void Interpreter::interpret_while(const Condition& condition) {
   const simd::FloatMode mode;
   const Instruction* const code = program_.code.data();
   try {
@@ -85,7 +85,7 @@ void TensorCore::interpret_while(const Condition& condition) {
 
 // A remote DMA into an input's window must not land before the first fetch, which it is ordered
 // after. Where that could happen, the core runs up to the body of its first step now.
-void TensorCore::enter() {
+void Interpreter::enter() {
   const auto is_exposed = [&](const Window& window) {
     return !window.is_output && port_.executable().debug.buffers[window.buffer].exposed;
   };
@@ -93,7 +93,7 @@ void TensorCore::enter() {
   run_while([&] { return pc_ < program_.body_start; });
 }
 
-Status TensorCore::resume() {
+Status Interpreter::resume() {
   dma_.advance();
   if (state_ == State::kBlocked) state_ = State::kRunning;
   time_left_ = kTimeSlice;
@@ -103,7 +103,7 @@ Status TensorCore::resume() {
   return state_ == State::kBlocked ? Status::kBlocked : Status::kFinished;
 }
 
-void TensorCore::collect(devices::Outcome& outcome, std::string& trace) {
+void Interpreter::collect(devices::Outcome& outcome, std::string& trace) {
   faults_.collect(outcome);
   probes_.finish(outcome, trace);
   outcome.halted |= state_ == State::kHalted;
@@ -121,7 +121,7 @@ void TensorCore::collect(devices::Outcome& outcome, std::string& trace) {
   outcome.blocked.push_back(std::move(blocked));
 }
 
-void TensorCore::look_ahead() {
+void Interpreter::look_ahead() {
   registers_.stop_tracking();
   sync_.note_progress();
   is_ahead_ = grid_.next();
@@ -133,7 +133,7 @@ void TensorCore::look_ahead() {
   pipeline_.open();
 }
 
-void TensorCore::next_step() {
+void Interpreter::next_step() {
   const std::optional<Dims> index =
       std::exchange(next_index_, is_ahead_ ? std::optional(grid_.index()) : std::nullopt);
   if (index) return begin_step(*index);
@@ -147,7 +147,7 @@ void TensorCore::next_step() {
 
 // A core never returns to its earlier indices on the leading parallel axes, and another core could
 // have run those steps. So what they left in scratch is not this step's.
-void TensorCore::begin_step(const Dims& index) {
+void Interpreter::begin_step(const Dims& index) {
   const Grid& grid = program_.grid;
   for (int axis = 0; axis < index.size(); ++axis) {
     registers_.scalar(grid.indices[axis]) = static_cast<int32_t>(index[axis]);
@@ -164,13 +164,13 @@ void TensorCore::begin_step(const Dims& index) {
   pipeline_.begin_step(number_on(grid.parallel_axes, index), is_ahead_, registers_);
 }
 
-int64_t TensorCore::number_on(std::span<const int> axes, const Dims& index) const {
+int64_t Interpreter::number_on(std::span<const int> axes, const Dims& index) const {
   uint64_t number = 0;
   for (const int axis : axes) number = number * grid_.bounds()[axis] + index[axis];
   return static_cast<int64_t>(number);
 }
 
-void TensorCore::end_sync(bool passed) {
+void Interpreter::end_sync(bool passed) {
   if (!passed) {
     --pc_;
     state_ = State::kBlocked;
@@ -179,7 +179,7 @@ void TensorCore::end_sync(bool passed) {
   if (fabric_.options().seed && !sync_.is_looking_ahead()) yield();
 }
 
-memory::View TensorCore::load(const memory::Ref& ref, std::byte* spare, const Register& result) {
+memory::View Interpreter::load(const memory::Ref& ref, std::byte* spare, const Register& result) {
   const memory::View elements =
       port_.read(ref, spare, faults_.site(), fabric_.is_checked() ? &loaded_ : nullptr);
   if (probes_.watches(ref.buffer)) {
@@ -195,8 +195,8 @@ memory::View TensorCore::load(const memory::Ref& ref, std::byte* spare, const Re
   return elements;
 }
 
-void TensorCore::store(const memory::Ref& ref, const memory::View& value,
-                       const memory::Taint* taint) {
+void Interpreter::store(const memory::Ref& ref, const memory::View& value,
+                        const memory::Taint* taint) {
   if (!ref.in_bounds()) return store_existing_part(ref, value);
   claim(ref.buffer);
   faults_.note_write(ref.buffer);
@@ -206,7 +206,7 @@ void TensorCore::store(const memory::Ref& ref, const memory::View& value,
 }
 
 // The call fails in any case, so what is undefined in the value is not followed.
-void TensorCore::store_existing_part(const memory::Ref& ref, const memory::View& value) {
+void Interpreter::store_existing_part(const memory::Ref& ref, const memory::View& value) {
   faults_.report_overrun(ref, "writes");
   if (const std::optional<memory::Ref> part = ref.existing_part()) {
     store(*part, {value.data + dot(ref.existing_start(), value.strides), value.strides}, nullptr);
@@ -215,14 +215,14 @@ void TensorCore::store_existing_part(const memory::Ref& ref, const memory::View&
 
 // A buffer that another core can reach keeps its contents, since that core may already have written
 // it.
-void TensorCore::reset_buffer(int32_t index) {
+void Interpreter::reset_buffer(int32_t index) {
   const devices::BufferInfo& info = port_.executable().debug.buffers[index];
   if (info.exposed || !info.is_on_core() || fabric_.has_several_kernels()) return;
   memory::Buffer& buffer = port_.buffer(index);
   buffer.rebind(buffer.data(), memory::Origin::Reason::kScratch);
 }
 
-void TensorCore::print(std::string text) {
+void Interpreter::print(std::string text) {
   sync_.note_progress();
   if (sync_.is_looking_ahead()) return;
   const std::string place = port_.executable().debug.place_in_mesh(position_);

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "drypod/core/tensor/dims.h"
-#include "drypod/devices/megacore/tensorcore/program.h"
+#include "drypod/devices/megacore/interpreter/program.h"
 
 namespace drypod::megacore {
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "drypod/devices/megacore/chip/core.h"
-#include "drypod/devices/megacore/tensorcore/output_visits.h"
-#include "drypod/devices/megacore/tensorcore/program.h"
-#include "drypod/devices/megacore/tensorcore/registers.h"
+#include "drypod/devices/megacore/interpreter/output_visits.h"
+#include "drypod/devices/megacore/interpreter/program.h"
+#include "drypod/devices/megacore/interpreter/registers.h"
 
 namespace drypod::megacore {
 

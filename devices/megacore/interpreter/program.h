@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "drypod/devices/megacore/chip/executable.h"
+#include "drypod/devices/megacore/interpreter/block_cost.h"
 #include "drypod/devices/megacore/mosaic/ir.h"
-#include "drypod/devices/megacore/tensorcore/block_cost.h"
 
 namespace drypod::megacore {
 
-class TensorCore;
+class Interpreter;
 
 // Where a core keeps a value. Scalars, vectors and references each have slots of their own.
 struct Register {
@@ -29,7 +29,7 @@ struct Storage {
   int64_t offset = 0;
 };
 
-using Action = std::function<void(TensorCore&)>;
+using Action = std::function<void(Interpreter&)>;
 
 struct Instruction {
   Action run;

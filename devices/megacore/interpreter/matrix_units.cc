@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/tensorcore/matrix_units.h"
+#include "drypod/devices/megacore/interpreter/matrix_units.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/tensorcore/block_cost.h"
+#include "drypod/devices/megacore/interpreter/block_cost.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "drypod/devices/megacore/tensorcore/pipeline.h"
+#include "drypod/devices/megacore/interpreter/pipeline.h"
 
 #include <fmt/format.h>
 

@@ -5,17 +5,17 @@
 #include <string>
 
 #include "drypod/devices/megacore/chip/core.h"
-#include "drypod/devices/megacore/tensorcore/grid_walk.h"
-#include "drypod/devices/megacore/tensorcore/matrix_units.h"
-#include "drypod/devices/megacore/tensorcore/pipeline.h"
-#include "drypod/devices/megacore/tensorcore/registers.h"
+#include "drypod/devices/megacore/interpreter/grid_walk.h"
+#include "drypod/devices/megacore/interpreter/matrix_units.h"
+#include "drypod/devices/megacore/interpreter/pipeline.h"
+#include "drypod/devices/megacore/interpreter/registers.h"
 
 namespace drypod::megacore {
 
 // Interprets a Program, step by step through its share of the grid.
-class TensorCore final : public Core {
+class Interpreter final : public Core {
  public:
-  TensorCore(const Fabric& fabric, const Program& program, const CoreSetup& setup);
+  Interpreter(const Fabric& fabric, const Program& program, const CoreSetup& setup);
 
   void enter() override;
   devices::Run::Status resume() override;
