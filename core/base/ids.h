@@ -37,4 +37,11 @@ struct CoreId {
   friend auto operator<=>(const CoreId&, const CoreId&) = default;
 };
 
+// The core of a kind that `core` reaches when it names none: itself, the first such subcore of its
+// SparseCore, or else the first of its chip.
+inline CoreId counterpart(CoreId core, CoreKind kind) {
+  if (core.kind == kind) return core;
+  return {core.chip, core.kind == CoreKind::kMain || kind == CoreKind::kMain ? 0 : core.core, kind};
+}
+
 }  // namespace drypod

@@ -125,16 +125,20 @@ std::string suggestion(std::string_view wrong, const std::vector<std::string_vie
   return text;
 }
 
-std::string describe_chips(std::vector<ChipId> chips) {
-  std::ranges::sort(chips);
-  chips.erase(std::ranges::unique(chips).begin(), chips.end());
+std::string describe_numbered(std::string_view noun, std::vector<int> numbers) {
+  std::ranges::sort(numbers);
+  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
   std::vector<std::string> ranges;
-  for (size_t first = 0, last = 0; first < chips.size(); first = ++last) {
-    while (last + 1 < chips.size() && chips[last + 1] == chips[last] + 1) ++last;
-    ranges.push_back(first == last ? fmt::to_string(chips[first])
-                                   : fmt::format("{}-{}", chips[first], chips[last]));
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    ranges.push_back(first == last ? fmt::to_string(numbers[first])
+                                   : fmt::format("{}-{}", numbers[first], numbers[last]));
   }
-  return fmt::format("{} {}", chips.size() == 1 ? "chip" : "chips", fmt::join(ranges, ", "));
+  return fmt::format("{}{} {}", noun, numbers.size() == 1 ? "" : "s", fmt::join(ranges, ", "));
+}
+
+std::string describe_chips(std::vector<ChipId> chips) {
+  return describe_numbered("chip", std::move(chips));
 }
 
 std::string describe_bytes(int64_t bytes) {

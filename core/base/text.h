@@ -30,6 +30,7 @@ std::string in_quotes(std::string_view name);
 std::string suggestion(std::string_view wrong, const std::vector<std::string_view>& names);
 
 // "chip 3", or "chips 0-255, 300".
+std::string describe_numbered(std::string_view noun, std::vector<int> numbers);
 std::string describe_chips(std::vector<ChipId> chips);
 
 // "1.5 MiB".

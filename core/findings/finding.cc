@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod {
 namespace {
@@ -37,9 +38,10 @@ std::set<Stack> places(const Finding& finding) {
   return stacks;
 }
 
-std::pair<ChipId, int> first_core(const Finding& finding) {
+std::tuple<ChipId, int, CoreKind, int> first_core(const Finding& finding) {
   if (finding.sites.empty()) return {};
-  return {finding.sites.front().chip, finding.sites.front().core};
+  const Site& site = finding.sites.front();
+  return {site.chip, site.core, site.kind, site.subcore};
 }
 
 bool path_ends_with(std::string_view path, std::string_view end) {
@@ -47,6 +49,23 @@ bool path_ends_with(std::string_view path, std::string_view end) {
 }
 
 }  // namespace
+
+Site site_on(CoreId core, std::string action, Stack stack) {
+  return {.chip = core.chip,
+          .core = core.core,
+          .action = std::move(action),
+          .stack = std::move(stack),
+          .kind = core.kind,
+          .subcore = core.kind == CoreKind::kSparseVector ? core.subcore : 0};
+}
+
+std::string describe_core(CoreKind kind, int core, std::vector<int> subcores) {
+  if (kind == CoreKind::kMain) return fmt::format("core {}", core);
+  return fmt::format("SparseCore {} {}", core,
+                     kind == CoreKind::kSparseScalar
+                         ? "scalar subcore"
+                         : describe_numbered("subcore", std::move(subcores)));
+}
 
 std::string_view name_of(FindingKind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
 

@@ -30,7 +30,18 @@ struct Site {
   Stack stack;
   std::string place;      // of the chip in its mesh, as "x=1, y=0"; empty if there is no mesh
   int kernel_frames = 0;  // how many of the stack's frames are inside the kernel, if known
+  CoreKind kind = CoreKind::kMain;
+  int subcore = 0;  // of a SparseCore's vector subcores
 };
+
+Site site_on(CoreId core, std::string action, Stack stack);
+
+// "core 1", "SparseCore 1 scalar subcore" or "SparseCore 1 subcores 0-15". Only vector subcores
+// have numbers.
+std::string describe_core(CoreKind kind, int core, std::vector<int> subcores);
+inline std::string describe_core(CoreId core) {
+  return describe_core(core.kind, core.core, {core.subcore});
+}
 
 enum class FindingKind : uint8_t {
   kRace,

@@ -35,11 +35,18 @@ void to_proto(const Site& site, proto::Site& out) {
   stack_to_proto(site.stack, *out.mutable_stack());
   if (!site.place.empty()) out.set_place(valid_utf8(site.place));
   if (site.kernel_frames != 0) out.set_kernel_frames(site.kernel_frames);
+  if (site.kind == CoreKind::kMain) return;
+  out.set_subcore_kind(site.kind == CoreKind::kSparseVector ? "vector" : "scalar");
+  if (site.kind == CoreKind::kSparseVector) out.set_subcore(site.subcore);
 }
 
 Site from_proto(const proto::Site& site) {
-  return {site.chip(),  site.core(),         site.action(), stack_from_proto(site.stack()),
-          site.place(), site.kernel_frames()};
+  CoreKind kind = CoreKind::kMain;
+  if (site.has_subcore_kind()) {
+    kind = site.subcore_kind() == "vector" ? CoreKind::kSparseVector : CoreKind::kSparseScalar;
+  }
+  return {site.chip(),  site.core(),          site.action(), stack_from_proto(site.stack()),
+          site.place(), site.kernel_frames(), kind,          site.subcore()};
 }
 
 void to_proto(const Finding& finding, proto::Finding& out) {

@@ -14,21 +14,23 @@ namespace {
 constexpr size_t kMostGroups = 12;
 constexpr size_t kMostCallers = 3;
 
-// Sites that differ only in their chip.
+// Sites that differ only in their chip or subcore.
 struct SiteGroup {
   const Site* site;
   std::vector<ChipId> chips;
+  std::vector<int> subcores;
   std::string last_place;
 };
 
 std::vector<SiteGroup> group_sites(const std::vector<Site>& sites) {
   std::vector<SiteGroup> groups;
-  std::map<std::tuple<int, std::string, Stack>, size_t> positions;
+  std::map<std::tuple<CoreKind, int, std::string, Stack>, size_t> positions;
   for (const Site& site : sites) {
     const auto [entry, is_new] =
-        positions.try_emplace({site.core, site.action, site.stack}, groups.size());
+        positions.try_emplace({site.kind, site.core, site.action, site.stack}, groups.size());
     if (is_new) groups.push_back({.site = &site});
     groups[entry->second].chips.push_back(site.chip);
+    groups[entry->second].subcores.push_back(site.subcore);
     groups[entry->second].last_place = site.place;
   }
   return groups;
@@ -43,8 +45,8 @@ std::string render_group(const SiteGroup& group, bool colour) {
   std::string in_mesh = site.place;
   if (group.last_place != site.place) in_mesh += " to " + group.last_place;
   if (!in_mesh.empty()) in_mesh = fmt::format(" ({})", printable(in_mesh));
-  const std::string who =
-      fmt::format("{}{} core {}", describe_chips(group.chips), in_mesh, site.core);
+  const std::string who = fmt::format("{}{} {}", describe_chips(group.chips), in_mesh,
+                                      describe_core(site.kind, site.core, group.subcores));
   if (site.stack.empty()) return fmt::format("  {}: {}\n", who, printable(site.action));
 
   const auto place = [](const Frame& frame) {

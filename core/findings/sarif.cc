@@ -56,9 +56,9 @@ json::object result(const Finding& finding) {
   std::set<std::pair<std::string, Stack>> seen;
   for (const Site& site : finding.sites) {
     if (site.stack.empty() || !seen.emplace(site.action, site.stack).second) continue;
-    const json::object action = message(
-        fmt::format("chip {}{} core {}: {}", site.chip,
-                    site.place.empty() ? "" : " (" + site.place + ")", site.core, site.action));
+    const json::object action = message(fmt::format(
+        "chip {}{} {}: {}", site.chip, site.place.empty() ? "" : " (" + site.place + ")",
+        describe_core(site.kind, site.core, {site.subcore}), site.action));
     json::object place = location(site.stack.front());
     place["id"] = related.size();
     place["message"] = action;

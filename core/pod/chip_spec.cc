@@ -24,6 +24,22 @@ int64_t within(std::string_view field, int64_t value, int64_t least, int64_t mos
   return value;
 }
 
+int count(std::string_view field, int value, int64_t most) {
+  return static_cast<int>(within(field, value, 1, most));
+}
+
+SparseCoreSpec sparse_cores_of(const proto::Chip& chip) {
+  constexpr int64_t kMostOfAnything = 128;
+  if (!chip.has_sparse_cores()) return {};
+  const proto::Chip::SparseCores& given = chip.sparse_cores();
+  return {count("sparse_cores.cores_per_device", given.cores_per_device(), kMostOfAnything),
+          count("sparse_cores.vector_subcores", given.vector_subcores(), kMostOfAnything),
+          count("sparse_cores.lanes", given.lanes(), kMostOfAnything),
+          within("sparse_cores.vmem_bytes", given.vmem_bytes(), 0, kMostBytes),
+          within("sparse_cores.smem_bytes", given.smem_bytes(), 0, kMostBytes),
+          count("sparse_cores.dma_granule_bytes", given.dma_granule_bytes(), 1 << 16)};
+}
+
 proto::Chip parse_message(const std::string& message) {
   proto::Chip chip;
   if (!chip.ParseFromString(message)) throw InputError("a chip's description cannot be parsed");
@@ -42,9 +58,6 @@ ChipSpec from_proto(const proto::Chip& chip) {
   }
   std::vector<std::string> aliases(chip.aliases_size());
   std::ranges::transform(chip.aliases(), aliases.begin(), lower_case);
-  const auto count = [](std::string_view field, int value, int64_t most) {
-    return static_cast<int>(within(field, value, 1, most));
-  };
   return {
       .name = name,
       .family = chip.has_tile() ? Family::kTile : Family::kMegacore,
@@ -64,6 +77,7 @@ ChipSpec from_proto(const proto::Chip& chip) {
           within("smem_bytes_per_core", chip.smem_bytes_per_core(), 0, kMostBytes),
       .semaphores_per_core =
           within("semaphores_per_core", chip.semaphores_per_core(), 0, kMostBytes),
+      .sparse_cores = sparse_cores_of(chip),
       .message = chip.SerializeAsString(),
   };
 }

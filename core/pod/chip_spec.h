@@ -10,6 +10,16 @@ namespace drypod {
 // The machines that drypod emulates. Each has its own form of kernel.
 enum class Family : uint8_t { kMegacore, kTile };
 
+// All zero on a chip that has none.
+struct SparseCoreSpec {
+  int cores_per_device = 0;
+  int vector_subcores = 0;
+  int lanes = 0;
+  int64_t vmem_bytes = 0;
+  int64_t smem_bytes = 0;
+  int dma_granule_bytes = 0;
+};
+
 // A kind of chip; core/proto/chip.proto explains the fields.
 struct ChipSpec {
   std::string name;
@@ -25,6 +35,7 @@ struct ChipSpec {
   int64_t vmem_bytes_per_core = 0;
   int64_t smem_bytes_per_core = 0;
   int64_t semaphores_per_core = 0;
+  SparseCoreSpec sparse_cores;
   // The whole drypod.proto.Chip, serialized, for the parts that only one layer reads.
   std::string message;
 };

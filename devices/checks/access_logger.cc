@@ -25,9 +25,10 @@ bool coalesce(Access& logged, const Access& access) {
 // Whether a transfer writes the very region that it reads. Only its write is then logged, so that
 // it does not race with itself.
 bool is_rewritten(const Access& read, std::span<const Access> transfer) {
-  return !read.writes && std::ranges::any_of(transfer, [&](const Access& other) {
-    return other.writes && other.buffer == read.buffer && other.region == read.region;
-  });
+  return !read.writes && transfer.back().buffer == read.buffer &&
+         std::ranges::any_of(transfer, [&](const Access& other) {
+           return other.writes && other.buffer == read.buffer && other.region == read.region;
+         });
 }
 
 }  // namespace
@@ -41,9 +42,7 @@ AccessLogger::AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing
       log_{.core = core},
       latest_by_site_(kKeysPerSite * kernel.sites.size()) {
   for (const BufferInfo& buffer : kernel.buffers) {
-    const bool has_subcores = core.kind != CoreKind::kMain;
-    const bool is_common =
-        !buffer.is_on_core() || (has_subcores && buffer.scope == devices::MemoryScope::kCore);
+    const bool is_common = !buffer.is_on_core() || buffer.is_shared_vmem();
     const bool reachable = buffer.exposed || (sharing.other_cores && is_common);
     if (sharing.other_kernels || (buffer.written && reachable)) {
       watch_.push_back(Watch::kShared);
@@ -88,18 +87,42 @@ void AccessLogger::use(const memory::Ref& ref, uint32_t site) {
   });
 }
 
+void AccessLogger::fetch_and_add(CoreId owner, const memory::Ref& ref, uint32_t site) {
+  for_each_plane(owner, ref, true, Actor::kCore, site, [&](Access plane) {
+    plane.is_atomic = true;
+    plane.issuer = log_.core;
+    plane.begin = plane.end = epoch();
+    if (owner == log_.core) check_in_flight(plane);
+    log_access(plane);
+  });
+}
+
 void AccessLogger::transfer(const devices::Dma& dma) {
-  const Actor actor = dma.departure ? Actor::kRemoteDma : Actor::kLocalDma;
-  const auto add = [&](const Access& plane) { planes_.push_back(plane); };
+  const Actor actor = dma.is_remote() ? Actor::kRemoteDma : Actor::kLocalDma;
+  const auto add = [&](CoreId core, const memory::Ref& ref, bool writes) {
+    for_each_plane(core, ref, writes, actor, dma.site,
+                   [&](const Access& plane) { planes_.push_back(plane); });
+  };
   planes_.clear();
-  for_each_plane(dma.source.core, dma.source.ref, false, actor, dma.site, add);
-  if (const memory::Ref& target = dma.destination.ref; watches(target.buffer)) {
-    const size_t reads = planes_.size();
-    for_each_plane(dma.destination.core, target, true, actor, dma.site, add);
-    copies_.add_transfer(dma, std::span(planes_).subspan(reads),
-                         watch_[target.buffer] == Watch::kLocal);
+  if (watches(dma.source.ref.buffer)) {
+    dma.for_each_part(false, [&](const memory::Ref& part) { add(dma.source.core, part, false); });
   }
-  add_transfer(planes_, dma.site, dma.arrival, dma.departure);
+  if (dma.indirection && dma.indirection->offsets) add(log_.core, *dma.indirection->offsets, false);
+  if (const int32_t target = dma.destination.ref.buffer; watches(target)) {
+    const size_t reads = planes_.size();
+    dma.for_each_part(true,
+                      [&](const memory::Ref& part) { add(dma.destination.core, part, true); });
+    const std::span writes = std::span(planes_).subspan(reads);
+    if (dma.indirection) {
+      for (Access& write : writes) {
+        write.is_atomic = dma.indirection->adds;
+        copies_.add_write(target, write.region);
+      }
+    } else {
+      copies_.add_transfer(dma, writes, watch_[target] == Watch::kLocal);
+    }
+  }
+  add_transfer(planes_, dma.site, dma.arrival, dma.departure, dma.is_push);
 }
 
 void AccessLogger::copy_block(const BlockCopy& copy) {
@@ -154,10 +177,10 @@ void AccessLogger::release_semaphores(int32_t array, uint32_t site) {
         .message = fmt::format("{} still holds {} when its scope ends", name,
                                kernel_.semaphore_amount(semaphore, state.outstanding)),
         .hint = "wait inside the scope, or allocate the semaphore outside the loop or grid",
-        .sites = {{log_.core.chip, log_.core.core, "gives up " + name, kernel_.sites[site]}}};
+        .sites = {site_on(log_.core, "gives up " + name, kernel_.sites[site])}};
     if (!state.in_flight.empty()) {
-      leak.sites.push_back({log_.core.chip, log_.core.core, "starts a DMA on " + name,
-                            kernel_.sites[state.in_flight.front().site]});
+      leak.sites.push_back(site_on(log_.core, "starts a DMA on " + name,
+                                   kernel_.sites[state.in_flight.front().site]));
     }
     overstays_[key] = {semaphore, std::move(leak)};
   }
@@ -172,7 +195,7 @@ void AccessLogger::add_access(Access access) {
 }
 
 void AccessLogger::add_transfer(std::span<const Access> accesses, uint32_t site, Completion arrival,
-                                std::optional<Completion> departure) {
+                                std::optional<Completion> departure, bool is_push) {
   if (!departure && is_private(arrival.semaphore)) {
     semaphores_[arrival.semaphore.index].outstanding += arrival.amount;
     for (const Access& access : accesses) {
@@ -180,8 +203,9 @@ void AccessLogger::add_transfer(std::span<const Access> accesses, uint32_t site,
     }
     return;
   }
+  const bool is_remote = departure && !is_push;
   log_.events.push_back(
-      {Event::Kind::kArrival, departure.has_value(), site, arrival.semaphore, arrival.amount});
+      {Event::Kind::kArrival, is_remote, site, arrival.semaphore, arrival.amount});
   for (const Access& access : accesses) {
     if (access.region.empty() || is_rewritten(access, accesses)) continue;
     if (!access.writes && access.buffer.owner == log_.core && !watches(access.buffer.index)) {
@@ -195,7 +219,7 @@ void AccessLogger::add_transfer(std::span<const Access> accesses, uint32_t site,
   }
   if (departure) {
     log_.events.push_back(
-        {Event::Kind::kDeparture, true, site, departure->semaphore, departure->amount});
+        {Event::Kind::kDeparture, is_remote, site, departure->semaphore, departure->amount});
   }
 }
 
@@ -331,7 +355,8 @@ void AccessLogger::check_in_flight(const Access& access, std::optional<int32_t> 
   bool is_warned = false;
   const auto compare = [&](InFlightId id) {
     const Access& transfer = access_of(id);
-    if (!overlaps(transfer.region, access.region)) return VisitResult::kKeep;
+    if (commute(transfer, access) || !overlaps(transfer.region, access.region))
+      return VisitResult::kKeep;
     if (!write_same_bytes(transfer, access) || !std::exchange(is_warned, true)) {
       add_race(id, access, semaphore);
     }

@@ -46,6 +46,7 @@ class AccessLogger final : public devices::Probe {
   bool watches(int32_t buffer) const override { return watch_[buffer] != Watch::kNone; }
   void carry(int32_t semaphore, int32_t key, int64_t count) override;
   void access(const memory::Ref& ref, bool writes, uint32_t site) override;
+  void fetch_and_add(CoreId owner, const memory::Ref& ref, uint32_t site) override;
   void transfer(const devices::Dma& dma) override;
   void signal(Address semaphore, int64_t amount, uint32_t site) override;
   void wait(const Wait& wait) override;
@@ -65,7 +66,7 @@ class AccessLogger final : public devices::Probe {
   // As `access` and `transfer`, for plain regions. The fields up to `site` must be set.
   void add_access(Access access);
   void add_transfer(std::span<const Access> accesses, uint32_t site, Completion arrival,
-                    std::optional<Completion> departure);
+                    std::optional<Completion> departure, bool is_push = false);
 
  private:
   enum class Watch : uint8_t { kNone, kLocal, kShared };

@@ -31,8 +31,8 @@ void AnnotationChecker::add(bool is_no_store, int32_t buffer, const Sites::Entry
     return;
   }
   const auto site = [&](const char* verb, const Sites::Entry& access) {
-    return Site{core_.chip, core_.core, verb + kernel_.slice_name(buffer, access.region),
-                kernel_.sites[access.note]};
+    return site_on(core_, verb + kernel_.slice_name(buffer, access.region),
+                   kernel_.sites[access.note]);
   };
   const std::string& name = kernel_.buffers[buffer].name;
   entry->second = {

@@ -13,7 +13,8 @@ uint64_t copy_key(const devices::Dma& dma, CoreId owner, uint64_t version) {
   const memory::Ref& to = dma.destination.ref;
   size_t key = 0;
   const auto add = [&](auto... values) { (boost::hash_combine(key, values), ...); };
-  add(owner.chip, int{owner.core}, from.buffer, version);
+  add(owner.chip, int{owner.core}, static_cast<int>(owner.kind), owner.subcore, from.buffer,
+      version);
 
   int64_t from_rest = from.offset;
   int64_t to_rest = to.offset;
@@ -36,7 +37,8 @@ uint64_t copy_key(const devices::Dma& dma, CoreId owner, uint64_t version) {
 
 uint64_t copy_key(const Provenance& provenance) {
   const auto& [owner, buffer, shift] = provenance;
-  return boost::hash_value(std::tuple(owner.chip, int{owner.core}, buffer, shift)) | 1U;
+  return boost::hash_value(std::tuple(owner.chip, int{owner.core}, owner.subcore, buffer, shift)) |
+         1U;
 }
 
 }  // namespace drypod::checks

@@ -47,13 +47,15 @@ std::vector<size_t> find_cycle(const std::vector<std::vector<size_t>>& edges) {
 }
 
 std::string describe_cycle(const std::vector<BlockedCore>& blocked, std::vector<size_t> cycle) {
-  const bool name_cores =
-      std::ranges::any_of(blocked, [](const BlockedCore& core) { return core.wait.core != 0; });
+  const bool name_cores = std::ranges::any_of(blocked, [](const BlockedCore& core) {
+    return core.wait.core != 0 || core.wait.kind != CoreKind::kMain;
+  });
   cycle.push_back(cycle.front());
   std::vector<std::string> names;
   for (const size_t i : cycle) {
     const Site& wait = blocked[i].wait;
-    names.push_back(name_cores ? fmt::format("chip {} core {}", wait.chip, wait.core)
+    names.push_back(name_cores ? fmt::format("chip {} {}", wait.chip,
+                                             describe_core(wait.kind, wait.core, {wait.subcore}))
                                : fmt::format("chip {}", wait.chip));
   }
   if (names.size() > kMostNamedInCycle + 1) {
@@ -70,8 +72,9 @@ Finding describe_deadlock(std::vector<BlockedCore> blocked) {
   std::ranges::sort(blocked, {}, &BlockedCore::semaphore);
   Finding finding{.kind = FindingKind::kDeadlock};
   // A tile core has several processors, each of which may wait.
-  std::set<std::pair<ChipId, int>> cores;
-  for (const BlockedCore& core : blocked) cores.emplace(core.wait.chip, core.wait.core);
+  std::set<std::tuple<ChipId, int, CoreKind, int>> cores;
+  for (const BlockedCore& core : blocked)
+    cores.emplace(core.wait.chip, core.wait.core, core.wait.kind, core.wait.subcore);
   finding.message = cores.size() == 1 ? "a core waits forever"
                                       : fmt::format("{} cores wait forever", cores.size());
   const std::vector<size_t> cycle = find_cycle(build_wait_graph(blocked));

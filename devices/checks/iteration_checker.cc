@@ -18,12 +18,15 @@ bool IterationChecker::applies_to(const DebugInfo& kernel) {
 }
 
 void IterationChecker::transfer(const devices::Dma& dma) {
-  add(dma.source.ref, false, dma.site, 0);
-  const memory::Ref& target = dma.destination.ref;
-  if (dma.destination.core.chip != core_.chip || !is_concerned(kernel_.buffers[target.buffer]))
+  if (is_concerned(kernel_.buffers[dma.source.ref.buffer])) {
+    dma.for_each_part(false, [&](const memory::Ref& part) { add(part, false, dma.site, 0); });
+  }
+  if (dma.destination.core.chip != core_.chip ||
+      !is_concerned(kernel_.buffers[dma.destination.ref.buffer]))
     return;
-  const bool is_constant = !kernel_.buffers[dma.source.ref.buffer].written;
-  add(target, true, dma.site, is_constant ? copy_key(dma, core_, 0) : 0);
+  const bool is_constant = !kernel_.buffers[dma.source.ref.buffer].written && !dma.indirection;
+  const uint64_t key = is_constant ? copy_key(dma, core_, 0) : 0;
+  dma.for_each_part(true, [&](const memory::Ref& part) { add(part, true, dma.site, key); });
 }
 
 void IterationChecker::add(const memory::Ref& ref, bool writes, uint32_t site, uint64_t copy_key) {
@@ -39,9 +42,9 @@ void IterationChecker::add(const memory::Ref& ref, bool writes, uint32_t site, u
         write != nullptr || !writes ? write : reads_[ref.buffer].find(region, conflicts);
     if (other != nullptr) {
       const auto describe = [&](bool is_write, const Region& bytes, uint32_t at) {
-        return Site{core_.chip, core_.core,
-                    (is_write ? "writes " : "reads ") + kernel_.slice_name(ref.buffer, bytes),
-                    kernel_.sites[at]};
+        return site_on(core_,
+                       (is_write ? "writes " : "reads ") + kernel_.slice_name(ref.buffer, bytes),
+                       kernel_.sites[at]);
       };
       const auto [entry, is_new] = findings_.try_emplace({other->note.site, site});
       if (is_new) {

@@ -17,21 +17,25 @@ Site site_of(const Access& access, const Symbols& symbols) {
   const CoreId owner = access.buffer.owner;
   const DebugInfo& kernel = symbols(owner.chip);
   if (access.actor == Actor::kRelease) {
-    return {owner.chip, owner.core,
-            "gives up the memory of " + kernel.buffers.at(access.buffer.index).name,
-            kernel.sites.at(access.site)};
+    return site_on(access.issuer,
+                   "gives up the memory of " + kernel.buffers.at(access.buffer.index).name,
+                   kernel.sites.at(access.site));
   }
   std::string action = fmt::format("{}{} {}", kActors.at(static_cast<size_t>(access.actor)),
-                                   access.writes ? "writes" : "reads",
+                                   access.is_atomic ? "adds to"
+                                   : access.writes  ? "writes"
+                                                    : "reads",
                                    kernel.slice_name(access.buffer.index, access.region));
-  const bool other_core =
-      kernel.buffers.at(access.buffer.index).is_on_core() && owner.core != access.issuer.core;
-  if (owner.chip != access.issuer.chip || other_core) {
+  const BufferInfo& info = kernel.buffers.at(access.buffer.index);
+  CoreId own = info.owner_for(access.issuer);
+  own.chip = owner.chip;
+  if (owner.chip != access.issuer.chip || owner != own)
     action += fmt::format(" on chip {}", owner.chip);
-    if (other_core) action += fmt::format(" core {}", owner.core);
+  if (owner != own) {
+    action += " " + (info.is_shared_vmem() ? fmt::format("SparseCore {}", int{owner.core})
+                                           : describe_core(owner));
   }
-  return {access.issuer.chip, access.issuer.core, action,
-          symbols(access.issuer.chip).sites.at(access.site)};
+  return site_on(access.issuer, action, symbols(access.issuer.chip).sites.at(access.site));
 }
 
 // For two accesses of one core, of which `a` or `b` is its pipeline's.
@@ -75,6 +79,12 @@ std::string hint_for(const Access& a, const Access& b, bool is_on_core) {
   }
   if (a.issuer.chip == b.issuer.chip && a.actor != Actor::kRemoteDma &&
       b.actor != Actor::kRemoteDma) {
+    if (a.issuer.kind == CoreKind::kSparseVector && b.issuer.kind == a.issuer.kind) {
+      return a.issuer.core == b.issuer.core
+                 ? "give each subcore its own part, or put plsc.subcore_barrier() between these "
+                   "accesses"
+                 : "give each SparseCore its own part; a subcore barrier does not reach the others";
+    }
     return "the two cores need a semaphore or a core barrier between these accesses";
   }
   return is_dma(a) && is_dma(b) && a.writes && b.writes
@@ -103,10 +113,7 @@ Finding describe_overstay(const Access& transfer, const Access& release, const S
 
 RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Mitigation mitigation) {
   const auto [low, high] = std::minmax(earlier.site, later.site);
-  const bool both_cores_write = earlier.writes && later.writes &&
-                                earlier.issuer.chip == later.issuer.chip &&
-                                earlier.issuer != later.issuer;
-  return {low, high, later.buffer.index, both_cores_write, mitigation};
+  return {low, high, later.buffer.index, mitigation};
 }
 
 void RaceList::add(const Access& earlier, const Access& later, Mitigation mitigation) {
@@ -151,10 +158,15 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
       finding.message =
           fmt::format("unordered DMAs write the same bytes of one source to {}", name);
       finding.hint = "no order changes the result, and one of the copies is enough";
-    } else if (std::get<bool>(key) && symbols(pair.later.issuer.chip).cores_are_alike) {
+    } else if (mitigation == Mitigation::kAlike) {
       finding.severity = Severity::kWarning;
-      finding.message = fmt::format("both cores write the same values to {}", name);
-      finding.hint = "nothing depends on the core's index, so each core does all of the work";
+      const bool is_main = pair.later.issuer.kind == CoreKind::kMain;
+      finding.message = fmt::format("{} write the same values to {}",
+                                    is_main ? "both cores" : "several subcores", name);
+      finding.hint = is_main
+                         ? "nothing depends on the core's index, so each core does all of the work"
+                         : "the kernel ignores an axis of its mesh, so they repeat each other's "
+                           "work; split it on both axes, or make the mesh smaller";
     }
     findings.push_back(std::move(finding));
   }
@@ -169,8 +181,7 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
         .message = fmt::format("a remote {} may arrive before its target has entered the kernel",
                                is_signal ? "signal" : "DMA"),
         .hint = "the target must signal this chip's barrier semaphore, and this chip wait for it",
-        .sites = {{early.issuer.chip, early.issuer.core, action,
-                   symbols(early.issuer.chip).sites.at(site)},
+        .sites = {site_on(early.issuer, action, symbols(early.issuer.chip).sites.at(site)),
                   {target, 0, "enters the kernel", symbols(target).sites.at(0)}},
         .count = early.count,
     });

@@ -19,6 +19,7 @@ class RaceList {
     kNone,
     kOnlyIfInOrder,  // the accesses are ordered, provided that remote DMAs finish in order
     kSameBytes,      // the writes take the same bytes from one source
+    kAlike,          // the writers are cores that do all the same work
     kMaskedAway,     // nothing uses what the read gives
   };
 
@@ -44,8 +45,8 @@ class RaceList {
     int64_t count;
   };
 
-  // Two sites, a buffer, and whether both are writes, by different cores of one chip.
-  using Key = std::tuple<uint32_t, uint32_t, int32_t, bool, Mitigation>;
+  // Two sites and a buffer.
+  using Key = std::tuple<uint32_t, uint32_t, int32_t, Mitigation>;
 
   static Key key_of(const Access& earlier, const Access& later, Mitigation mitigation);
 
@@ -56,6 +57,8 @@ class RaceList {
 inline bool write_same_bytes(const Access& a, const Access& b) {
   return a.copy_key != 0 && a.copy_key == b.copy_key;
 }
+
+inline bool commute(const Access& a, const Access& b) { return a.is_atomic && b.is_atomic; }
 
 // Makes a race a warning, because nothing uses what its read gives.
 void mark_masked_away(Finding& race);

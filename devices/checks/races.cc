@@ -45,6 +45,25 @@ void add_once(std::vector<uint32_t>& timelines, uint32_t timeline) {
   if (place == timelines.end() || *place != timeline) timelines.insert(place, timeline);
 }
 
+// If all of a buffer's writes put the same bytes in place, a core that has made one itself reads
+// those bytes whenever the others land. Returns such reads.
+std::set<const Access*> find_filled_reads(std::span<const TimedAccess> accesses) {
+  std::set<const Access*> reads;
+  std::map<CoreId, const Access*> fills;
+  for (const TimedAccess& each : accesses) {
+    const Access& access = *each.access;
+    if (access.actor == Actor::kRelease) continue;
+    if (access.writes) {
+      if (!write_same_bytes(access, fills.empty() ? access : *fills.begin()->second)) return {};
+      fills[access.issuer] = &access;
+    } else if (const auto own = fills.find(access.issuer); own != fills.end()) {
+      if (own->second->end <= access.begin && covers(own->second->region, access.region))
+        reads.insert(&access);
+    }
+  }
+  return reads;
+}
+
 // Finds the races of one dispatch. Each buffer's accesses are walked in the order of one legal
 // schedule. An access is compared with the earlier ones that a RegionIndex finds near it, and then
 // replaces those that it covers, which keeps the index small.
@@ -134,6 +153,7 @@ class RaceFinder {
     if (!std::ranges::is_sorted(accesses, {}, &TimedAccess::time)) {
       std::ranges::stable_sort(accesses, {}, &TimedAccess::time);
     }
+    filled_reads_ = find_filled_reads(accesses);
     warned_of_same_bytes_ = nullptr;
     RegionIndex<const TimedAccess*> reads;
     RegionIndex<const TimedAccess*> writes;
@@ -206,9 +226,11 @@ class RaceFinder {
     const Access& b = *later.access;
     // One such warning is enough for an access; n equal copies would draw one for each pair.
     if (&later == warned_of_same_bytes_ && write_same_bytes(a, b)) return VisitResult::kKeep;
-    bool hides = b.writes && covers(b.region, a.region);
+    bool hides = b.writes && (a.is_atomic || !b.is_atomic) && covers(b.region, a.region);
     if (were_compared_by_logger(a, b)) {
       hides &= a.end <= b.end;
+    } else if (commute(a, b)) {
+      hides = hides && precedes(earlier, later);
     } else if ((hides || overlaps(a.region, b.region)) && !precedes(earlier, later)) {
       confirm(earlier, later);
       if (write_same_bytes(a, b)) warned_of_same_bytes_ = &later;
@@ -218,12 +240,20 @@ class RaceFinder {
     return hides ? VisitResult::kDrop : VisitResult::kKeep;
   }
 
+  Mitigation mitigation_of(const Access& a, const Access& b) const {
+    if (write_same_bytes(a, b) || filled_reads_.contains(a.writes ? &b : &a))
+      return Mitigation::kSameBytes;
+    if (a.may_be_masked || b.may_be_masked) return Mitigation::kMaskedAway;
+    const bool overwrite = a.writes && b.writes && !a.is_atomic && !b.is_atomic;
+    return overwrite && dispatch_.symbols(a.issuer.chip).are_alike(a.issuer, b.issuer)
+               ? Mitigation::kAlike
+               : Mitigation::kNone;
+  }
+
   void confirm(const TimedAccess& earlier, const TimedAccess& later) {
     const Access& a = *earlier.access;
     const Access& b = *later.access;
-    const Mitigation harm = write_same_bytes(a, b)               ? Mitigation::kSameBytes
-                            : a.may_be_masked || b.may_be_masked ? Mitigation::kMaskedAway
-                                                                 : Mitigation::kNone;
+    const Mitigation harm = mitigation_of(a, b);
     const Mitigation suspected =
         precedes_in_order(earlier, later) ? Mitigation::kOnlyIfInOrder : harm;
     if (races_.has(a, b, suspected)) return races_.add(a, b, suspected);
@@ -288,6 +318,7 @@ class RaceFinder {
   std::map<std::pair<uint32_t, uint32_t>, int> clearances_;  // by the two sites
   RaceList races_;
   const TimedAccess* warned_of_same_bytes_ = nullptr;
+  std::set<const Access*> filled_reads_;  // of the current buffer
   int64_t comparisons_ = 0;
 };
 
@@ -319,7 +350,7 @@ std::vector<Finding> find_races(std::span<const DispatchLog* const> dispatches, 
         {.severity = Severity::kWarning,
          .message =
              "races between cores were not checked, since the kernel's waits cannot be replayed",
-         .sites = {{core.chip, core.core, "calls " + kernel.kernel, kernel.sites.at(0)}}}};
+         .sites = {site_on(core, "calls " + kernel.kernel, kernel.sites.at(0))}}};
   }
   RaceFinder finder(*dispatches.front(), *replay);
   std::vector<Finding> races = finder.find();

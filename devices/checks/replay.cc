@@ -138,7 +138,8 @@ class TimelineBuilder {
           line.push_back({Step::Kind::kTransfer, semaphore, event.amount, stream});
           break;
         case Event::Kind::kDeparture:
-          line.push_back({Step::Kind::kTransfer, semaphore, event.amount, stream + 1});
+          line.push_back({Step::Kind::kTransfer, semaphore, event.amount,
+                          event.remote ? stream + 1 : Ordering::kNoStream});
           break;
         case Event::Kind::kWait:
           line.push_back({Step::Kind::kWait, semaphore, taken_[semaphore] += event.amount});

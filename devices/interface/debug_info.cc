@@ -7,6 +7,12 @@
 
 namespace drypod::devices {
 
+bool DebugInfo::are_alike(CoreId a, CoreId b) const {
+  const UnusedIndices& unused = unused_indices[static_cast<int>(a.kind)];
+  return a != b && a.chip == b.chip && a.kind == b.kind && (a.core == b.core || unused.core) &&
+         (a.subcore == b.subcore || unused.subcore);
+}
+
 std::string DebugInfo::place_in_mesh(int64_t position) const {
   std::vector<std::string> parts(mesh.size());
   for (size_t axis = mesh.size(); axis-- > 0;) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -23,17 +24,21 @@ struct BufferInfo {
 
   // What the kernel's code may do to it. The checks skip what cannot race.
   bool written = false;
-  bool moved = false;               // by a transfer, which runs beside the core
-  bool exposed = false;             // to a transfer on a shared semaphore
-  CoreKind kind = CoreKind::kMain;  // of the core whose memory it is in
-  bool is_annotated = false;        // some reference to it has Assumptions that must be checked
+  bool moved = false;                // by a transfer, which runs beside the core
+  bool exposed = false;              // to a transfer on a shared semaphore
+  CoreKind kind = CoreKind::kMain;   // of the core whose memory it is in
+  bool is_annotated = false;         // some reference to it has Assumptions that must be checked
+  bool is_in_parallel_loop = false;  // a `parallel_loop` may write it
 
   int64_t bytes() const { return shape.product() * storage_bytes(type); }
   bool is_on_core() const { return scope != MemoryScope::kChip; }
+  bool is_shared_vmem() const { return kind != CoreKind::kMain && scope == MemoryScope::kCore; }
   // Identifies the copy that `user` reaches, by the first of the cores that share it.
   CoreId owner_for(CoreId user) const {
     if (!is_on_core()) return {user.chip};
-    return {user.chip, user.core, kind, scope == MemoryScope::kSubcore ? user.subcore : uint8_t{0}};
+    CoreId owner = counterpart(user, kind);
+    if (scope != MemoryScope::kSubcore) owner.subcore = 0;
+    return owner;
   }
 };
 
@@ -53,6 +58,12 @@ struct SemaphoreInfo {
   bool shared = false;  // another core may signal it, or a remote transfer uses it
 };
 
+// Which parts of its core's id a program never depends on.
+struct UnusedIndices {
+  bool core = false;
+  bool subcore = false;
+};
+
 // What the checks need to know about a compiled kernel. The programs of one executable share these
 // tables, so an index means the same on every kind of core.
 struct DebugInfo {
@@ -60,11 +71,19 @@ struct DebugInfo {
   std::vector<Stack> sites;  // site 0 is the call of the kernel
   std::vector<BufferInfo> buffers;
   std::vector<SemaphoreInfo> semaphores;  // in rising order of `first`
-  // The kernel never uses a core's index, so a chip's cores make the same writes in the same order.
-  bool cores_are_alike = false;
+  // By kind of core.
+  std::array<UnusedIndices, kCoreKinds> unused_indices;
   bool allows_leaks = false;  // it has turned off the chip's check of its semaphores
   // The names and sizes of the mesh's axes, the slowest first. Empty if they are not known.
   std::vector<std::pair<std::string, int64_t>> mesh;
+
+  // The number of the kernel's call in its program, and those of the calls on other kinds of core
+  // that may run beside it.
+  int64_t call = 0;
+  std::vector<int64_t> concurrent_calls;
+
+  // Whether two different cores of a chip make the same writes in the same order.
+  bool are_alike(CoreId a, CoreId b) const;
 
   // "x=1, y=0", for a logical device id.
   std::string place_in_mesh(int64_t position) const;

@@ -59,6 +59,8 @@ struct Access {
   bool is_signalled = false;
   // Of a load: what the core uses of it is logged again, as a plain load.
   bool may_be_masked = false;
+  // Of a write: it adds to what is there, and so commutes with others that do.
+  bool is_atomic = false;
   // Of a DMA's write. Two with one key, other than 0, put the same bytes wherever they overlap.
   uint64_t copy_key = 0;
 };

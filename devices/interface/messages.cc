@@ -123,6 +123,7 @@ void put(const CoreLog& log, proto::device::CoreLog& out) {
     added.set_end(access.end);
     added.set_is_signalled(access.is_signalled);
     added.set_may_be_masked(access.may_be_masked);
+    added.set_is_atomic(access.is_atomic);
     added.set_copy_key(access.copy_key);
   }
 }
@@ -149,6 +150,7 @@ CoreLog get(const proto::device::CoreLog& in) {
          .end = access.end(),
          .is_signalled = access.is_signalled(),
          .may_be_masked = access.may_be_masked(),
+         .is_atomic = access.is_atomic(),
          .copy_key = access.copy_key()});
   }
   return log;

@@ -10,32 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "drypod/devices/interface/dma.h"
 #include "drypod/devices/interface/outcome.h"
 #include "drypod/devices/memory/ref.h"
 
 namespace drypod::devices {
-
-// The signal that one end of a DMA sends when it is done.
-struct Completion {
-  Address semaphore;
-  int64_t amount = 0;
-};
-
-// A TPU's DMA or a tile chip's NoC transfer. Its two ends are in bounds and of one size.
-struct Dma {
-  struct End {
-    CoreId core;
-    memory::Ref ref;
-  };
-
-  End source;
-  End destination;
-  Completion arrival;
-  std::optional<Completion> departure;  // when the source is free; on a TPU, only of a remote DMA
-  uint32_t site = 0;
-  std::string_view label;       // for profiles, where the kernel has no name for the memory
-  bool repeats_source = false;  // of each target of a multicast after the first
-};
 
 // Observes one instruction stream, and never changes what it does. The race checker, the timing
 // model and tools such as a debugger are probes. Each overrides the events that concern it.
@@ -80,6 +59,7 @@ class Probe {
   };
 
   enum class PipelineStage : uint8_t { kStepReady, kDrained };
+  enum class LoopStage : uint8_t { kEntered, kNextIteration, kLeft };
 
   virtual ~Probe() = default;
 
@@ -97,6 +77,8 @@ class Probe {
   virtual void access(const memory::Ref& /*ref*/, bool /*writes*/, uint32_t /*site*/) {}
   // The part of a load that may be masked which a select has let through.
   virtual void use(const memory::Ref& /*ref*/, uint32_t /*site*/) {}
+  // The core adds to an element in the memory of `owner`, atomically.
+  virtual void fetch_and_add(CoreId /*owner*/, const memory::Ref& /*ref*/, uint32_t /*site*/) {}
   // A DMA starts.
   virtual void transfer(const Dma& /*dma*/) {}
   virtual void signal(Address /*semaphore*/, int64_t /*amount*/, uint32_t /*site*/) {}
@@ -115,6 +97,8 @@ class Probe {
   virtual void begin_iteration(int64_t /*number*/) {}
   // A window shows a block for the first time in this iteration.
   virtual void visit_block(const memory::Ref& /*array*/, bool /*is_output*/, uint32_t /*site*/) {}
+  // Of a subcore's `parallel_loop`. These nest.
+  virtual void parallel_loop(LoopStage /*stage*/) {}
   // The user's named scopes, which nest.
   virtual void enter_scope(std::string_view /*name*/) {}
   virtual void leave_scope() {}

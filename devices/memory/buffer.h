@@ -29,6 +29,9 @@ class Buffer {
   int64_t size() const { return size_; }
   bool is_all_defined() const { return all_defined_.load(std::memory_order_acquire); }
 
+  // Held from the read to the write of an atomic update.
+  std::mutex& update_mutex() { return update_mutex_; }
+
   // Points the buffer at `data`, and starts afresh.
   void rebind(std::byte* data, Blank blank);
   // For an operand, before any use: what is poisoned in it counts as never written.
@@ -74,6 +77,7 @@ class Buffer {
   const int64_t size_;
   std::atomic<bool> all_defined_;
 
+  std::mutex update_mutex_;
   std::mutex mutex_;
   Origin::Reason blank_;
   bool is_poisoned_ = false;  // all that was never written

@@ -35,6 +35,8 @@ struct Assumptions {
   bool no_dependencies = false;
   // Of a load: only a select uses its value, and Probe::use then says which part.
   bool may_be_masked = false;
+  // The load and the store are the two halves of one instruction that adds to memory.
+  bool adds = false;
 };
 
 // A strided part of a row-major buffer, perhaps seen as another element type.

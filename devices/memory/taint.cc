@@ -26,6 +26,13 @@ void Taint::add_origins(const Taint& other) {
   for (const Origin& origin : other.origins) add_origin(origin);
 }
 
+void Taint::merge(const Taint& other) {
+  if (!other.any()) return;
+  mask.resize(other.mask.size());
+  std::transform(mask.begin(), mask.end(), other.mask.begin(), mask.begin(), std::bit_or<>());
+  add_origins(other);
+}
+
 void Taint::mark_all(int64_t elements, const Origin& origin) {
   mask.resize(elements);
   const Cause cause = origin.cause();

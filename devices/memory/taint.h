@@ -27,6 +27,7 @@ struct Origin {
     kOperand,      // an earlier kernel, or `lax.empty`, left it undefined
     kOverhang,     // the part of a block that is outside its array
     kTilePadding,  // beyond the array's last row or column
+    kMaskedOff,    // a lane that a subcore's masked load left out
     kLeftOver,     // by another step of a parallel axis, beside what this step wrote
     kPastTheEnd,
     kRace,
@@ -69,6 +70,8 @@ struct Taint {
   // These keep the origin that a cause already has.
   void add_origin(const Origin& origin);
   void add_origins(const Taint& other);
+  // Adds what is undefined in a value of the same shape.
+  void merge(const Taint& other);
   // Gives the origin's cause to all of a value's `elements`.
   void mark_all(int64_t elements, const Origin& origin);
   // Call after changing the mask. Drops the origins that it no longer needs, or all of it.

@@ -46,12 +46,15 @@ void Network::add_end(Place place, Port core_port, Route& route) {
   const Spec& spec = hardware_.spec(place.chip);
   const Spec::Memory& memory = spec.memory;
   const bool is_main = place.core == kMainMemory;
+  const bool is_stream =
+      Subcore::numbered(place.core).value_or(Subcore()).vector != Subcore::kScalar;
+  const double port_rate =
+      is_stream ? spec.sparse_core.stream_bytes_per_second() : memory.core_bytes_per_second();
   const Channel unused =
       is_main ? Channel{Channel::Kind::kMemory, place.chip, memory.bytes_per_second(),
                         memory.bytes_per_second() * memory.efficiency(),
                         spec.power.memory_watts() / memory.bytes_per_second()}
-              : Channel{Channel::Kind::kCorePort, place.chip, memory.core_bytes_per_second(),
-                        memory.core_bytes_per_second()};
+              : Channel{Channel::Kind::kCorePort, place.chip, port_rate, port_rate};
   route.channels.push_back(
       &channels_.try_emplace({place.chip, is_main ? kMemory : core_port, place.core}, unused)
            .first->second);

@@ -63,9 +63,12 @@ double seconds_at_peak(int64_t bytes, const Channel& channel) {
   return static_cast<double>(bytes) / channel.peak_bytes_per_second;
 }
 
+// Utilisation is that of the main cores.
 Work work_of(const Stats::ChipUse& use) {
   Work work;
-  for (const auto& [id, processor] : use.processors) work += processor.work;
+  for (const auto& [id, processor] : use.processors) {
+    if (!Subcore::numbered(id.first)) work += processor.work;
+  }
   return work;
 }
 

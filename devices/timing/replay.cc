@@ -4,8 +4,10 @@
 #include <map>
 #include <memory>
 #include <queue>
+#include <ranges>
 #include <variant>
 
+#include "drypod/devices/interface/debug_info.h"
 #include "drypod/devices/timing/timeline_writer.h"
 
 namespace drypod::timing {
@@ -33,6 +35,21 @@ struct Event {
   }
 };
 
+// The tasks of one chip, which it enters in order.
+struct Backlog {
+  std::queue<size_t> waiting;
+  std::vector<std::pair<const ChipState*, int64_t>> running;  // with the numbers of their calls
+  std::map<int64_t, int64_t> entries;                         // by call
+
+  // Calls are known to be independent only within one turn of a loop that holds both.
+  bool admits(const devices::DebugInfo* kernel) {
+    return std::ranges::all_of(running | std::views::values, [&](int64_t call) {
+      return kernel != nullptr && std::ranges::count(kernel->concurrent_calls, call) > 0 &&
+             entries[call] == entries[kernel->call] + 1;
+    });
+  }
+};
+
 // A discrete-event simulation of one execution.
 //
 // Events are handled in order of time, and in order of creation within one time, so the result
@@ -40,14 +57,15 @@ struct Event {
 // schedules its own end, and a wait that cannot pass parks the processor on its counter. A signal
 // becomes an Arrival after its latency. A transfer joins a queue, which reserves the channels of
 // its route a burst at a time, so that transfers which share a channel interleave. A chip enters
-// its next task when all of its processors have left the last one. If the events run out while
-// some processor is parked, the oldest such wait is let go, and counted in the stats.
+// its next task when all of its processors have left those before, unless it may run beside them.
+// If the events run out while some processor is parked, the oldest such wait is let go, and counted
+// in the stats.
 class Replay {
  public:
   Replay(Simulator& simulator, std::span<const Task> tasks, Time start)
       : simulator_(simulator), writer_(simulator), tasks_(tasks), now_(start) {
     for (size_t task = 0; task < tasks.size(); ++task) {
-      for (const auto& member : tasks[task].mesh) backlogs_[member.chip].push(task);
+      for (const auto& member : tasks[task].mesh) backlogs_[member.chip].waiting.push(task);
     }
   }
 
@@ -71,16 +89,24 @@ class Replay {
   }
 
   void enter_next(ChipId id, CriticalPaths::Path path) {
-    std::queue<size_t>& backlog = backlogs_.at(id);
-    if (backlog.empty()) return;
-    std::unique_ptr<TaskState>& task = running_tasks_[backlog.front()];
-    if (!task) {
-      task = std::make_unique<TaskState>(tasks_[backlog.front()], simulator_, execution_);
-      task->index = backlog.front();
+    for (Backlog& backlog = backlogs_.at(id); !backlog.waiting.empty(); backlog.waiting.pop()) {
+      const size_t index = backlog.waiting.front();
+      std::unique_ptr<TaskState>& task = running_tasks_[index];
+      if (!task) {
+        task = std::make_unique<TaskState>(tasks_[index], simulator_, execution_);
+        task->index = index;
+      }
+      ChipState& chip = task->chips.at(id);
+      if (!backlog.admits(chip.debug_info)) return;
+      const int64_t call = chip.debug_info != nullptr ? chip.debug_info->call : 0;
+      backlog.running.emplace_back(&chip, call);
+      ++backlog.entries[call];
+      enter(chip, path);
     }
-    backlog.pop();
+  }
 
-    ChipState& chip = task->chips.at(id);
+  void enter(ChipState& chip, CriticalPaths::Path path) {
+    TaskState* const task = chip.task;
     chip.entered = {path, now_};
     if (!task->barrier_latency) return launch(chip, now_);
     if (++task->entered < task->chips.size()) return;
@@ -109,6 +135,8 @@ class Replay {
   void leave(ChipState& chip, CriticalPaths::Path path) {
     writer_.left_kernel(chip, now_);
     last_path_ = path;
+    std::erase_if(backlogs_.at(chip.id).running,
+                  [&](const auto& each) { return each.first == &chip; });
     enter_next(chip.id, path);
     release(*chip.task);
   }
@@ -149,7 +177,10 @@ class Replay {
   }
 
   void work(ProcessorState& processor, const Work& work) {
-    const Time end = simulator_.governor(processor.chip->id).run(now_, work, processor.share_left);
+    // Nothing is published of what a subcore's units draw, and they are small.
+    const Work powered = Subcore::numbered(processor.trace.id.core) ? Work{work.cycles} : work;
+    const Time end =
+        simulator_.governor(processor.chip->id).run(now_, powered, processor.share_left);
     processor.use.busy += end - now_;
     if (processor.share_left <= 0) {
       processor.use.work += work;
@@ -265,7 +296,7 @@ class Replay {
   Simulator& simulator_;
   TimelineWriter writer_;
   std::span<const Task> tasks_;
-  std::map<ChipId, std::queue<size_t>> backlogs_;  // the tasks that a chip has yet to enter
+  std::map<ChipId, Backlog> backlogs_;
   std::map<size_t, std::unique_ptr<TaskState>> running_tasks_;  // the tasks under way
   ExecutionState execution_;
   CriticalPaths paths_;

@@ -84,6 +84,7 @@ Spec Spec::of(const ChipSpec& chip) {
   } else {
     check(timing.tensor_core(), path + ".tensor_core");
   }
+  if (file.has_sparse_cores()) check(timing.sparse_core(), path + ".sparse_core");
   check(timing.memory(), path + ".memory");
   check(timing.links(), path + ".links");
   check(timing.power(), path + ".power");
@@ -101,7 +102,9 @@ Spec Spec::of(const ChipSpec& chip) {
           .tensix = timing.tensix(),
           .memory = timing.memory(),
           .links = timing.links(),
-          .power = timing.power()};
+          .power = timing.power(),
+          .sparse_core = timing.sparse_core(),
+          .sparse_cores = chip.sparse_cores};
 }
 
 }  // namespace drypod::timing

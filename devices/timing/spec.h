@@ -8,6 +8,7 @@ namespace drypod::timing {
 // The constants of one kind of chip; core/proto/timing.proto explains them.
 struct Spec {
   using TensorCore = proto::timing::Chip::TensorCore;
+  using SparseCore = proto::timing::Chip::SparseCore;
   using Tensix = proto::timing::Chip::Tensix;
   using Memory = proto::timing::Chip::Memory;
   using Links = proto::timing::Chip::Links;
@@ -28,6 +29,8 @@ struct Spec {
   Memory memory;
   Links links;
   Power power;
+  SparseCore sparse_core;  // these two are all zero on a chip that has none
+  SparseCoreSpec sparse_cores;
 };
 
 }  // namespace drypod::timing

@@ -79,6 +79,11 @@ class Binder {
 
   Place checked(Place place) const {
     if (!simulator_.hardware().has(place.chip)) throw ClusterError("a trace names an unknown chip");
+    const std::optional<Subcore> subcore = Subcore::numbered(place.core);
+    if (subcore && subcore->sparse_core >=
+                       simulator_.hardware().spec(place.chip).sparse_cores.cores_per_device) {
+      throw ClusterError("a trace names an unknown SparseCore");
+    }
     return place;
   }
 
@@ -92,7 +97,9 @@ class Binder {
 
 TaskState::TaskState(const Task& task, Simulator& simulator, ExecutionState& execution) {
   for (const devices::MeshMember& member : task.mesh) {
-    chips.emplace(member.chip, ChipState{this, member.chip, simulator.kernel_of(task, member)});
+    chips.emplace(member.chip,
+                  ChipState{this, member.chip, simulator.kernel_of(task, member),
+                            member.executable ? &member.executable->debug_info() : nullptr});
     if (task.mesh.size() > 1 && member.executable && member.executable->starts_with_barrier()) {
       barrier_latency =
           std::max(barrier_latency.value_or(0),

@@ -66,6 +66,7 @@ struct ChipState {
   TaskState* task;
   ChipId id;
   int32_t kernel;
+  const devices::DebugInfo* debug_info;  // null if it runs no kernel
   std::vector<ProcessorState*> processors;
   CriticalPaths::Point entered;
   size_t running = 0;

@@ -1,6 +1,7 @@
 #include "drypod/devices/timing/timeline_writer.h"
 
 #include <algorithm>
+#include <set>
 
 namespace drypod::timing {
 namespace {
@@ -27,8 +28,11 @@ LabelId TimelineWriter::waited(ProcessorState& processor, uint32_t wait, Time no
 
 LabelId TimelineWriter::waited_at_barrier(const ChipState& chip, Time end) {
   const LabelId label = simulator_.label_at("the mesh to enter", chip.kernel, 0);
-  timeline_.add(timeline_.line({.chip = chip.id, .core = 0, .kind = Track::kWaits}),
-                {chip.entered.time, end - chip.entered.time, label});
+  const int32_t first = chip.processors.empty() ? 0 : chip.processors.front()->trace.id.core;
+  timeline_.add(
+      timeline_.line(
+          {.chip = chip.id, .core = Subcore::numbered(first) ? first : 0, .kind = Track::kWaits}),
+      {chip.entered.time, end - chip.entered.time, label});
   return label;
 }
 
@@ -83,14 +87,23 @@ void TimelineWriter::left_kernel(const ChipState& chip, Time now) {
     sum.busy += processor->use.busy;
   }
 
-  timeline_.add(timeline_.line({.chip = chip.id, .kind = Track::kDispatches}), span);
-  const auto add_to_core = [&](int32_t core) {
-    timeline_.add(timeline_.line({.chip = chip.id, .core = core, .kind = Track::kKernels}), span);
-    ++kernel.spans;
+  // A tile chip is drawn as one device, and a TPU as one for each TensorCore and SparseCore.
+  std::set<int32_t> cores;
+  for (const ProcessorState* processor : chip.processors) {
+    const int32_t core = simulator_.hardware().is_tile(chip.id) ? 0 : processor->trace.id.core;
+    const std::optional<Subcore> subcore = Subcore::numbered(core);
+    cores.insert(subcore ? Subcore{subcore->sparse_core}.number() : core);
+  }
+  if (cores.empty()) cores.insert(0);
+  const auto add = [&](int32_t core, Track::Kind kind) {
+    timeline_.add(timeline_.line({.chip = chip.id, .core = core, .kind = kind}), span);
   };
-  // A tile chip is drawn as one device, and a TPU as one for each core.
-  if (chip.processors.empty() || simulator_.hardware().is_tile(chip.id)) return add_to_core(0);
-  for (const ProcessorState* processor : chip.processors) add_to_core(processor->trace.id.core);
+  if (!Subcore::numbered(*cores.begin())) add(Track::kWholeChip, Track::kDispatches);
+  for (const int32_t core : cores) {
+    if (Subcore::numbered(core)) add(core, Track::kDispatches);
+    add(core, Track::kKernels);
+    ++kernel.spans;
+  }
 }
 
 Timeline::Line& TimelineWriter::line_of(const ProcessorState& processor, Track::Kind kind,

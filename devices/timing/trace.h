@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,23 @@ struct ProcessorId {
 };
 
 inline constexpr int32_t kMainMemory = -1;
+
+// Each subcore of a SparseCore counts as a core, with a number above any TensorCore's. The shared
+// VMEM goes under the scalar subcore.
+struct Subcore {
+  static constexpr int32_t kScalar = -1;
+  static constexpr int32_t kFirstNumber = 1 << 16;
+  static constexpr int32_t kNumbersPerCore = 256;
+
+  int32_t sparse_core = 0;
+  int32_t vector = kScalar;
+
+  static std::optional<Subcore> numbered(int32_t core) {
+    if (core < kFirstNumber) return std::nullopt;
+    return Subcore{(core - kFirstNumber) / kNumbersPerCore, core % kNumbersPerCore - 1};
+  }
+  int32_t number() const { return kFirstNumber + sparse_core * kNumbersPerCore + 1 + vector; }
+};
 
 // A core's own memory, or with `kMainMemory`, a chip's HBM or DRAM.
 struct Place {

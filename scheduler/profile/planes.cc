@@ -40,6 +40,44 @@ std::pair<int64_t, std::string> row_for(const Track& track, bool is_tile, bool i
   return {40, "Power Throttle"};
 }
 
+// The scalar subcore's rows come first, and then those of each vector subcore.
+std::pair<int64_t, std::string> row_for(const Track& track, timing::Subcore subcore,
+                                        bool is_summarised) {
+  auto [id, name] = row_for(track, true, is_summarised);
+  if (track.kind == Track::kExecutions) return {id, "Sparse Core Steps"};
+  if (track.kind == Track::kDispatches) return {id, "Sparse Core Modules"};
+  if (track.kind == Track::kKernels) return {id, "Sparse Core Ops"};
+  if (subcore.vector == timing::Subcore::kScalar) return {id, "Scalar subcore " + name};
+  return {id + kRowsOfProcessor * (1 + subcore.vector),
+          fmt::format("Subcore {} {}", subcore.vector, name)};
+}
+
+// A SparseCore gets a plane only if it ran, and is named after its chip's first TensorCore.
+void add_sparse_cores(const timing::Timeline& timeline, std::span<const size_t> first_plane,
+                      std::vector<Plane>& planes) {
+  std::map<std::pair<ChipId, int32_t>, Plane> added;
+  const auto add_row = [&](Plane& plane, const Track& track, timing::Subcore subcore) {
+    const auto line = timeline.lines().find(track);
+    if (line == timeline.lines().end() || line->second.spans.empty()) return;
+    auto [id, name] = row_for(track, subcore, timeline.is_summarised());
+    plane.rows[id].name = std::move(name);
+    plane.rows[id].lines.push_back(&line->second);
+  };
+  for (const auto& [track, line] : timeline.lines()) {
+    const std::optional<timing::Subcore> subcore = timing::Subcore::numbered(track.core);
+    if (!subcore) continue;
+    Plane& plane = added[{track.chip, subcore->sparse_core}];
+    if (plane.name.empty()) {
+      plane = {fmt::format("{} SparseCore {}", planes[first_plane[track.chip]].name,
+                           subcore->sparse_core),
+               track.chip};
+      add_row(plane, {.chip = track.chip, .kind = Track::kExecutions}, {});
+    }
+    add_row(plane, track, *subcore);
+  }
+  for (auto& [core, plane] : added) planes.push_back(std::move(plane));
+}
+
 void add_graphs(const timing::Simulator& simulator, const PowerTracks& tracks, Plane& plane) {
   const timing::Governor* const governor = simulator.find_governor(plane.chip);
   if (governor == nullptr) return;
@@ -84,6 +122,7 @@ std::vector<Plane> lay_out(const timing::Simulator& simulator, const PowerTracks
 
   for (const auto& [track, line] : simulator.timeline().lines()) {
     if (line.spans.empty() || (track.kind == Track::kThrottle && !tracks.throttle)) continue;
+    if (timing::Subcore::numbered(track.core)) continue;
     const bool is_host = track.chip == kHostDevice;
     const bool is_tile = !is_host && hardware.is_tile(track.chip);
     auto [id, name] = row_for(track, is_tile, simulator.timeline().is_summarised());
@@ -105,6 +144,7 @@ std::vector<Plane> lay_out(const timing::Simulator& simulator, const PowerTracks
       row.lines.push_back(&line);
     }
   }
+  add_sparse_cores(simulator.timeline(), first_plane, planes);
   return planes;
 }
 

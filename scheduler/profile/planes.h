@@ -10,7 +10,8 @@
 
 namespace drypod::scheduler {
 
-// What a viewer draws for one TensorCore, one tile chip, or the host. Names are XProf's.
+// What a viewer draws for one TensorCore, one SparseCore, one tile chip, or the host. Names are
+// XProf's.
 struct Plane {
   struct Row {
     std::string name;

@@ -37,12 +37,12 @@ Finding describe_leak(const Fabric& fabric, Port& core, int32_t semaphore) {
   for (const Semaphores::Signaller& from : state.signallers) {
     std::string action = (array.counts_bytes ? "starts a DMA on " : "signals ") + name;
     if (from.core.chip != core.id().chip) action += fmt::format(" on chip {}", core.id().chip);
-    leak.sites.push_back({from.core.chip, from.core.core, action,
-                          fabric.executable(from.core.chip).debug.sites[from.site]});
+    leak.sites.push_back(
+        site_on(from.core, action, fabric.executable(from.core.chip).debug.sites[from.site]));
   }
   if (state.last_wait) {
     leak.sites.push_back(
-        {core.id().chip, core.id().core, "last waits on " + name, kernel.sites[*state.last_wait]});
+        site_on(core.id(), "last waits on " + name, kernel.sites[*state.last_wait]));
   }
   return leak;
 }
@@ -59,20 +59,40 @@ std::optional<Finding> check_budgets(const Fabric& fabric, ChipId chip) {
         .hint = std::move(hint),
         .sites = {{chip, 0, "calls " + executable.kernel.name, executable.debug.sites[0]}}};
   };
-  const auto core_has = [&](const std::string& amount) {
-    return fmt::format("a {} core has {}", spec.name, amount);
-  };
-
-  const int64_t vmem_limit =
-      std::min(spec.vmem_bytes_per_core, executable.kernel.vmem_limit_bytes.value_or(INT64_MAX));
   for (const std::unique_ptr<const CoreProgram>& program : executable.programs) {
     const CoreProgram::Needs& needs = program->needs;
+    const SparseCoreSpec& sparse = spec.sparse_cores;
+    const bool is_main = program->kind == CoreKind::kMain;
+    const auto core_has = [&](const std::string& amount) {
+      return fmt::format("a {} {} has {}", spec.name, is_main ? "core" : "subcore", amount);
+    };
+    if (const CoreCount used = program->cores_used(spec);
+        !is_main &&
+        (used.cores > sparse.cores_per_device || used.subcores > sparse.vector_subcores)) {
+      Finding finding =
+          exhausted(fmt::format("{} SparseCore(s) of {} subcore(s)", used.cores, used.subcores),
+                    fmt::format("a {} device has {} of {}", spec.name, sparse.cores_per_device,
+                                sparse.vector_subcores),
+                    "choose a chip that has them, or give its file `sparse_cores`");
+      finding.kind = FindingKind::kBadDevice;
+      return finding;
+    }
+    const int64_t vmem = is_main ? spec.vmem_bytes_per_core : sparse.vmem_bytes;
+    const int64_t smem = is_main ? spec.smem_bytes_per_core : sparse.smem_bytes;
+    const int64_t vmem_limit =
+        std::min(vmem, is_main ? executable.kernel.vmem_limit_bytes.value_or(vmem) : vmem);
     if (needs.vmem_bytes > vmem_limit) {
       return exhausted(describe_bytes(needs.vmem_bytes) + " of VMEM",
-                       vmem_limit == spec.vmem_bytes_per_core
-                           ? core_has(describe_bytes(vmem_limit))
-                           : "its vmem_limit_bytes is " + describe_bytes(vmem_limit),
+                       vmem_limit == vmem ? core_has(describe_bytes(vmem_limit))
+                                          : "its vmem_limit_bytes is " + describe_bytes(vmem_limit),
                        name_largest_buffer(executable));
+    }
+    if (const int64_t left = (vmem - needs.vmem_bytes) * sparse.vector_subcores;
+        needs.shared_vmem_bytes > left) {
+      return exhausted(
+          describe_bytes(needs.shared_vmem_bytes) + " of shared VMEM",
+          fmt::format("the subcores of a {} SparseCore leave {}", spec.name, describe_bytes(left)),
+          name_largest_buffer(executable));
     }
     // A TPU works through a value a register at a time, so VMEM is no bound on these.
     constexpr int64_t kMostValueBytes = int64_t{1} << 30;
@@ -81,9 +101,9 @@ std::optional<Finding> check_budgets(const Fabric& fabric, ChipId chip) {
                        "drypod gives a core " + describe_bytes(kMostValueBytes),
                        "compute on smaller blocks, in a loop");
     }
-    if (needs.smem_bytes > spec.smem_bytes_per_core) {
+    if (needs.smem_bytes > smem) {
       return exhausted(describe_bytes(needs.smem_bytes) + " of SMEM",
-                       core_has(describe_bytes(spec.smem_bytes_per_core)),
+                       core_has(describe_bytes(smem)),
                        "keep the table in HBM, and copy in the part that a step needs");
     }
     if (needs.semaphores > spec.semaphores_per_core) {

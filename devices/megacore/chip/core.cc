@@ -4,6 +4,7 @@
 
 #include "drypod/devices/checks/access_logger.h"
 #include "drypod/devices/checks/annotation_checker.h"
+#include "drypod/devices/checks/parallel_loop_checker.h"
 #include "drypod/devices/megacore/chip/timing_probe.h"
 
 namespace drypod::megacore {
@@ -29,6 +30,9 @@ Core::Core(const Fabric& fabric, const CoreProgram& program, const CoreSetup& se
     probes_.attach(std::move(logger));
     if (std::ranges::any_of(kernel.buffers, &devices::BufferInfo::is_annotated)) {
       probes_.attach(std::make_unique<checks::AnnotationChecker>(kernel, setup.id));
+    }
+    if (std::ranges::any_of(kernel.buffers, &devices::BufferInfo::is_in_parallel_loop)) {
+      probes_.attach(std::make_unique<checks::ParallelLoopChecker>(kernel, setup.id));
     }
   }
   if (fabric.launch().make_probe) probes_.attach(fabric.launch().make_probe(setup.id));

@@ -15,6 +15,17 @@ void for_each_array(const Executable& executable, const Visit& visit) {
   }
 }
 
+// The cores that have a copy of their own, besides the one that holds the binding.
+std::vector<Core*> other_owners(std::span<Core* const> cores, int32_t buffer) {
+  std::vector<Core*> owners;
+  std::ranges::copy_if(cores, std::back_inserter(owners), [&](Core* core) {
+    const CoreId id = core->port().id();
+    const devices::BufferInfo& info = core->port().executable().debug.buffers[buffer];
+    return info.owner_for(id) == id && info.owner_for({id.chip}) != id;
+  });
+  return owners;
+}
+
 }  // namespace
 
 const CoreCopies::Array* CoreCopies::find(const ArrayMark& mark) const {
@@ -36,7 +47,7 @@ void CoreCopies::restore(const devices::Launch::Local& chip, std::span<Core* con
     if (const Array* const known = may_differ ? find(ArrayMark::of(chip, binding)) : nullptr) {
       copies = known->copies;
     }
-    for (Core* const core : cores.subspan(1)) {
+    for (Core* const core : other_owners(cores, buffer)) {
       std::span<const std::byte> bytes = chip.bindings[binding].bytes();
       const auto own = copies.find(core->port().id());
       if (own != copies.end() && own->second.size() == bytes.size()) bytes = own->second;
@@ -53,7 +64,7 @@ void CoreCopies::save(const devices::Launch::Local& chip, std::span<Core* const>
   for_each_array(executable, [&](int32_t buffer, int binding) {
     if (!executable.placements[buffer].is_wanted) return;
     Copies copies = std::move(current_[buffer]);
-    for (Core* const core : cores.subspan(1)) {
+    for (Core* const core : other_owners(cores, buffer)) {
       memory::Buffer& memory = core->port().buffer(buffer);
       memory.poison_unwritten();
       copies[core->port().id()].assign(memory.data(), memory.data() + memory.size());

@@ -15,7 +15,8 @@ constexpr size_t kMostCandidates = 16;
 
 DmaEngine::DmaEngine(Port& port, const Fabric& fabric) : port_(port), fabric_(fabric) {
   if (const std::optional<uint64_t> seed = fabric.options().seed) {
-    std::seed_seq seeds{static_cast<int32_t>(*seed), port.id().chip, int32_t{port.id().core}};
+    std::seed_seq seeds{static_cast<int32_t>(*seed), port.id().chip, int32_t{port.id().core},
+                        static_cast<int32_t>(port.id().kind) << 8 | port.id().subcore};
     random_.emplace(seeds);
   }
 }
@@ -42,7 +43,7 @@ void DmaEngine::flush() {
 
 bool DmaEngine::is_held_back(const devices::Dma& dma) const {
   const CoreId target = dma.destination.core;
-  return dma.departure && fabric_.find(target) == nullptr &&
+  return dma.is_remote() && fabric_.find(target) == nullptr &&
          fabric_.environment().must_hold_back(target.chip, port_.number());
 }
 
@@ -50,17 +51,69 @@ bool DmaEngine::is_held_back(const devices::Dma& dma) const {
 std::list<devices::Dma>::iterator DmaEngine::pick_at_random() {
   const auto skipped = static_cast<int>((*random_)() % std::min(waiting_.size(), kMostCandidates));
   const auto chosen = std::next(waiting_.begin(), skipped);
-  if (!chosen->departure) return chosen;
+  if (!chosen->is_remote()) return chosen;
   return std::ranges::find_if(waiting_, [&](const devices::Dma& earlier) {
-    return earlier.departure && earlier.destination.core.chip == chosen->destination.core.chip;
+    return earlier.is_remote() && earlier.destination.core.chip == chosen->destination.core.chip;
   });
 }
 
 void DmaEngine::perform(const devices::Dma& dma) {
-  const memory::Ref& source = dma.source.ref;
-  const memory::Ref& destination = dma.destination.ref;
-  const int element_bytes = storage_bytes(source.type);
   Port* const target = fabric_.find(dma.destination.core);
+  const Semaphores::Signaller from{port_.id(), dma.site};
+  const auto note = [&](Port& port, const devices::Completion& end, bool reads, bool writes) {
+    // Which rows of its table an indirect DMA uses is not carried to later kernels.
+    const bool scatters = dma.indirection && dma.indirection->is_scatter;
+    const bool gathers = dma.indirection && !scatters;
+    port.note_transfer(end.semaphore.index, end.amount, from,
+                       reads && !gathers ? &dma.source.ref : nullptr,
+                       writes && !scatters ? &dma.destination.ref : nullptr);
+  };
+  if (dma.departure) note(port_, *dma.departure, true, false);
+  if (target != nullptr) note(*target, dma.arrival, !dma.departure, true);
+
+  if (!dma.indirection) {
+    move(dma, dma.source.ref, dma.destination.ref, target);
+  } else if (!gather_plainly(dma)) {
+    dma.for_each_run([&](const memory::Ref& source, const memory::Ref& destination) {
+      move(dma, source, destination, target);
+    });
+  }
+  if (target != nullptr) target->signal(dma.arrival.semaphore.index, dma.arrival.amount, from);
+  if (dma.departure) port_.signal(dma.departure->semaphore.index, dma.departure->amount, from);
+}
+
+// Copies every row with no bookkeeping of its own, or returns false if the gather needs some.
+bool DmaEngine::gather_plainly(const devices::Dma& dma) {
+  const devices::Indirection& indirection = *dma.indirection;
+  const memory::Ref& table = dma.source.ref;
+  const memory::Ref& dense = dma.destination.ref;
+  if (indirection.is_scatter || indirection.adds || !table.is_plain() || !dense.is_plain() ||
+      table.buffer == dense.buffer || !port_.buffer(table.buffer).is_all_defined() ||
+      std::ranges::count(indirection.rows, devices::Indirection::kSkipped) > 0) {
+    return false;
+  }
+  port_.buffer(dense.buffer).prepare_write(dense, nullptr);
+  const View from = table.view(port_.buffer(table.buffer).data());
+  const View to = dense.view(port_.buffer(dense.buffer).data());
+  const int bytes = storage_bytes(table.type);
+  Dims row = dense.shape;
+  row[0] = 1;
+  const bool is_run = is_dense(row, bytes, from) && is_dense(row, bytes, to);
+  const int64_t run = row.product() * bytes;
+  for (int64_t i = 0; i < dense.shape[0]; ++i) {
+    if (is_run) {
+      std::memcpy(to.data + i * to.strides[0], from.data + indirection.rows[i] * from.strides[0],
+                  run);
+    } else {
+      copy(row, bytes, to.from(0, i), from.from(0, indirection.rows[i]));
+    }
+  }
+  return true;
+}
+
+void DmaEngine::move(const devices::Dma& dma, const memory::Ref& source,
+                     const memory::Ref& destination, Port* target) {
+  const int element_bytes = storage_bytes(source.type);
   const bool may_overlap =
       target != nullptr && &target->buffer(destination.buffer) == &port_.buffer(source.buffer) &&
       (!destination.is_plain() || !source.is_plain() ||
@@ -74,22 +127,12 @@ void DmaEngine::perform(const devices::Dma& dma) {
     copy_dense(source.shape, element_bytes, staging_.data(), elements);
     elements = View::dense(staging_.data(), destination.shape, element_bytes);
   }
-
-  const Semaphores::Signaller from{port_.id(), dma.site};
-  if (dma.departure) {
-    port_.note_transfer(dma.departure->semaphore.index, dma.departure->amount, from, &source,
-                        nullptr);
-  }
-  if (target != nullptr) {
-    target->note_transfer(dma.arrival.semaphore.index, dma.arrival.amount, from,
-                          dma.departure ? nullptr : &source, &destination);
-    target->write(destination, elements, &taint_);
-    target->signal(dma.arrival.semaphore.index, dma.arrival.amount, from);
-  } else {
+  if (target == nullptr) {
     send(dma, elements);
-  }
-  if (dma.departure) {
-    port_.signal(dma.departure->semaphore.index, dma.departure->amount, from);
+  } else if (dma.indirection && dma.indirection->adds) {
+    target->add(destination, elements, dma.site, fabric_.is_checked() ? &taint_ : nullptr);
+  } else {
+    target->write(destination, elements, &taint_);
   }
 }
 

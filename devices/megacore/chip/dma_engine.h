@@ -31,6 +31,10 @@ class DmaEngine {
   bool is_held_back(const devices::Dma& dma) const;
   std::list<devices::Dma>::iterator pick_at_random();
   void perform(const devices::Dma& dma);
+  // `target` is null if it is on another host.
+  void move(const devices::Dma& dma, const memory::Ref& source, const memory::Ref& destination,
+            Port* target);
+  bool gather_plainly(const devices::Dma& dma);
   void send(const devices::Dma& dma, const memory::View& elements);
 
   Port& port_;

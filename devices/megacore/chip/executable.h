@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -37,12 +38,14 @@ struct CoreProgram {
   // Of each core, on the hardware.
   struct Needs {
     int64_t vmem_bytes = 0;
+    int64_t shared_vmem_bytes = 0;
     int64_t smem_bytes = 0;
     int64_t semaphores = 0;
 
     void include(const Needs& other) {
-      *this = {std::max(vmem_bytes, other.vmem_bytes), std::max(smem_bytes, other.smem_bytes),
-               std::max(semaphores, other.semaphores)};
+      *this = {std::max(vmem_bytes, other.vmem_bytes),
+               std::max(shared_vmem_bytes, other.shared_vmem_bytes),
+               std::max(smem_bytes, other.smem_bytes), std::max(semaphores, other.semaphores)};
     }
   };
 
@@ -58,9 +61,7 @@ struct CoreProgram {
 
   CoreKind kind = CoreKind::kMain;
   std::vector<int32_t> block_at;  // by address: the basic block that starts there
-  // What the emulator allocates for each core: its buffers, and then its vector values.
-  int64_t core_bytes = 0;
-  int64_t arena_bytes = 0;
+  int64_t arena_bytes = 0;        // what the emulator allocates for each core's vector values
   Needs needs;
 };
 
@@ -111,7 +112,12 @@ struct Executable final : devices::Executable {
   std::vector<std::unique_ptr<const CoreProgram>> programs;  // in rising order of kind
   std::vector<Placement> placements;                         // by buffer
   std::vector<Handles> handles;
-  int64_t chip_bytes = 0;  // of scratch in HBM
+  // The scratch in one memory of each sort. HBM is that of kChip and kMain.
+  std::map<std::pair<devices::MemoryScope, CoreKind>, int64_t> scratch_bytes;
+  // Arrays of one semaphore, which a vector subcore has for its barrier and for pushes that name
+  // none.
+  std::optional<int32_t> subcore_barrier;
+  std::optional<int32_t> push_semaphore;
 };
 
 }  // namespace drypod::megacore

@@ -17,7 +17,7 @@ FaultReporter::FaultReporter(const Fabric& fabric, CoreId core)
       overhangs_(last_write_.size()) {}
 
 Site FaultReporter::here(std::string action) const {
-  return {core_.chip, core_.core, std::move(action), kernel_.sites[site_]};
+  return site_on(core_, std::move(action), kernel_.sites[site_]);
 }
 
 void FaultReporter::halt(FindingKind kind, std::string message, std::string action,

@@ -33,9 +33,9 @@ class OpenTransferChecker final : public devices::Probe {
   }
 
   void transfer(const devices::Dma& dma) override {
-    compare(dma.source.ref, false, "DMA ", dma.site);
+    dma.for_each_part(false, [&](const Ref& part) { compare(part, false, "DMA ", dma.site); });
     if (dma.destination.core.chip == core_.chip)
-      compare(dma.destination.ref, true, "DMA ", dma.site);
+      dma.for_each_part(true, [&](const Ref& part) { compare(part, true, "DMA ", dma.site); });
   }
 
   void copy_block(const BlockCopy& copy) override {
@@ -71,7 +71,7 @@ class OpenTransferChecker final : public devices::Probe {
                      {.message = fmt::format("a DMA of an earlier kernel may still be using {}",
                                              kernel_.buffers[buffer].name),
                       .hint = "use the array that the kernel which waits for the DMA returns",
-                      .sites = {end.site, {core_.chip, core_.core, action, kernel_.sites[site]}}});
+                      .sites = {end.site, site_on(core_, action, kernel_.sites[site])}});
         }
       }
     }
@@ -153,11 +153,10 @@ void OpenTransfers::add(const devices::Launch::Local& chip, Core& core,
       const Region region = plane_of(*ref, i).region();
       const std::string action = fmt::format("DMA {} {}", writes ? "writes" : "reads",
                                              executable.debug.slice_name(ref->buffer, region));
-      added.ends.push_back({home,
-                            region,
-                            writes,
-                            {from.chip, from.core, action,
-                             core.fabric().executable(from.chip).debug.sites[transfer.from.site]}});
+      added.ends.push_back(
+          {home, region, writes,
+           site_on(from, action,
+                   core.fabric().executable(from.chip).debug.sites[transfer.from.site])});
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "drypod/devices/megacore/chip/port.h"
 
 #include "drypod/devices/memory/poison.h"
+#include "drypod/devices/simd/float_mode.h"
 
 namespace drypod::megacore {
 
@@ -17,6 +18,34 @@ void Port::note_transfer(int32_t semaphore, int64_t amount, Semaphores::Signalle
   Transfer& transfer = transfers_.emplace_back(Transfer{semaphore, amount, from});
   if (source != nullptr) transfer.source = *source;
   if (destination != nullptr) transfer.destination = *destination;
+}
+
+std::vector<uint32_t> Port::add(const Ref& ref, const View& addends, uint32_t site,
+                                memory::Taint* taint) const {
+  const int bytes = storage_bytes(ref.type);
+  const int64_t count = ref.shape.product();
+  std::vector<uint32_t> old(count);
+  std::vector<uint32_t> sums(count);
+  std::vector<std::byte> spare(count * bytes);
+  const View old_lanes = View::dense(old.data(), ref.shape, simd::kLaneBytes);
+  const View sum_lanes = View::dense(sums.data(), ref.shape, simd::kLaneBytes);
+  const memory::Operand before{&old_lanes, simd::kLaneBytes};
+  const memory::Operand after{&sum_lanes, simd::kLaneBytes};
+  const simd::Kernel widen = simd::widen_kernel(ref.type, false);
+  const simd::FloatMode mode;
+  memory::map(widen, ref.shape, after, {{{&addends, bytes}}});
+
+  const std::scoped_lock lock(buffer(ref.buffer).update_mutex());
+  memory::Taint held;
+  const View stored = read(ref, spare.data(), site, taint != nullptr ? &held : nullptr);
+  memory::map(widen, ref.shape, before, {{{&stored, bytes}}});
+  memory::map(simd::lane_kernel(is_float(ref.type) ? simd::LaneOp::kAddF : simd::LaneOp::kAddI),
+              ref.shape, after, {{before, after}});
+  const View result = View::dense(spare.data(), ref.shape, bytes);
+  memory::map(simd::narrow_kernel(ref.type), ref.shape, {&result, bytes}, {{after}});
+  if (taint != nullptr) taint->merge(held);
+  write(ref, result, taint);
+  return old;
 }
 
 View Port::read_overrun(const Ref& ref, std::byte* spare, uint32_t site,

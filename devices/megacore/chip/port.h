@@ -59,6 +59,11 @@ class Port {
     memory::write(buffer(ref.buffer).data(), ref, value);
   }
 
+  // Adds to the elements, atomically. `taint` is that of the addends, or null if none is followed.
+  // Returns the old values as 32-bit lanes, and gives `taint` what is undefined in them as well.
+  std::vector<uint32_t> add(const memory::Ref& ref, const memory::View& addends, uint32_t site,
+                            memory::Taint* taint) const;
+
   void signal(int32_t semaphore, int64_t amount, Semaphores::Signaller from) {
     if (semaphores_.signal(semaphore, amount, from)) environment_.wake(number_);
   }

@@ -67,12 +67,12 @@ void Run::add_chip(const devices::Launch::Local& local, ChipState& state) {
   const ChipId chip = launch_.mesh[local.position].chip;
   const Executable& executable = fabric_.executable(chip);
   chips_.push_back({local, state, state.begin(launch_.execution, executable, local.bindings)});
-  const Buffers shared = make_chip_buffers(executable, local);
+  Memories memories;
   for (const std::unique_ptr<const CoreProgram>& program : executable.programs) {
     const auto [cores, subcores] = fabric_.count(program->kind);
     for (int i = 0; i < cores * subcores; ++i) {
       add_core(*program, {chip, i / subcores, program->kind, static_cast<uint8_t>(i % subcores)},
-               local, shared);
+               local, memories);
       chips_.back().cores.push_back(cores_.back().get());
     }
   }
@@ -80,60 +80,57 @@ void Run::add_chip(const devices::Launch::Local& local, ChipState& state) {
   for (Core* const core : chips_.back().cores) core->enter();
 }
 
-// The first core that shares a buffer creates it, and the others take it from there.
 void Run::add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
-                   Buffers buffers) {
-  const Executable& executable = fabric_.executable(id.chip);
-  std::byte* const memory = allocate(program.core_bytes + program.arena_bytes);
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    const devices::BufferInfo& info = executable.debug.buffers[i];
-    const bool is_bound = executable.placements[i].binding.has_value();
-    if (!info.is_on_core() || (is_bound && chips_.back().cores.empty())) continue;
-    if (info.owner_for(id) == id) {
-      std::byte* const data =
-          is_bound ? allocate(info.bytes()) : memory + executable.placements[i].offset;
-      buffers[i] = std::make_shared<memory::Buffer>(data, info.type, info.bytes(),
-                                                    is_bound ? Reason::kOutput : Reason::kScratch);
-    } else if (const Port* const owner = fabric_.find(info.owner_for(id))) {
-      buffers[i] = owner->buffers()[i];
-    }
+                   Memories& memories) {
+  const std::vector<devices::BufferInfo>& infos = fabric_.executable(id.chip).debug.buffers;
+  Buffers buffers(infos.size());
+  for (int32_t i = 0; i < std::ssize(infos); ++i) {
+    const CoreId owner = infos[i].owner_for(id);
+    Memory& memory = memories[{owner, infos[i].scope}];
+    memory.buffers.resize(infos.size());
+    if (!memory.buffers[i]) memory.buffers[i] = make_buffer(i, owner, local, memory);
+    buffers[i] = memory.buffers[i];
   }
   cores_.push_back(program.make_core(fabric_, {.id = id,
                                                .number = cores(),
                                                .position = launch_.first_position + local.position,
                                                .bindings = local.bindings,
                                                .buffers = std::move(buffers),
-                                               .arena = memory + program.core_bytes}));
+                                               .arena = allocate(program.arena_bytes)}));
   fabric_.attach(cores_.back()->port());
 }
 
-// These are the buffers in HBM, and the first core's copies of the other bindings.
-Buffers Run::make_chip_buffers(const Executable& executable, const devices::Launch::Local& local) {
-  std::byte* const scratch = allocate(executable.chip_bytes);
-  Buffers buffers(executable.placements.size());
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    const devices::BufferInfo& info = executable.debug.buffers[i];
-    const std::optional<int> binding = executable.placements[i].binding;
-    if (info.is_on_core() && !binding) continue;
-    const bool is_operand = binding && executable.kernel.is_operand(*binding);
-    std::byte* data =
-        binding ? local.bindings[*binding].data() : scratch + executable.placements[i].offset;
-    // The caller may still need an operand that it did not give up.
-    if (executable.is_lent(static_cast<int32_t>(i)) &&
-        (info.written || fabric_.has_several_kernels())) {
-      std::byte* const own = allocate(info.bytes());
-      std::copy_n(data, info.bytes(), own);
-      data = own;
-    }
-    if (!is_operand && executable.placements[i].is_wanted)
-      memory::expect_to_fill(local.bindings[*binding].bytes());
-    const Reason blank = binding ? Reason::kOutput : Reason::kScratch;
-    buffers[i] = std::make_shared<memory::Buffer>(data, info.type, info.bytes(),
-                                                  is_operand ? std::nullopt : std::optional(blank));
-    if (is_operand && fabric_.is_checked() && !executable.kernel.is_xla_collective)
-      buffers[i]->find_poison();
+// Of an array that each core has a copy of, the first core's is the binding itself.
+std::shared_ptr<memory::Buffer> Run::make_buffer(int32_t index, CoreId owner,
+                                                 const devices::Launch::Local& local,
+                                                 Memory& memory) {
+  const Executable& executable = fabric_.executable(owner.chip);
+  const devices::BufferInfo& info = executable.debug.buffers[index];
+  const Executable::Placement& placement = executable.placements[index];
+  const auto make = [&](std::byte* data, memory::Buffer::Blank blank) {
+    return std::make_shared<memory::Buffer>(data, info.type, info.bytes(), blank);
+  };
+  if (!placement.binding) {
+    if (memory.scratch == nullptr)
+      memory.scratch = allocate(executable.scratch_bytes.at({info.scope, info.kind}));
+    return make(memory.scratch + placement.offset, Reason::kScratch);
   }
-  return buffers;
+  if (owner != info.owner_for({owner.chip})) return make(allocate(info.bytes()), Reason::kOutput);
+
+  const Payload& array = local.bindings[*placement.binding];
+  if (!executable.kernel.is_operand(*placement.binding)) {
+    if (placement.is_wanted) memory::expect_to_fill(array.bytes());
+    return make(array.data(), Reason::kOutput);
+  }
+  std::byte* data = array.data();
+  // The caller may still need an operand that it did not give up.
+  if (executable.is_lent(index) && (info.written || fabric_.has_several_kernels())) {
+    data = allocate(info.bytes());
+    std::copy_n(array.data(), info.bytes(), data);
+  }
+  std::shared_ptr<memory::Buffer> operand = make(data, std::nullopt);
+  if (fabric_.is_checked() && !executable.kernel.is_xla_collective) operand->find_poison();
+  return operand;
 }
 
 std::byte* Run::allocate(int64_t bytes) { return memory_.emplace_back(pool_.take(bytes)).data(); }

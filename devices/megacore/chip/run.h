@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -36,10 +37,19 @@ class Run final : public devices::Run {
     std::vector<Core*> cores;
   };
 
+  // One copy of a memory: its scratch, and the buffers that have been made in it.
+  struct Memory {
+    std::byte* scratch = nullptr;
+    Buffers buffers;
+  };
+  // A chip's, by the first of the cores that share each.
+  using Memories = std::map<std::pair<CoreId, devices::MemoryScope>, Memory>;
+
   void add_chip(const devices::Launch::Local& local, ChipState& state);
   void add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
-                Buffers buffers);
-  Buffers make_chip_buffers(const Executable& executable, const devices::Launch::Local& local);
+                Memories& memories);
+  std::shared_ptr<memory::Buffer> make_buffer(int32_t index, CoreId owner,
+                                              const devices::Launch::Local& local, Memory& memory);
   std::byte* allocate(int64_t bytes);
 
   devices::Launch launch_;

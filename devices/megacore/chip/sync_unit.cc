@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "drypod/devices/megacore/chip/subcore_dmas.h"
+
 namespace drypod::megacore {
 
 using devices::Probe;
@@ -50,8 +52,10 @@ void SyncUnit::start_dma(const Ref& source, const Ref* sent, const Ref& target, 
                  fmt::format("copies [{}] to [{}]", fmt::join(source.shape, ", "),
                              fmt::join(target.shape, ", ")));
   }
-  devices::Dma dma{
-      .source = {port_.id(), source}, .destination = {{}, target}, .site = faults_.site()};
+  devices::Dma dma{.source = {port_.id(), source},
+                   .destination = {{}, target},
+                   .site = faults_.site(),
+                   .is_push = !to.is_remote()};
   if (!source.in_bounds() || !target.in_bounds())
     keep_in_bounds(dma.source.ref, dma.destination.ref);
   const devices::Address arrival =
@@ -65,10 +69,38 @@ void SyncUnit::start_dma(const Ref& source, const Ref* sent, const Ref& target, 
     if (to.is_remote()) lookahead_->push_back(arrival);
     return;
   }
+  if (landed.buffer == port_.executable().push_semaphore) pushed_ += dma.arrival.amount;
+  if (port_.id().kind != CoreKind::kMain && fabric_.is_checked())
+    check_granules(dma, fabric_, faults_);
+  start(dma);
+}
+
+void SyncUnit::start_indirect_dma(const Ref& source, const Ref& target, const Ref& landed,
+                                  devices::Indirection indirection,
+                                  std::optional<int32_t> ignored) {
+  if (lookahead_ != nullptr) return;
+  const Ref& dense = indirection.is_scatter ? source : target;
+  devices::Dma dma{
+      .source = {port_.id(), source},
+      .destination = {port_.id(), target},
+      .arrival = {{port_.id(), index_of(landed, "starts a DMA on")}, amount_for(landed, dense)},
+      .site = faults_.site()};
+  choose_rows(dma, indirection, ignored, fabric_, faults_);
+  dma.indirection = std::make_shared<devices::Indirection>(std::move(indirection));
+  start(dma);
+}
+
+void SyncUnit::start(const devices::Dma& dma) {
   note_progress();
-  if (dma.destination.ref.shape.product() > 0) faults_.note_write(target.buffer);
+  if (dma.destination.ref.shape.product() > 0) faults_.note_write(dma.destination.ref.buffer);
   probes_.report(&Probe::transfer, dma);
   dma_.start(dma);
+}
+
+bool SyncUnit::wait_for_pushes(const Ref& semaphore) {
+  if (pushed_ > 0 && !wait(semaphore, pushed_)) return false;
+  pushed_ = 0;
+  return true;
 }
 
 bool SyncUnit::wait(const Ref& semaphore, int64_t amount) {
@@ -113,8 +145,11 @@ devices::BlockedCore SyncUnit::describe_wait() const {
           ? fmt::format("waits for {} on {}, which holds {}",
                         kernel.semaphore_amount(wait_.semaphore, *wait_.amount), name, held)
           : fmt::format("polls {}, which stays at {}", name, held);
-  return {.wait = {port_.id().chip, port_.id().core, action, kernel.sites[wait_.site]},
-          .semaphore = {port_.id(), wait_.semaphore}};
+  const std::optional<int32_t> barrier = port_.executable().subcore_barrier;
+  const bool is_barrier = barrier && kernel.semaphores[*barrier].first == wait_.semaphore;
+  return {.wait = site_on(port_.id(), action, kernel.sites[wait_.site]),
+          .semaphore = {port_.id(), wait_.semaphore},
+          .hint = is_barrier ? "every subcore of a SparseCore must reach each barrier" : ""};
 }
 
 bool SyncUnit::can_borrow() const {
@@ -144,9 +179,8 @@ int64_t SyncUnit::amount_for(const Ref& semaphore, const Ref& data) const {
   return port_.executable().debug.semaphores[semaphore.buffer].counts_bytes ? data.bytes() : 1;
 }
 
-devices::Address SyncUnit::resolve(Destination to, int32_t semaphore, const Ref* target) {
-  const char* const verb = target != nullptr ? "starts a remote DMA to" : "signals";
-  CoreId core = port_.id();
+CoreId SyncUnit::find_core(Destination to, std::string_view verb) {
+  CoreId core = counterpart(port_.id(), to.kind.value_or(port_.id().kind));
   if (to.device) {
     const devices::Launch& launch = fabric_.launch();
     const int64_t position = int64_t{*to.device} - launch.first_position;
@@ -158,15 +192,26 @@ devices::Address SyncUnit::resolve(Destination to, int32_t semaphore, const Ref*
     }
     core.chip = launch.mesh[position].chip;
   }
-  if (to.core) {
-    if (*to.core < 0 || *to.core >= fabric_.count(core.kind).cores) {
-      faults_.halt(FindingKind::kBadDevice,
-                   fmt::format("there is no such core: a {} device has {}", fabric_.chip().name,
-                               fabric_.chip().cores_per_device),
-                   fmt::format("{} core {}", verb, *to.core), "cores are numbered from 0");
-    }
-    core.core = *to.core;
+  const CoreCount running = fabric_.count(core.kind);
+  const int32_t number = to.core.value_or(int32_t{core.core});
+  const int32_t subcore = to.subcore.value_or(core.subcore);
+  if (number < 0 || number >= running.cores || subcore < 0 || subcore >= running.subcores) {
+    faults_.halt(
+        FindingKind::kBadDevice,
+        core.kind == CoreKind::kMain
+            ? fmt::format("there is no such core: a {} device has {}", fabric_.chip().name,
+                          fabric_.chip().cores_per_device)
+            : fmt::format("there is no such subcore: the kernel runs on {} SparseCore(s) of {}",
+                          running.cores, running.subcores),
+        fmt::format("{} {}", verb, describe_core(core.kind, number, {subcore})),
+        "cores are numbered from 0");
   }
+  return {core.chip, number, core.kind, static_cast<uint8_t>(subcore)};
+}
+
+devices::Address SyncUnit::resolve(Destination to, int32_t semaphore, const Ref* target) {
+  const char* const verb = target != nullptr ? "starts a remote DMA to" : "signals";
+  const CoreId core = find_core(to, verb);
   if (fabric_.has_several_kernels() &&
       !has_target(fabric_.executable(core.chip), semaphore, target)) {
     faults_.halt(FindingKind::kOutOfBounds, "the target's kernel has no such buffer or semaphore",

@@ -16,8 +16,10 @@ namespace drypod::megacore {
 struct Destination {
   std::optional<int32_t> device;
   std::optional<int32_t> core;
+  std::optional<int32_t> subcore;
+  std::optional<CoreKind> kind;  // only if it is another than the issuer's
 
-  bool is_remote() const { return device || core; }
+  bool is_remote() const { return device || core || subcore || kind; }
 };
 
 // Checks and carries out one core's signals, waits and DMA starts. A semaphore is given as a
@@ -30,11 +32,17 @@ class SyncUnit {
       : port_(port), fabric_(fabric), faults_(faults), probes_(probes), dma_(dma) {}
 
   void signal(const memory::Ref& semaphore, int64_t amount, Destination to);
-  // `sent` is given exactly if the destination is remote.
+  // `sent` is given if the destination is remote, and may be for a push.
   void start_dma(const memory::Ref& source, const memory::Ref* sent, const memory::Ref& target,
                  const memory::Ref& landed, Destination to);
+  // A gather or scatter. Its rows may be any numbers, but `ignored` skips a row.
+  void start_indirect_dma(const memory::Ref& source, const memory::Ref& target,
+                          const memory::Ref& landed, devices::Indirection indirection,
+                          std::optional<int32_t> ignored);
   // Returns false if the core must block, and call again once woken.
   bool wait(const memory::Ref& semaphore, int64_t amount);
+  // As `wait`, for all that has been started on the executable's `push_semaphore`.
+  bool wait_for_pushes(const memory::Ref& semaphore);
   // What a DMA of `data` adds to the semaphore: its bytes, or 1 if that is a regular semaphore.
   int64_t amount_for(const memory::Ref& semaphore, const memory::Ref& data) const;
   // Returns the count, or nothing if the core is in a polling loop and must block. `state` is the
@@ -43,6 +51,9 @@ class SyncUnit {
                               const std::vector<int32_t>& state);
   // Call when the core changes anything but its scalars, which shows that it is not only polling.
   void note_progress() { poll_.pc.reset(); }
+
+  // Halts if there is no such core. `verb` is what the issuer does to it.
+  CoreId find_core(Destination to, std::string_view verb);
 
   devices::BlockedCore describe_wait() const;
 
@@ -68,6 +79,7 @@ class SyncUnit {
     std::vector<int32_t> state;
   };
 
+  void start(const devices::Dma& dma);
   void take_loan(int32_t semaphore, int64_t amount);
   int32_t index_of(const memory::Ref& semaphore, std::string_view verb);
   devices::Address resolve(Destination to, int32_t semaphore, const memory::Ref* target);
@@ -80,6 +92,7 @@ class SyncUnit {
   Wait wait_;
   Poll poll_;
   size_t last_read_pc_ = 0;
+  int64_t pushed_ = 0;  // bytes, since the last wait for pushes
   bool borrows_ = false;
   std::map<int32_t, int64_t> borrowed_;  // by semaphore
   std::vector<devices::BlockedCore> loans_;

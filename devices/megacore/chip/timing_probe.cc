@@ -12,12 +12,20 @@ namespace {
 // Counters beyond the semaphores: one for XLA's copies, and then one for each window's buffer.
 constexpr uint32_t kCopyCounter = 1U << 31;
 
-timing::Counter counter_of(devices::Address semaphore) {
-  return {semaphore.owner.chip, semaphore.owner.core, static_cast<uint32_t>(semaphore.index)};
+int32_t number_of(CoreId core) {
+  if (core.kind == CoreKind::kMain) return core.core;
+  return timing::Subcore{
+      core.core, core.kind == CoreKind::kSparseVector ? core.subcore : timing::Subcore::kScalar}
+      .number();
 }
 
-int64_t bytes_moved(const memory::Ref& ref) {
-  return padded_elements(ref.shape) * bit_width(ref.type) / 8;
+timing::Counter counter_of(devices::Address semaphore) {
+  return {semaphore.owner.chip, number_of(semaphore.owner), static_cast<uint32_t>(semaphore.index)};
+}
+
+const char* kind_of(const devices::Dma& dma) {
+  if (dma.indirection) return dma.indirection->is_scatter ? "scatter of " : "gather of ";
+  return dma.is_remote() ? "remote DMA of " : "DMA of ";
 }
 
 timing::Wait wait_for(const timing::TracedTransfer& transfer) {
@@ -33,7 +41,9 @@ TimingProbe::TimingProbe(const Fabric& fabric, const CoreProgram& program, CoreI
       block_at_(program.block_at),
       prices_(fabric.prices(program)),
       core_(core),
-      tracer_({core.chip, core.core, core.subcore}),
+      issue_cycles_(core.kind == CoreKind::kMain ? spec_.tensor_core.dma_issue_cycles()
+                                                 : spec_.sparse_core.dma_issue_cycles()),
+      tracer_({core.chip, number_of(core)}),
       semaphore_names_(executable_.debug.semaphores.size()) {
   copy_kept_operands();
 }
@@ -52,22 +62,21 @@ void TimingProbe::work(const Work& work) {
 }
 
 void TimingProbe::signal(devices::Address semaphore, int64_t amount, uint32_t /*site*/) {
-  spend(spec_.tensor_core.dma_issue_cycles());
+  spend(issue_cycles_);
   tracer_.signal({counter_of(semaphore), static_cast<int32_t>(amount)});
 }
 
 void TimingProbe::transfer(const devices::Dma& dma) {
-  spend(spec_.tensor_core.dma_issue_cycles());
+  spend(issue_cycles_);
   const devices::Completion departure = dma.departure.value_or(devices::Completion());
-  tracer_.transfer(
-      {.from = place_of(core_, dma.source.ref.buffer),
-       .to = place_of(dma.destination.core, dma.destination.ref.buffer),
-       .bytes = bytes_moved(dma.source.ref),
-       .landed = counter_of(dma.arrival.semaphore),
-       .sent = counter_of(departure.semaphore),
-       .landed_amount = dma.arrival.amount,
-       .sent_amount = departure.amount,
-       .name = name_of(dma.source.ref.buffer, dma.departure ? "remote DMA of " : "DMA of ")});
+  tracer_.transfer({.from = place_of(core_, dma.source.ref.buffer),
+                    .to = place_of(dma.destination.core, dma.destination.ref.buffer),
+                    .bytes = bytes_moved(dma),
+                    .landed = counter_of(dma.arrival.semaphore),
+                    .sent = counter_of(departure.semaphore),
+                    .landed_amount = dma.arrival.amount,
+                    .sent_amount = departure.amount,
+                    .name = name_of(dma.source.ref.buffer, kind_of(dma))});
 }
 
 void TimingProbe::wait(const Wait& wait) {
@@ -80,15 +89,15 @@ void TimingProbe::wait(const Wait& wait) {
 }
 
 void TimingProbe::copy_block(const BlockCopy& copy) {
-  spend(spec_.tensor_core.dma_issue_cycles());
+  spend(issue_cycles_);
   const timing::Place array = place_of(core_, copy.array.buffer);
-  const timing::Place own{core_.chip, core_.core};
+  const timing::Place own{core_.chip, number_of(core_)};
   const uint32_t counter = kCopyCounter + 1 + copy.window.buffer;
   const timing::TracedTransfer transfer{
       .from = copy.is_fetch ? array : own,
       .to = copy.is_fetch ? own : array,
       .bytes = bytes_moved(copy.array),
-      .landed = {core_.chip, core_.core, counter},
+      .landed = {core_.chip, number_of(core_), counter},
       .landed_amount = 1,
       .name = name_of(copy.window.buffer, copy.is_fetch ? "fetch of " : "write-back of ")};
   tracer_.transfer(transfer);
@@ -98,7 +107,8 @@ void TimingProbe::copy_block(const BlockCopy& copy) {
 void TimingProbe::await_block(int32_t buffer) { due_.push_back(block_copies_.at(buffer)); }
 
 void TimingProbe::pipeline(PipelineStage stage) {
-  if (stage == PipelineStage::kStepReady) spend(spec_.tensor_core.step_cycles());
+  if (stage == PipelineStage::kStepReady && core_.kind == CoreKind::kMain)
+    spend(spec_.tensor_core.step_cycles());
   for (const timing::Wait& wait : due_) tracer_.wait(wait);
   due_.clear();
 }
@@ -108,12 +118,13 @@ void TimingProbe::pipeline(PipelineStage stage) {
 void TimingProbe::copy_kept_operands() {
   for (const auto& [operand, result] : executable_.kernel.aliases) {
     const ArraySpec& array = executable_.kernel.array(operand);
-    if (!array.is_copied) continue;
+    if (!array.is_copied || core_.kind != executable_.programs.front()->kind || core_.subcore != 0)
+      continue;
     const timing::TracedTransfer copy{
         .from = {core_.chip},
         .to = {core_.chip},
         .bytes = array.bytes() / fabric_.count(core_.kind).cores,
-        .landed = {core_.chip, core_.core, kCopyCounter},
+        .landed = {core_.chip, number_of(core_), kCopyCounter},
         .landed_amount = 1,
         .name = tracer_.name("XLA's copy of an operand that is not donated")};
     tracer_.transfer(copy);
@@ -121,9 +132,28 @@ void TimingProbe::copy_kept_operands() {
   }
 }
 
+// A TensorCore moves whole tiles, and a SparseCore whole granules.
+int64_t TimingProbe::bytes_moved(const memory::Ref& ref) const {
+  if (core_.kind != CoreKind::kMain)
+    return round_up(ref.bytes(), spec_.sparse_cores.dma_granule_bytes);
+  return padded_elements(ref.shape) * bit_width(ref.type) / 8;
+}
+
+int64_t TimingProbe::bytes_moved(const devices::Dma& dma) const {
+  if (!dma.indirection) return bytes_moved(dma.source.ref);
+  memory::Ref row = dma.source.ref;
+  row.shape[0] = 1;
+  const std::vector<int32_t>& rows = dma.indirection->rows;
+  return bytes_moved(row) *
+         (std::ssize(rows) - std::ranges::count(rows, devices::Indirection::kSkipped));
+}
+
 timing::Place TimingProbe::place_of(CoreId core, int32_t buffer) const {
   const Executable& owner = core.chip == core_.chip ? executable_ : fabric_.executable(core.chip);
-  return {core.chip, owner.is_on_core(buffer) ? core.core : timing::kMainMemory};
+  if (!owner.is_on_core(buffer)) return {core.chip};
+  const devices::BufferInfo& info = owner.debug.buffers[buffer];
+  if (info.is_shared_vmem()) return {core.chip, timing::Subcore{core.core}.number()};
+  return {core.chip, number_of(counterpart(core, info.kind))};
 }
 
 timing::Name TimingProbe::name_of(int32_t buffer, const char* prefix) {

@@ -36,6 +36,8 @@ class TimingProbe final : public devices::Probe {
 
  private:
   void copy_kept_operands();
+  int64_t bytes_moved(const memory::Ref& ref) const;
+  int64_t bytes_moved(const devices::Dma& dma) const;
   timing::Place place_of(CoreId core, int32_t buffer) const;
   timing::Name name_of(int32_t buffer, const char* prefix);
   void spend(double cycles);
@@ -46,6 +48,7 @@ class TimingProbe final : public devices::Probe {
   std::span<const int32_t> block_at_;
   std::span<const timing::Work> prices_;
   CoreId core_;
+  double issue_cycles_;  // of a DMA or signal
   timing::Tracer tracer_;
 
   std::vector<std::optional<timing::Name>> semaphore_names_;              // by array

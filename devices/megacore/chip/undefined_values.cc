@@ -31,6 +31,9 @@ Wording wording_of(Origin::Reason reason) {
               "mask the overhang with jnp.where, pad the array, or choose a block that divides it"};
     case kTilePadding:
       return {"uses the padding past the end of {0}", "mask the padding with jnp.where"};
+    case kMaskedOff:
+      return {"uses a lane that the mask left out of a load from {0}",
+              "such lanes are undefined; replace them with jnp.where"};
     case kLeftOver:
       return {"uses a part of {0} that only another parallel step wrote",
               "steps of a parallel axis cannot share scratch; write or mask all of it in each"};
@@ -68,8 +71,9 @@ Finding describe(const Fabric& fabric, const Origin& origin, std::string consequ
                   .sites = {describe_origin(fabric, origin)}};
   if (origin.load_site) {
     finding.message = "an undefined value decides an address";
-    finding.sites.push_back({origin.core.chip, origin.core.core, "uses it for an address",
-                             fabric.executable(origin.core.chip).debug.sites[*origin.load_site]});
+    finding.sites.push_back(
+        site_on(origin.core, "uses it for an address",
+                fabric.executable(origin.core.chip).debug.sites[*origin.load_site]));
   } else if (origin.reason == kPastTheEnd) {
     finding = describe_out_of_bounds(origin.violation, "reads", fill_in("{0}", fabric, origin),
                                      finding.sites.front());
@@ -108,9 +112,8 @@ Finding describe_output(const Fabric& fabric, const std::optional<Origin>& origi
 }
 
 Site describe_origin(const Fabric& fabric, const Origin& origin) {
-  return {origin.core.chip, origin.core.core,
-          fill_in(wording_of(origin.reason).action, fabric, origin),
-          fabric.executable(origin.core.chip).debug.sites[origin.site]};
+  return site_on(origin.core, fill_in(wording_of(origin.reason).action, fabric, origin),
+                 fabric.executable(origin.core.chip).debug.sites[origin.site]);
 }
 
 Finding describe_out_of_bounds(const memory::Violation& violation, std::string_view verb,

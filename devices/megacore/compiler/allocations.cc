@@ -44,38 +44,84 @@ void spread(std::vector<Info>& infos, const auto& links, bool Info::* flag) {
 
 }  // namespace
 
-Allocations::Allocations(Executable& executable, Program& program)
-    : executable_(executable), program_(program) {
-  add_semaphores(
-      "the barrier semaphore", {},
-      executable.kernel.collective_id ? devices::Lifetime::kExecution : devices::Lifetime::kKernel);
+Allocations::Allocations(Executable& executable) : executable_(executable) {
+  executable.debug.semaphores.push_back({.name = "the barrier semaphore",
+                                         .lifetime = executable.kernel.collective_id
+                                                         ? devices::Lifetime::kExecution
+                                                         : devices::Lifetime::kKernel});
 }
 
-int32_t Allocations::add_binding(std::string name, ElementType type, const Dims& shape, int binding,
-                                 bool is_per_core) {
-  executable_.debug.buffers.push_back(
-      {std::move(name), type, shape, is_per_core ? MemoryScope::kCore : MemoryScope::kChip});
+void Allocations::begin(Program& program) {
+  programs_.push_back(&program);
+  in_use_ = {.semaphores = 1};
+}
+
+CoreKind Allocations::owner_of(const mosaic::Type& type) const {
+  if (type.space == mosaic::Space::kHbm) return CoreKind::kMain;
+  if (type.space == mosaic::Space::kSharedVmem) return CoreKind::kSparseVector;
+  return type.owner.value_or(programs_.back()->kind);
+}
+
+devices::BufferInfo Allocations::describe(std::string name, const mosaic::Type& type) const {
+  const CoreKind kind = owner_of(type);
+  const bool is_private = kind != CoreKind::kMain && type.space != mosaic::Space::kSharedVmem;
+  const MemoryScope on_core = is_private ? MemoryScope::kSubcore : MemoryScope::kCore;
+  return {.name = std::move(name),
+          .type = type.element,
+          .shape = type.shape,
+          .scope = type.space == mosaic::Space::kHbm ? MemoryScope::kChip : on_core,
+          .kind = kind};
+}
+
+int32_t Allocations::add_binding(std::string name, const mosaic::Type& type, const Dims& shape,
+                                 int binding, bool is_on_core) {
+  mosaic::Type array = type;
+  array.shape = shape;
+  if (!is_on_core) {
+    array.space = mosaic::Space::kHbm;
+  } else if (array.space == mosaic::Space::kHbm) {
+    array.space = mosaic::Space::kVmem;
+  }
+  executable_.debug.buffers.push_back(describe(std::move(name), array));
   executable_.placements.push_back({.binding = binding});
   return static_cast<int32_t>(executable_.placements.size()) - 1;
 }
 
 int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type, int copies) {
   require_static(name, type.shape);
-  const MemoryScope scope =
-      type.space == mosaic::Space::kHbm ? MemoryScope::kChip : MemoryScope::kCore;
-  int64_t& extent = scope == MemoryScope::kCore ? program_.core_bytes : executable_.chip_bytes;
-  executable_.debug.buffers.push_back({.name = std::move(name),
-                                       .type = type.element,
-                                       .shape = type.shape,
-                                       .scope = scope,
-                                       .kind = program_.kind});
+  const devices::BufferInfo& info =
+      executable_.debug.buffers.emplace_back(describe(std::move(name), type));
+  int64_t& extent = executable_.scratch_bytes[{info.scope, info.kind}];
   executable_.placements.push_back({.offset = extent});
   extent += round_up(type.bytes(), kCacheLine);
-
-  if (type.space == mosaic::Space::kVmem) in_use_.vmem_bytes += copies * bytes_in_vmem(type);
-  if (type.space == mosaic::Space::kSmem) in_use_.smem_bytes += copies * type.bytes();
-  program_.needs.include(in_use_);
+  count(type, copies);
   return static_cast<int32_t>(executable_.placements.size()) - 1;
+}
+
+void Allocations::count(const mosaic::Type& type, int copies) {
+  using enum mosaic::Space;
+  const int64_t unpadded = type.shape.product() * bit_width(type.element) / 8;
+  if (type.space == kSharedVmem) in_use_.shared_vmem_bytes += copies * unpadded;
+  if (const CoreKind kind = program().kind; owner_of(type) == kind) {
+    if (type.space == kVmem)
+      in_use_.vmem_bytes += copies * (kind == CoreKind::kMain ? bytes_in_vmem(type) : unpadded);
+    if (type.space == kSmem) in_use_.smem_bytes += copies * type.bytes();
+    if (type.space == kSemaphores) in_use_.semaphores += type.shape.product();
+  }
+  program().needs.include(in_use_);
+}
+
+int32_t Allocations::built_in_semaphore(std::optional<int32_t>& array, const char* name,
+                                        bool counts_bytes) {
+  if (!array)
+    array = add_semaphores(name, {.counts_bytes = counts_bytes}, devices::Lifetime::kKernel);
+  return *array;
+}
+
+void Allocations::note_dma(int32_t buffer, int32_t semaphores) {
+  devices::BufferInfo& info = executable_.debug.buffers[buffer];
+  info.exposed |= info.is_on_core() && info.kind != program().kind;
+  dmas_.emplace_back(buffer, semaphores);
 }
 
 int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
@@ -85,8 +131,7 @@ int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
   if (first + type.shape.product() > INT32_MAX) throw InputError(name + " is absurdly large");
   executable_.debug.semaphores.push_back(
       {std::move(name), type.shape, first, type.counts_bytes, lifetime});
-  in_use_.semaphores += type.shape.product();
-  program_.needs.include(in_use_);
+  count(type);
   return static_cast<int32_t>(executable_.debug.semaphores.size()) - 1;
 }
 
@@ -112,20 +157,26 @@ void Allocations::finish() {
     buffers[buffer].exposed |= executable_.debug.semaphores[semaphores].shared;
   }
   using Info = devices::BufferInfo;
-  for (const auto flag : {&Info::written, &Info::moved, &Info::exposed, &Info::is_annotated}) {
+  for (const auto flag : {&Info::written, &Info::moved, &Info::exposed, &Info::is_annotated,
+                          &Info::is_in_parallel_loop}) {
     spread(buffers, linked_buffers_, flag);
   }
-  for (Window& window : program_.windows) {
-    Info& block = buffers[window.buffer];
-    Info& array = buffers[window.array];
-    array.written |= window.is_written_back;
-    array.moved |= window.is_aliased || (window.is_output && window.indexes_elements);
-    window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !array.moved &&
-                               !window.reloads && window.is_output == window.is_written_back &&
-                               !(block.written && (block.exposed || !window.is_output));
-    block.written |= block.moved;  // by the pipeline, while a DMA may be using it
-    if (window.second_buffer) buffers[*window.second_buffer] = block;
+  for (Program* const program : programs_) {
+    for (Window& window : program->windows) finish(window);
   }
+}
+
+void Allocations::finish(Window& window) {
+  std::vector<devices::BufferInfo>& buffers = executable_.debug.buffers;
+  devices::BufferInfo& block = buffers[window.buffer];
+  devices::BufferInfo& array = buffers[window.array];
+  array.written |= window.is_written_back;
+  array.moved |= window.is_aliased || (window.is_output && window.indexes_elements);
+  window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !array.moved &&
+                             !window.reloads && window.is_output == window.is_written_back &&
+                             !(block.written && (block.exposed || !window.is_output));
+  block.written |= block.moved;  // by the pipeline, while a DMA may be using it
+  if (window.second_buffer) buffers[*window.second_buffer] = block;
 }
 
 }  // namespace drypod::megacore

@@ -11,27 +11,37 @@ namespace drypod::megacore {
 
 inline constexpr int64_t kCacheLine = 64;
 
-// Numbers a program's buffers and arrays of semaphores, and adds up what they need.
+// Numbers the buffers and arrays of semaphores of an executable, and adds up what each of its
+// programs needs.
 class Allocations {
  public:
-  // Both outlive it.
-  Allocations(Executable& executable, Program& program);
+  explicit Allocations(Executable& executable);
+
+  // The calls that follow concern this program, which outlives them all.
+  void begin(Program& program);
 
   Executable& executable() { return executable_; }
-  Program& program() { return program_; }
+  Program& program() { return *programs_.back(); }
+  // The kind of core in whose memory a reference of the program is.
+  CoreKind owner_of(const mosaic::Type& type) const;
 
-  // With `is_per_core`, each core has a copy of its own.
-  int32_t add_binding(std::string name, ElementType type, const Dims& shape, int binding,
-                      bool is_per_core);
+  // With `is_on_core` it is in the memory of its type, and otherwise in HBM.
+  int32_t add_binding(std::string name, const mosaic::Type& type, const Dims& shape, int binding,
+                      bool is_on_core);
   // `copies` is how many the hardware holds.
   int32_t add_buffer(std::string name, const mosaic::Type& type, int copies = 1);
   int32_t add_semaphores(std::string name, const mosaic::Type& type, devices::Lifetime lifetime);
+
+  // Counts what another program has added, if this one's cores hold it.
+  void count(const mosaic::Type& type, int copies = 1);
+  // One of the executable's arrays that no op allocates. It is added when first asked for.
+  int32_t built_in_semaphore(std::optional<int32_t>& array, const char* name, bool counts_bytes);
 
   // What counts against the budgets at this point of the program. A scope restores it on leaving.
   Program::Needs& in_use() { return in_use_; }
 
   // A DMA that moves `buffer` signals the array `semaphores`.
-  void note_dma(int32_t buffer, int32_t semaphores) { dmas_.emplace_back(buffer, semaphores); }
+  void note_dma(int32_t buffer, int32_t semaphores);
 
   // One reference may point into either of two buffers, or of two arrays of semaphores.
   void link(int32_t first, int32_t second, bool are_semaphores);
@@ -42,8 +52,11 @@ class Allocations {
  private:
   using Links = std::vector<std::pair<int32_t, int32_t>>;
 
+  devices::BufferInfo describe(std::string name, const mosaic::Type& type) const;
+  void finish(Window& window);
+
   Executable& executable_;
-  Program& program_;
+  std::vector<Program*> programs_;
   Program::Needs in_use_;
   std::vector<std::pair<int32_t, int32_t>> dmas_;
   Links linked_buffers_;

@@ -40,7 +40,7 @@ constexpr auto kKnown = std::to_array<Known>({
     {"tpu.reduce_precision", "exponent_bits mantissa_bits"},
     {"tpu.pack_elementwise", "target_type"},
     {"tpu.unpack_elementwise", "source_type index"},
-    {"scf.for", "tpu.late_unroll"},
+    {"scf.for", "tpu.late_unroll sc.parallel_access sc.loop_unroll_factor"},
     {"cf.assert", "msg"},
     {"memref. vector.load vector.store", "alignment nontemporal"},
     {"memref. tpu.", "operandSegmentSizes"},
@@ -50,7 +50,20 @@ constexpr auto kKnown = std::to_array<Known>({
     {"tpu.assume_multiple", "multiple"},
     {"tpu.memref_memory_space_is", "memory_space"},
     {"tpu.vector_load tpu.strided_load tpu.vector_store tpu.strided_store", "strides"},
-    {"tpu.vector_store", "add"},
+    {"tpu.vector_store tpu.store tpu.vector_store_idx tpu.compress_store_vreg "
+     "tpu.vector_compress_store tpu.enqueue_indirect_dma",
+     "add"},
+    {"tpu.load tpu.store", "sublane_mask sublane_stride=1"},
+    {"tpu.vector_compress_store", "compress_dim"},
+    {"tpu.vector_expand_load", "expand_dim"},
+    {"tpu.fetch_and_add_sync", "core_type=sc_vector_subcore"},
+    {"tpu.scan", "kind dimension"},
+    {"tpu.sort", "descending"},
+    {"tpu.all_reduce", "kind dim"},
+    {"tpu.pack_subelements tpu.unpack_subelements",
+     "pack_format=interleaved|compressed unsigned_integers"},
+    {"tpu.pack_subelements", "positions"},
+    {"tpu.unpack_subelements", "index integer_extended"},
     {"tpu.enqueue_dma tpu.wait_dma tpu.wait_dma2", "priority strict_ordering=0"},
     {"tpu.wait_dma", "wait_target"},
     {"tpu.matmul tpu.conv", "dimension_numbers precision=bf16|bf16x3|bf16x6|bf16x9|fp32"},
@@ -119,8 +132,6 @@ void require_known(std::string_view op, const mosaic::Attributes& attributes, co
 
 void require_known_attributes(const mosaic::Module& module) {
   for (const mosaic::Op& function : module.functions) {
-    require(function.attributes.keyword_or("tpu.core_type", "tc") == "tc",
-            "SparseCore kernels are not supported");
     require_known("func.func", function.attributes, {});
     if (function.attributes.has("window_params")) {
       for (const mosaic::Attribute& window : function.attributes.at("window_params").items) {

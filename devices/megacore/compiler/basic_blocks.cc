@@ -121,6 +121,26 @@ void count(const Op& op, const std::vector<Type>& types, BlockCost& cost) {
   }
 }
 
+void count_on_subcore(const Op& op, const std::vector<Type>& types, BlockCost& cost) {
+  int64_t words = 0;
+  for (const std::vector<mosaic::ValueId>* values : {&op.operands, &op.results}) {
+    for (const mosaic::ValueId value : *values) {
+      if (types[value].is_vector()) words = std::max(words, types[value].bytes() / 4);
+    }
+  }
+  const OpEffects effects = effects_of(op.name);
+  if (op.name == "arith.constant") return;
+  if (words == 0) {
+    ++cost.scalar_ops;
+  } else if (effects == OpEffects::kLoad || effects == OpEffects::kStore) {
+    (effects == OpEffects::kLoad ? cost.loads : cost.stores) += words;
+  } else if (effects == OpEffects::kLanewise) {
+    cost.vector_ops += words * (cost_of(op.name).arithmetic + cost_of(op.name).transcendental);
+  } else if (effects == OpEffects::kPure) {
+    cost.cross_lane_ops += words;
+  }
+}
+
 bool is_scope_edge(const Op& op) {
   return op.name == "tpu.trace_start" || op.name == "tpu.trace_stop" || op.name == "tpu.region";
 }
@@ -147,7 +167,7 @@ void BasicBlocks::begin_op(const Op& op) {
 void BasicBlocks::end_op(const Op& op) {
   if (is_scope_edge(op) || is_fence(op)) return;
   const int64_t cross_lane_ops = cost_.cross_lane_ops;
-  count(op, types_, cost_);
+  (program_.kind == CoreKind::kMain ? count : count_on_subcore)(op, types_, cost_);
   extend_chains(op, cost_.cross_lane_ops > cross_lane_ops);
   if (!first_address_ && program_.code.size() > op_address_) first_address_ = op_address_;
 }

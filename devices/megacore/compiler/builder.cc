@@ -169,6 +169,17 @@ Register Builder::constant(int32_t bits) {
   return {Type(), program_.values++, slot->second};
 }
 
+Register Builder::built_in_semaphore(std::optional<int32_t>& array, const char* name,
+                                     bool counts_bytes) {
+  const Register ref = temporary({.kind = Type::Kind::kRef, .space = mosaic::Space::kSemaphores});
+  const int32_t allocation = allocation_of_[ref.id] =
+      allocations_.built_in_semaphore(array, name, counts_bytes);
+  emit([ref, allocation](Interpreter& core) {
+    core.registers().ref(ref) = memory::Ref::whole(allocation, ref.type.element, {});
+  });
+  return ref;
+}
+
 Storage Builder::scratch(int64_t bytes) {
   return {arena_.take(round_up(bytes, kCacheLine), now_, now_)};
 }

@@ -96,6 +96,8 @@ class Builder {
   Register temporary(const mosaic::Type& type);
   Register constant(int32_t bits);
   Storage scratch(int64_t bytes);
+  // Takes the arguments of Allocations::built_in_semaphore.
+  Register built_in_semaphore(std::optional<int32_t>& array, const char* name, bool counts_bytes);
 
   // Room for a vector's elements, for as long as it lives.
   Storage storage_for(const Register& value);

@@ -10,6 +10,9 @@ void read_call_notes(const mosaic::Attributes& module, Executable& executable) {
   executable.checks_bounds = !module.flag("drypod.disable_bounds_checks");
   executable.debug.allows_leaks = module.flag("drypod.disable_semaphore_checks");
   executable.may_borrow = module.flag("drypod.may_borrow");
+  executable.debug.call = module.integer_or("drypod.call", 0);
+  if (module.has("drypod.concurrent_calls"))
+    executable.debug.concurrent_calls = module.at("drypod.concurrent_calls").integers;
 
   for (Executable::Placement& placement : executable.placements) {
     const auto is_listed = [&](std::string_view name) {

@@ -11,6 +11,7 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/call_notes.h"
 #include "drypod/devices/megacore/compiler/signature.h"
+#include "drypod/devices/megacore/compiler/subcore_forms.h"
 #include "drypod/devices/megacore/interpreter/interpreter.h"
 #include "drypod/devices/megacore/mosaic/import.h"
 #include "drypod/devices/megacore/mosaic/upgrade.h"
@@ -47,21 +48,65 @@ void emit_grid_loop(Builder& builder, const GridStep& step) {
   builder.finish();
 }
 
-// Whether the grid is split in two on an axis whose index the kernel never uses.
-bool are_cores_alike(const Program& program, const GridStep& step) {
+bool uses_index(const GridStep& step, int axis) {
+  bool is_used = false;
+  walk(step.body, [&](const mosaic::Op& op) {
+    is_used |= op.name == "tpu.core_id" || op.name == "tpu.subcore_id" ||
+               op.name == "tpu.shared_memref_slice" ||
+               std::ranges::count(op.operands, step.body.arguments[axis]) > 0 ||
+               std::ranges::count(op.operands, step.indices_ahead[axis]) > 0;
+  });
+  return is_used;
+}
+
+devices::UnusedIndices find_unused_indices(const Program& program, const GridStep& step) {
   const Grid& grid = program.grid;
+  if (program.kind != CoreKind::kMain) {
+    return {!grid.core_axis || !uses_index(step, *grid.core_axis),
+            !grid.subcore_axis || !uses_index(step, *grid.subcore_axis)};
+  }
+  // Two TensorCores are alike only if the grid is split in two, on an axis that is not used.
   bool alike = !program.names_cores;
   int64_t shares = 1;
   for (int axis = 0; axis < grid.leading_parallel_axes; ++axis) {
     if (grid.bounds[axis] == 1) continue;
     shares *= grid.bounds[axis] == 2 ? 2 : 0;
-    walk(step.body, [&](const mosaic::Op& op) {
-      alike &= op.name != "tpu.core_id" &&
-               std::ranges::count(op.operands, step.body.arguments[axis]) == 0 &&
-               std::ranges::count(op.operands, step.indices_ahead[axis]) == 0;
-    });
+    alike &= !uses_index(step, axis);
   }
-  return alike && shares == 2;
+  return {.core = alike && shares == 2};
+}
+
+// A subcore that ignores its number may still be told apart by what others put in its memory.
+void note_what_subcores_are_told(devices::DebugInfo& kernel) {
+  auto& [main, scalar, vector] = kernel.unused_indices;
+  scalar.core = vector.core = scalar.core && vector.core;
+  for (const devices::BufferInfo& buffer : kernel.buffers) {
+    if (buffer.kind != CoreKind::kMain && buffer.exposed && !buffer.is_shared_vmem())
+      scalar = vector = {};
+  }
+}
+
+void add_program(std::unique_ptr<Program> program, GridStep step, const mosaic::Module& module,
+                 Allocations& allocations) {
+  simplify(step.body, module.types, std::move(step.replacements));
+  const LiveRanges live_ranges(step.body, module.types);
+  Builder builder(module.types, live_ranges, allocations);
+  emit_grid_loop(builder, step);
+  Executable& executable = allocations.executable();
+  executable.debug.unused_indices[static_cast<int>(program->kind)] =
+      find_unused_indices(*program, step);
+  executable.programs.push_back(std::move(program));
+}
+
+// Runs a stage whose errors do not name the kernel themselves.
+template <typename Stage>
+auto naming(const KernelSpec& kernel, const Stage& stage) {
+  try {
+    return stage();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}drypod cannot run the kernel {}: {}",
+                                 place_prefix(kernel.call_stack), kernel.name, error.what()));
+  }
 }
 
 }  // namespace
@@ -70,32 +115,46 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
   auto executable = std::make_shared<Executable>();
   executable->kernel = std::move(spec);
   const KernelSpec& kernel = executable->kernel;
-  auto program = std::make_unique<Program>();
-  Allocations allocations(*executable, *program);
   mosaic::Module module;
-  GridStep step;
-  try {
+  const std::map<CoreKind, mosaic::Op*> entries = naming(kernel, [&] {
     module = mosaic::import_module(kernel.module);
     mosaic::upgrade(module);
     require_known_attributes(module);
-    step = bind_signature(module, allocations);
-    read_call_notes(module.attributes, *executable);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}drypod cannot run the kernel {}: {}",
-                                 place_prefix(kernel.call_stack), kernel.name, error.what()));
-  }
+    return find_entries(module);
+  });
   executable->debug.kernel = kernel.name;
   executable->debug.sites = std::move(module.sites);
   std::vector<Stack>& sites = executable->debug.sites;
   sites[0] = kernel.call_stack.empty() && sites.size() > 1 ? sites[1] : kernel.call_stack;
+  executable->debug.unused_indices.fill({true, true});
 
-  simplify(step.body, module.types, std::move(step.replacements));
-  const LiveRanges live_ranges(step.body, module.types);
-  Builder builder(module.types, live_ranges, allocations);
-  emit_grid_loop(builder, step);
+  Allocations allocations(*executable);
+  SharedArguments shared;
+  const auto begin = [&](CoreKind kind) {
+    auto program = std::make_unique<Program>();
+    program->kind = kind;
+    allocations.begin(*program);
+    return program;
+  };
+  for (const auto& entry : entries) {
+    std::unique_ptr<Program> program = begin(entry.first);
+    GridStep step = naming(kernel, [&] {
+      if (entry.first != CoreKind::kMain) use_subcore_forms(entry.second->regions[0], module.types);
+      return bind_signature(module, *entry.second, allocations, shared);
+    });
+    add_program(std::move(program), std::move(step), module, allocations);
+  }
+  for (const CoreKind kind : shared.semaphore_owners) {
+    if (entries.contains(kind)) continue;
+    std::unique_ptr<Program> program = begin(kind);
+    program->is_idle = true;
+    add_program(std::move(program), {.body = {.ops = {{.name = kMoveWindows}}}}, module,
+                allocations);
+  }
+  std::ranges::sort(executable->programs, {}, [](const auto& program) { return program->kind; });
+  naming(kernel, [&] { read_call_notes(module.attributes, *executable); });
   allocations.finish();
-  executable->debug.cores_are_alike = are_cores_alike(*program, step);
-  executable->programs.push_back(std::move(program));
+  note_what_subcores_are_told(executable->debug);
   return executable;
 }
 

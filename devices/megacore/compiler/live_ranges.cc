@@ -48,7 +48,8 @@ void LiveRanges::visit(const Op& op, const std::vector<mosaic::Type>& types) {
     }
     if (!types[operand].is_ref()) continue;
     if (effects == OpEffects::kStore) stores_[root(operand)].push_back(now_);
-    if (effects == OpEffects::kSync) values_[root(operand)].is_moved_by_dma = true;
+    if (effects == OpEffects::kSync || types[operand].space == mosaic::Space::kSharedVmem)
+      values_[root(operand)].is_moved_by_dma = true;
   }
   for (const ValueId result : op.results) define(result, &op);
   if (effects == OpEffects::kView && !op.operands.empty() && !op.results.empty()) {

@@ -105,6 +105,23 @@ void lower_if(Builder& builder) {
   builder.patch(skip, jump_to(builder.next_address()));
 }
 
+void emit_loop_stage(Builder& builder, devices::Probe::LoopStage stage) {
+  builder.emit(
+      [stage](Interpreter& core) { core.probes().report(&devices::Probe::parallel_loop, stage); },
+      {}, 1);
+}
+
+// Call once the loop's body is lowered.
+void mark_written_in_parallel(Builder& builder) {
+  walk(region(builder, 0), [&](const mosaic::Op& op) {
+    std::optional<size_t> target;
+    if (effects_of(op.name) == OpEffects::kStore || op.name == "tpu.enqueue_indirect_dma")
+      target = 1;
+    if (op.name == "tpu.enqueue_dma") target = op.optional_operand(1) == mosaic::kNoValue ? 1 : 2;
+    if (target) builder.buffer_of(builder.value(op.operands[*target])).is_in_parallel_loop = true;
+  });
+}
+
 void lower_for(Builder& builder) {
   const Register end = builder.operand(1);
   const Register step = builder.operand(2);
@@ -118,11 +135,15 @@ void lower_for(Builder& builder) {
   emit_copy(builder, variables[0], operands[0]);
   emit_assignment(builder, carried, std::span(operands).subspan(3));
 
+  using enum devices::Probe::LoopStage;
+  const bool is_parallel = builder.attributes().has("sc.parallel_access");
+  if (is_parallel) emit_loop_stage(builder, kEntered);
   const size_t entry = builder.emit({}, [=](Interpreter& core) {
     // A step of zero would never end the loop.
     core.faults().report_undefined(core.registers().taint(step), "a loop's count");
     for (const Register& bound : {counter, end}) check_defined(core, bound, "a loop's count");
   });
+  if (is_parallel) emit_loop_stage(builder, kNextIteration);
   emit_assignment(builder, carried, builder.lower(region(builder, 0)));
   builder.emit(
       [counter = counter.slot, end = end.slot, step = step.slot, entry](Interpreter& core) {
@@ -136,6 +157,9 @@ void lower_for(Builder& builder) {
                         exit = builder.next_address()](Interpreter& core) {
     if (core.registers().scalar(counter) >= core.registers().scalar(end)) core.jump(exit);
   });
+  if (!is_parallel) return;
+  emit_loop_stage(builder, kLeft);
+  mark_written_in_parallel(builder);
 }
 
 void lower_while(Builder& builder) {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
 #include "drypod/devices/megacore/interpreter/interpreter.h"
@@ -281,7 +281,8 @@ void lower_gather(Builder& builder) {
   emit_move(builder, {builder.operand(0)}, gather, {indices});
 }
 
-// Between widths, rows are packed together or taken apart, just as for a reference.
+// Between widths, rows are packed together or taken apart, just as for a reference. A subcore's
+// `vector.bitcast` packs neighbouring columns instead, as if each were a row.
 void lower_bitcast(Builder& builder) {
   const Register source = builder.operand(0);
   const int bits = bit_width(source.type.element);
@@ -290,9 +291,13 @@ void lower_bitcast(Builder& builder) {
 
   const Register result = builder.define_result();
   require(!source.type.is_ref() && !result.type.is_ref(), "it computes on a memref");
-  memory::Ref cast = memory::Ref::whole(0, source.type.element, source.type.shape);
-  require(builder.op().name == "tpu.bitcast" && cast.bitcast(result.type.element) &&
-              cast.shape == result.type.shape,
+  const bool packs_rows = builder.op().name == "tpu.bitcast";
+  const auto as_rows = [&](const Dims& shape) {
+    return packs_rows ? shape : Dims{shape.product(), 1};
+  };
+  memory::Ref cast = memory::Ref::whole(0, source.type.element, as_rows(source.type.shape));
+  require(result.type.is_vector() && cast.bitcast(result.type.element) &&
+              cast.shape == as_rows(result.type.shape),
           "it cannot repack these shapes");
   const Storage dense = builder.scratch(source.type.bytes());
   const Storage storage = builder.storage_for(result);
@@ -300,7 +305,9 @@ void lower_bitcast(Builder& builder) {
     Registers& registers = core.registers();
     copy_dense(source.type.shape, source.type.element_bytes(), registers.at(dense),
                registers.view(source));
-    registers.set(result, memory::read(registers.at(dense), cast, registers.at(storage)));
+    const View elements = memory::read(registers.at(dense), cast, registers.at(storage));
+    registers.set(result,
+                  View::dense(elements.data, result.type.shape, result.type.element_bytes()));
   };
   const auto repack_mask = [=](Registers& registers, std::span<uint8_t> mask) {
     const std::vector<uint8_t>& undefined = registers.taint(source).mask;
@@ -314,6 +321,60 @@ void lower_bitcast(Builder& builder) {
     }
   };
   builder.emit(repack, taint_with(result, {source}, repack_mask), result.type.bytes());
+}
+
+// Of the elements of a packed vector, in row-major order: those of one of its two halves.
+View half_of(const View& packed, int bytes, int64_t half_size, int64_t index, bool is_interleaved) {
+  return {packed.data + index * bytes * (is_interleaved ? 1 : half_size),
+          {int64_t{bytes} * (is_interleaved ? 2 : 1)}};
+}
+
+bool is_interleaved(Builder& builder) {
+  return builder.attributes().at("pack_format").keyword() == "interleaved";
+}
+
+Register converted(Builder& builder, const Register& value, ElementType type) {
+  require(value.type.is_vector() && is_float(value.type.element) == is_float(type),
+          "it converts between floats and integers");
+  Formula formula(builder);
+  return formula.emit_temporary(
+      formula.lanes(value, !builder.attributes().flag("unsigned_integers")),
+      value.type.with_element(type));
+}
+
+void lower_pack(Builder& builder) {
+  const mosaic::Type& to = builder.result_type();
+  const Dims half = builder.operand(0).type.shape;
+  require(builder.attributes().dims("positions") == Dims{0, 1} && half.size() == 1 &&
+              builder.operand(1).type.shape == half && to.shape.product() == 2 * half[0],
+          "it does not pack two vectors of one dimension");
+  emit_move(builder,
+            {converted(builder, builder.operand(0), to.element),
+             converted(builder, builder.operand(1), to.element)},
+            [=, interleaves = is_interleaved(builder)](const MoveContext& moving) {
+              const View packed = moving.target(to.shape);
+              for (int i = 0; i < 2; ++i)
+                copy(half, moving.bytes, half_of(packed, moving.bytes, half[0], i, interleaves),
+                     moving.source(i));
+              return packed;
+            });
+}
+
+void lower_unpack(Builder& builder) {
+  const Dims from = builder.operand(0).type.shape;
+  const Dims& half = builder.result_type().shape;
+  const int64_t index = builder.attributes().integer("index");
+  require((index == 0 || index == 1) && half.size() == 1 && from.product() == 2 * half[0],
+          "it does not take half of a vector");
+  const Register wide = converted(builder, builder.operand(0), builder.result_type().element);
+  emit_move(builder, {wide},
+            [=, interleaves = is_interleaved(builder),
+             dense = builder.scratch(wide.type.bytes())](const MoveContext& moving) {
+              const View packed =
+                  copy_dense(from, moving.bytes, moving.registers.at(dense), moving.source());
+              return moving.copy_of(half,
+                                    half_of(packed, moving.bytes, half[0], index, interleaves));
+            });
 }
 
 }  // namespace
@@ -334,6 +395,8 @@ void add_layout_rules(Rules& rules) {
       {"vector.bitcast", {OpEffects::kView, lower_bitcast}},
       {"tpu.bitcast", {OpEffects::kView, lower_bitcast}},
       {"tpu.concatenate", {OpEffects::kPure, concatenate}},
+      {"tpu.pack_subelements", {OpEffects::kPure, lower_pack}},
+      {"tpu.unpack_subelements", {OpEffects::kPure, lower_unpack}},
       {"tpu.repeat", {OpEffects::kPure, lower_repeat}},
       {"tpu.dynamic_rotate", {OpEffects::kPure, lower_rotate}},
       {"tpu.dynamic_gather", {OpEffects::kPure, lower_gather}},

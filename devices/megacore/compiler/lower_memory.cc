@@ -18,12 +18,14 @@ using memory::View;
 
 void emit_load(Builder& builder, const ElementAddress& address, const Register& result,
                bool must_copy) {
-  const auto load = [=, may_be_masked = builder.attributes().flag(kMayBeMasked),
+  const auto load = [=, adds = builder.attributes().flag("add"),
+                     may_be_masked = builder.attributes().flag(kMayBeMasked),
                      storage = builder.storage_for(result)](Interpreter& core) {
     Registers& registers = core.registers();
     std::byte* const spare = registers.at(storage);
     Ref ref = address.locate(registers);
     ref.assumed.may_be_masked = may_be_masked;
+    ref.assumed.adds = adds;
     View elements = core.load(ref, spare, result);
     if (registers.is_tracking()) taint_by_address(core, result, address);
     if (must_copy)
@@ -48,10 +50,12 @@ struct Store {
   Register value;
   Register mask;
   Storage staging;
+  bool adds;
 
   void operator()(Interpreter& core) const {
     Registers& registers = core.registers();
-    const Ref ref = address.locate(registers);
+    Ref ref = address.locate(registers);
+    ref.assumed.adds = adds;
     const Dims& shape = address.shape;
     const int bytes = value.type.element_bytes();
     View elements = registers.view(value);
@@ -148,13 +152,18 @@ void lower_store(Builder& builder) {
   std::vector<Register> controls = address.indices;
   controls.push_back(address.ref);
   controls.push_back(mask);
-  builder.emit(Store{address, value, mask, builder.scratch(value.type.bytes())},
+  builder.emit(Store{address, value, mask, builder.scratch(value.type.bytes()),
+                     builder.attributes().flag("add")},
                require_defined(std::move(controls), "an address"), 50 + value.type.bytes() / 16);
 }
 
 }  // namespace
 
 void add_memory_rules(Rules& rules) {
+  const auto refuse = [](Builder&) {
+    require(false, "only a subcore's, of a whole register, is supported");
+  };
+  for (const char* name : {"tpu.load", "tpu.store"}) rules[name] = {OpEffects::kOther, refuse};
   rules[kUseOfLoad] = {OpEffects::kOther, lower_use_of_load};
   for (const char* name : {"memref.load", "vector.load", "tpu.vector_load", "tpu.strided_load"}) {
     rules[name] = {OpEffects::kLoad, lower_load};

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "drypod/devices/megacore/compiler/formula.h"
+#include "drypod/devices/megacore/compiler/lower_scans.h"
 #include "drypod/devices/megacore/compiler/rules.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
 #include "drypod/devices/megacore/interpreter/interpreter.h"
@@ -148,6 +149,7 @@ void lower_multi_reduction(Builder& builder) {
 // The first NaN wins, and otherwise the first of equals.
 void lower_reduce_index(Builder& builder) {
   const std::string_view kind = builder.attributes().at("kind").keyword();
+  if (kind == "find_first_set") return lower_mask_reduction(builder);
   require(is_float(builder.operand(0).type.element) && (kind == "arg_max" || kind == "arg_min"),
           "it is not an arg_max or arg_min of floats");
   const float sign = kind == "arg_max" ? 1.0F : -1.0F;

@@ -107,7 +107,7 @@ void lower_slice(Builder& builder) {
               are_scalars(values),
           "its indices do not fit the memref");
   const mosaic::Space space = builder.result_type().space;
-  const bool is_tiled = space == mosaic::Space::kHbm || space == mosaic::Space::kVmem;
+  const bool is_tiled = space != mosaic::Space::kSmem && space != mosaic::Space::kSemaphores;
   const auto slice = [=](Interpreter& core, Ref& ref) {
     auto next_size = values.begin() + shape.size();
     for (int d = 0; d < shape.size(); ++d) {
@@ -189,6 +189,19 @@ void lower_annotate(Builder& builder) {
   });
 }
 
+// The shared VMEM is striped over the subcores' own, so each can load its share of the columns.
+void lower_shared_slice(Builder& builder) {
+  const mosaic::Type from = builder.operand(0).type;
+  const mosaic::Type& to = builder.result_type();
+  require(from.space == mosaic::Space::kSharedVmem && to.is_static() && !to.shape.empty() &&
+              from.shape.size() == to.shape.size() &&
+              std::equal(to.shape.begin(), to.shape.end() - 1, from.shape.begin()),
+          "its shapes do not agree");
+  emit_view(builder, [width = to.shape.back()](Interpreter& core, Ref& ref) {
+    ref.slice(ref.shape.size() - 1, core.port().id().subcore * width, width);
+  });
+}
+
 // Makes the padding of an array's last tiles addressable.
 void lower_pad(Builder& builder) {
   const Dims& shape = builder.result_type().shape;
@@ -212,6 +225,7 @@ void add_ref_rules(Rules& rules) {
       {"tpu.memref_reshape", {OpEffects::kView, lower_reshape}},
       {"tpu.memref_bitcast", {OpEffects::kView, lower_bitcast}},
       {"tpu.annotate", {OpEffects::kView, lower_annotate}},
+      {"tpu.shared_memref_slice", {OpEffects::kView, lower_shared_slice}},
       {"tpu.memref_pad", {OpEffects::kView, lower_pad}},
   });
 }

@@ -80,6 +80,10 @@ void lower_core_id(Builder& builder) {
   emit_scalar(builder, [](Interpreter& core) { return core.port().id().core; });
 }
 
+void lower_subcore_id(Builder& builder) {
+  emit_scalar(builder, [](Interpreter& core) { return core.port().id().subcore; });
+}
+
 void lower_iteration_bound(Builder& builder) {
   const int64_t dim = builder.attributes().integer("dim");
   require(dim >= 0 && dim < builder.program().grid.bounds.size(), "the grid has no such axis");
@@ -131,6 +135,7 @@ void add_source_rules(Rules& rules) {
       {"tpu.iota", {OpEffects::kPure, lower_iota}},
       {"tpu.device_id", {OpEffects::kPure, lower_device_id}},
       {"tpu.core_id", {OpEffects::kPure, lower_core_id}},
+      {"tpu.subcore_id", {OpEffects::kPure, lower_subcore_id}},
       {"tpu.iteration_bound", {OpEffects::kPure, lower_iteration_bound}},
       {"tpu.prng_set_seed_32", {OpEffects::kOther, lower_seed}},
       {"tpu.prng_random_bits", {OpEffects::kOther, lower_random_bits}},

@@ -2,6 +2,7 @@
 
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/rules.h"
+#include "drypod/devices/megacore/compiler/subcore_forms.h"
 #include "drypod/devices/megacore/compiler/taint_rules.h"
 #include "drypod/devices/megacore/interpreter/interpreter.h"
 
@@ -19,38 +20,45 @@ Register scalar(Register value) {
   return value;
 }
 
-// The device, core and subcore are three consecutive operand segments.
+// The device, core and subcore are three consecutive operand segments. The type of the semaphore
+// gives the kind of core.
 struct Peer {
   Register device;
   Register core;
+  Register subcore;
+  std::optional<CoreKind> kind;
 
-  Peer(Builder& builder, size_t first)
-      : device(scalar(segment(builder, first))), core(scalar(segment(builder, first + 1))) {
-    require(!segment(builder, first + 2), "it names a SparseCore subcore");
-    builder.program().names_cores |= static_cast<bool>(core);
+  Peer(Builder& builder, size_t first, const Register& semaphore)
+      : device(scalar(segment(builder, first))),
+        core(scalar(segment(builder, first + 1))),
+        subcore(scalar(segment(builder, first + 2))) {
+    if (semaphore.type.owner != builder.program().kind) kind = semaphore.type.owner;
+    builder.program().names_cores |= core && !kind;
   }
 
-  bool is_named() const { return device || core; }
+  bool is_named() const { return device || core || subcore || kind; }
   Destination in(Registers& registers) const {
     const auto read = [&](const Register& id) {
       return id ? std::optional(registers.scalar(id)) : std::nullopt;
     };
-    return {read(device), read(core)};
+    return {read(device), read(core), read(subcore), kind};
   }
 };
 
 void lower_signal(Builder& builder) {
   const Register semaphore = builder.operand(0);
   const Register amount = scalar(builder.operand(1));
-  const Peer peer(builder, 2);
+  const Peer peer(builder, 2, semaphore);
   builder.semaphores_of(semaphore).shared |= peer.is_named();
   const auto signal = [=](Interpreter& core) {
     Registers& registers = core.registers();
     core.sync().signal(registers.ref(semaphore), registers.scalar(amount), peer.in(registers));
     core.end_sync(true);
   };
-  builder.emit(signal, require_defined({semaphore, amount, peer.device, peer.core}, "a signal"),
-               kSyncCost);
+  builder.emit(
+      signal,
+      require_defined({semaphore, amount, peer.device, peer.core, peer.subcore}, "a signal"),
+      kSyncCost);
 }
 
 void lower_wait(Builder& builder) {
@@ -79,19 +87,33 @@ void lower_read(Builder& builder) {
       require_defined({semaphore}, "an address"));
 }
 
+Register push_semaphore(Builder& builder) {
+  return builder.built_in_semaphore(builder.executable().push_semaphore, "its pushes", true);
+}
+
+void lower_fence(Builder& builder) {
+  builder.emit(
+      [semaphore = push_semaphore(builder)](Interpreter& core) {
+        core.end_sync(core.sync().wait_for_pushes(core.registers().ref(semaphore)));
+      },
+      {}, kSyncCost);
+}
+
 void lower_enqueue(Builder& builder) {
   const Register source = segment(builder, 0);
   const Register sent = segment(builder, 1);
   const Register target = segment(builder, 2);
-  const Register landed = segment(builder, 3);
-  const Peer peer(builder, 4);
+  const bool is_push = builder.attributes().flag(kIsPush);
+  Register landed = segment(builder, 3);
+  if (!landed && is_push) landed = push_semaphore(builder);
+  const Peer peer(builder, 4, landed);
   require(static_cast<bool>(landed), "it has no semaphore for its arrival");
-  require(peer.is_named() == static_cast<bool>(sent),
+  require(is_push || peer.is_named() == static_cast<bool>(sent),
           "a remote DMA, and no other, has a semaphore for its source");
   require(source.type.element == target.type.element, "its two ends differ in type");
   builder.buffer_of(source);
   builder.buffer_of(target).written = true;
-  builder.semaphores_of(landed).shared |= peer.is_named();
+  builder.semaphores_of(landed).shared |= static_cast<bool>(sent);
   if (sent) builder.semaphores_of(sent).shared = true;
   for (const Register& end : {source, target}) {
     builder.allocations().note_dma(builder.allocation_of(end), builder.allocation_of(landed));
@@ -105,7 +127,8 @@ void lower_enqueue(Builder& builder) {
     core.end_sync(true);
   };
   const auto check = [=](Interpreter& core) {
-    for (const Register& id : {peer.device, peer.core}) check_defined(core, id, "a DMA's target");
+    for (const Register& id : {peer.device, peer.core, peer.subcore})
+      check_defined(core, id, "a DMA's target");
     const std::array ends{source, target};
     for (const Register& end : ends) check_defined_size(core, end, ends);
     // A DMA of nothing has no address.
@@ -134,8 +157,15 @@ void emit_dma_wait(Builder& builder, const Register& semaphore, const Register& 
 
 void lower_wait_dma(Builder& builder) {
   const bool for_arrival = builder.attributes().integer_or("wait_target", 1) != 0;
-  emit_dma_wait(builder, segment(builder, for_arrival ? 3 : 1),
-                segment(builder, for_arrival ? 2 : 0));
+  const Register semaphore = segment(builder, for_arrival ? 3 : 1);
+  if (!semaphore && builder.attributes().flag(kIsPush)) return lower_fence(builder);
+  emit_dma_wait(builder, semaphore, segment(builder, for_arrival ? 2 : 0));
+}
+
+// The count is that of the end in the subcore's own VMEM.
+void lower_wait_indirect(Builder& builder) {
+  const bool is_scatter = builder.operand(1).type.space == mosaic::Space::kVmem;
+  emit_dma_wait(builder, builder.operand(0), builder.operand(is_scatter ? 1 : 2));
 }
 
 void lower_wait_dma2(Builder& builder) {
@@ -151,6 +181,8 @@ void add_sync_rules(Rules& rules) {
       {"tpu.sem_read", {OpEffects::kSync, lower_read}},
       {"tpu.enqueue_dma", {OpEffects::kSync, lower_enqueue}},
       {"tpu.wait_dma", {OpEffects::kSync, lower_wait_dma}},
+      {kFence, {OpEffects::kSync, lower_fence}},
+      {"tpu.wait_indirect_dma", {OpEffects::kSync, lower_wait_indirect}},
       {"tpu.wait_dma2", {OpEffects::kSync, lower_wait_dma2}},
   });
 }

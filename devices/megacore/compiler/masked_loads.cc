@@ -56,7 +56,9 @@ void mark_in_block(Block& block, const std::vector<Type>& types, std::vector<int
     if (effects > OpEffects::kStore) loads.clear();
 
     std::vector<size_t> sources;
-    if (effects == OpEffects::kLoad) sources.push_back(ops.size());
+    const auto is_vector = [&](ValueId value) { return types[value].is_vector(); };
+    if (effects == OpEffects::kLoad && std::ranges::none_of(op.operands, is_vector))
+      sources.push_back(ops.size());
     const bool is_select = op.name == "arith.select" && op.operands.size() == 3;
     const bool keeps_elements = effects == OpEffects::kLanewise || op.name == "vector.shape_cast";
     for (size_t i = is_select ? 1 : 0; keeps_elements && i < op.operands.size(); ++i) {

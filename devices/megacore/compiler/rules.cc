@@ -8,7 +8,8 @@ const Rule* rule_for(std::string_view op) {
     for (const auto add :
          {add_control_rules, add_convolution_rules, add_debug_rules, add_lane_rules,
           add_layout_rules, add_matmul_rules, add_matrix_unit_rules, add_memory_rules,
-          add_reduction_rules, add_ref_rules, add_source_rules, add_sync_rules}) {
+          add_reduction_rules, add_ref_rules, add_source_rules, add_sync_rules, add_indexed_rules,
+          add_scan_rules, add_subcore_sync_rules}) {
       add(rules);
     }
     return rules;

@@ -38,13 +38,16 @@ void add_control_rules(Rules& rules);
 void add_convolution_rules(Rules& rules);
 void add_debug_rules(Rules& rules);
 void add_lane_rules(Rules& rules);
+void add_indexed_rules(Rules& rules);
 void add_layout_rules(Rules& rules);
 void add_matmul_rules(Rules& rules);
 void add_matrix_unit_rules(Rules& rules);
 void add_memory_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_ref_rules(Rules& rules);
+void add_scan_rules(Rules& rules);
 void add_source_rules(Rules& rules);
+void add_subcore_sync_rules(Rules& rules);
 void add_sync_rules(Rules& rules);
 
 }  // namespace drypod::megacore

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <map>
 
+#include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/compiler/builder.h"
 
 namespace drypod::megacore {
@@ -19,16 +20,7 @@ using mosaic::ValueId;
 
 constexpr int kFirstVersionWithFirmDoubleBuffers = 9;
 
-Op& find_entry(mosaic::Module& module) {
-  auto entry = std::ranges::find_if(
-      module.functions, [](const Op& op) { return op.attributes.has("dimension_semantics"); });
-  if (entry == module.functions.end()) entry = module.functions.begin();
-  require(entry != module.functions.end() && entry->regions.size() == 1,
-          "it has no entry function");
-  return *entry;
-}
-
-Grid read_grid(const Attributes& entry) {
+Grid read_grid(const Attributes& entry, CoreKind core) {
   Grid grid;
   if (entry.has("iteration_bounds")) grid.bounds = entry.dims("iteration_bounds");
   for (const int64_t bound : grid.bounds) {
@@ -40,9 +32,18 @@ Grid read_grid(const Attributes& entry) {
   for (int axis = 0; axis < std::min<int64_t>(grid.bounds.size(), std::ssize(semantics)); ++axis) {
     const std::string_view kind = semantics[axis].keyword();
     if (kind == "arbitrary") continue;
+    if (core != CoreKind::kMain && kind != "parallel") {
+      std::optional<int>& own = kind == "core_parallel" ? grid.core_axis : grid.subcore_axis;
+      require(!own && grid.bounds[axis] > 0 &&
+                  (kind == "core_parallel" ||
+                   (kind == "subcore_parallel" && core == CoreKind::kSparseVector)),
+              "its axes do not fit a SparseCore");
+      own = axis;
+      continue;
+    }
     require(kind == "parallel" || kind == "core_parallel",
             "a grid axis is of the unknown kind " + std::string(kind));
-    if (grid.leading_parallel_axes == axis) ++grid.leading_parallel_axes;
+    if (grid.leading_parallel_axes == axis && core == CoreKind::kMain) ++grid.leading_parallel_axes;
     grid.parallel_axes.push_back(axis);
   }
   return grid;
@@ -63,18 +64,20 @@ Dims padding(const std::vector<std::vector<int64_t>>& lists, size_t index, int r
 // the kernel's ops. Scratch gets a buffer or semaphores of its own.
 class SignatureBinder {
  public:
-  SignatureBinder(mosaic::Module& module, Allocations& allocations)
+  SignatureBinder(mosaic::Module& module, Op& entry, Allocations& allocations,
+                  SharedArguments& shared)
       : module_(module),
         executable_(allocations.executable()),
         program_(allocations.program()),
         kernel_(executable_.kernel),
         allocations_(allocations),
-        entry_(find_entry(module)),
+        shared_(shared),
+        entry_(entry),
         arguments_(entry_.regions[0].arguments) {}
 
   GridStep bind() && {
     const Attributes& attributes = entry_.attributes;
-    program_.grid = read_grid(attributes);
+    program_.grid = read_grid(attributes, program_.kind);
     const int axes = program_.grid.bounds.size();
     const auto bounds =
         static_cast<int>(std::ranges::count(program_.grid.bounds, mosaic::kDynamic));
@@ -100,14 +103,13 @@ class SignatureBinder {
       const Type& type = module_.types[argument];
       require_supported(type);
       require(type.is_ref() && type.is_static(), "an argument is not a memref of fixed shape");
+      require_same_in_all_entries(position, type);
+      if (type.space == Space::kSemaphores)
+        shared_.semaphore_owners.insert(allocations_.owner_of(type));
       if (bounds + position < bindings) {
         bind_array(argument, position, bounds + position);
-      } else if (type.space == Space::kSemaphores) {
-        step_.refs.emplace_back(argument, allocations_.add_semaphores(name_of(position), type,
-                                                                      devices::Lifetime::kKernel));
       } else {
-        step_.refs.emplace_back(argument, allocations_.add_buffer(name_of(position), type));
-        if (type.space != Space::kHbm) program_.scratch.push_back(step_.refs.back().second);
+        bind_scratch(argument, position);
       }
     }
     step_.body.ops.push_back({.name = kMoveWindows});
@@ -116,11 +118,29 @@ class SignatureBinder {
   }
 
  private:
-  // The allocation of a binding, which a result that aliases it shares.
-  struct BoundArray {
-    int32_t allocation;
-    ValueId direct = mosaic::kNoValue;  // the argument that refers to the whole of it
-  };
+  void require_same_in_all_entries(int position, const Type& type) {
+    if (position == std::ssize(shared_.types)) shared_.types.push_back(type);
+    const Type& first = shared_.types[position];
+    require(type.shape == first.shape && type.element == first.element &&
+                type.space == first.space && type.counts_bytes == first.counts_bytes,
+            "its programs disagree on " + name_of(position));
+  }
+
+  void bind_scratch(ValueId argument, int position) {
+    const Type& type = module_.types[argument];
+    const bool is_semaphores = type.space == Space::kSemaphores;
+    const auto [known, is_new] = shared_.scratch.try_emplace(position);
+    if (!is_new) {
+      allocations_.count(type);
+    } else if (is_semaphores) {
+      known->second =
+          allocations_.add_semaphores(name_of(position), type, devices::Lifetime::kKernel);
+    } else {
+      known->second = allocations_.add_buffer(name_of(position), type);
+    }
+    step_.refs.emplace_back(argument, known->second);
+    if (!is_semaphores && type.space != Space::kHbm) program_.scratch.push_back(known->second);
+  }
 
   std::string name_of(int position) const {
     return position < std::ssize(kernel_.argument_names) ? kernel_.argument_names[position]
@@ -152,35 +172,35 @@ class SignatureBinder {
                                : storage_bytes(spec.type) == type.element_bytes()),
             name + " does not match the call's array");
 
-    if (!bound_.contains(owner)) {
-      bound_[owner].allocation =
-          is_semaphores
-              ? add_handles(name, type, owner, is_output)
-              : allocations_.add_binding(name, type.element,
-                                         keeps_rank && !is_direct ? spec.shape : type.shape, owner,
-                                         is_direct && spec.on_core);
+    if (!shared_.arrays.contains(owner)) {
+      shared_.arrays[owner] =
+          is_semaphores ? add_handles(name, type, owner, is_output)
+                        : allocations_.add_binding(
+                              name, type, keeps_rank && !is_direct ? spec.shape : type.shape, owner,
+                              is_direct && spec.on_core);
     }
-    BoundArray& bound = bound_[owner];
+    const int32_t allocation = shared_.arrays[owner];
+    ValueId& direct = direct_.try_emplace(owner, mosaic::kNoValue).first->second;
     const bool has_semaphores =
-        bound.direct != mosaic::kNoValue && module_.types[bound.direct].space == Space::kSemaphores;
+        direct != mosaic::kNoValue && module_.types[direct].space == Space::kSemaphores;
     require(owner == binding || has_semaphores == is_semaphores,
             name + " aliases another kind of memory");
     if (is_output && !is_semaphores) {
-      executable_.debug.buffers[bound.allocation].name = name;
-      executable_.placements[bound.allocation].is_wanted = !spec.is_unused;
+      executable_.debug.buffers[allocation].name = name;
+      executable_.placements[allocation].is_wanted = !spec.is_unused;
     }
 
     if (!is_direct) {
       step_.refs.emplace_back(
-          argument, add_window(name, type, bound.allocation, is_output, window_params(position)));
-    } else if (bound.direct == mosaic::kNoValue) {
-      bound.direct = argument;
-      step_.refs.emplace_back(argument, bound.allocation);
+          argument, add_window(name, type, allocation, is_output, window_params(position)));
+    } else if (direct == mosaic::kNoValue) {
+      direct = argument;
+      step_.refs.emplace_back(argument, allocation);
     } else {
-      const Type& aliased = module_.types[bound.direct];
+      const Type& aliased = module_.types[direct];
       require(aliased.shape == type.shape && aliased.element == type.element,
               name + " aliases an operand of another type");
-      step_.replacements[argument] = bound.direct;
+      step_.replacements[argument] = direct;
     }
   }
 
@@ -254,18 +274,38 @@ class SignatureBinder {
   Program& program_;
   const KernelSpec& kernel_;
   Allocations& allocations_;
+  SharedArguments& shared_;
   Op& entry_;
   const std::vector<ValueId>& arguments_;
   int64_t prefetched_ = 0;
-  std::map<int, BoundArray> bound_;    // by the binding that owns the memory
+  std::map<int, ValueId> direct_;      // by binding: the argument that refers to the whole of it
   std::map<std::string, Op> choices_;  // by index map
   GridStep step_;
 };
 
 }  // namespace
 
-GridStep bind_signature(mosaic::Module& module, Allocations& allocations) {
-  return SignatureBinder(module, allocations).bind();
+std::map<CoreKind, Op*> find_entries(mosaic::Module& module) {
+  std::map<CoreKind, Op*> entries;
+  for (Op& function : module.functions) {
+    if (!function.attributes.has("dimension_semantics") &&
+        !function.attributes.has("tpu.core_type"))
+      continue;
+    const std::optional<CoreKind> kind =
+        mosaic::core_kind_named(function.attributes.keyword_or("tpu.core_type", "tc"));
+    if (!kind) throw InputError("it has a function for an unknown kind of core");
+    entries.try_emplace(*kind, &function);
+  }
+  if (entries.empty() && !module.functions.empty())
+    entries[CoreKind::kMain] = &module.functions.front();
+  const auto has_body = [](const auto& entry) { return entry.second->regions.size() == 1; };
+  require(!entries.empty() && std::ranges::all_of(entries, has_body), "it has no entry function");
+  return entries;
+}
+
+GridStep bind_signature(mosaic::Module& module, Op& entry, Allocations& allocations,
+                        SharedArguments& shared) {
+  return SignatureBinder(module, entry, allocations, shared).bind();
 }
 
 }  // namespace drypod::megacore

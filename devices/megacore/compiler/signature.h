@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -22,8 +24,20 @@ struct GridStep {
   std::vector<std::pair<mosaic::ValueId, int32_t>> refs;
 };
 
-// Matches the module's entry function to the call's operands and results, and sets up the
-// program's grid and windows. Throws InputError.
-GridStep bind_signature(mosaic::Module& module, Allocations& allocations);
+// What the entry functions of a module, which all take the same arguments, have allocated for them.
+struct SharedArguments {
+  std::map<int, int32_t> arrays;    // by the binding that owns the memory
+  std::map<int, int32_t> scratch;   // by position
+  std::vector<mosaic::Type> types;  // as the first function takes them
+  std::set<CoreKind> semaphore_owners;
+};
+
+// One for each kind of core that has code. Throws InputError.
+std::map<CoreKind, mosaic::Op*> find_entries(mosaic::Module& module);
+
+// Matches an entry function to the call's operands and results, and sets up the current program's
+// grid and windows. Throws InputError.
+GridStep bind_signature(mosaic::Module& module, mosaic::Op& entry, Allocations& allocations,
+                        SharedArguments& shared);
 
 }  // namespace drypod::megacore

@@ -55,7 +55,6 @@ Taint part_of(const Taint& ref, size_t entry) {
 
 // Garbage that steers the core would only cause further faults, or a very long loop.
 void replace_garbage(Registers& registers, const Register& value) {
-  constexpr uint8_t kGarbage = memory::kUnwritten | memory::kWildAddress | memory::kOutOfBounds;
   if (value.type.is_scalar() && (registers.taint(value).causes() & kGarbage) != 0) {
     registers.scalar(value) = 0;
   }

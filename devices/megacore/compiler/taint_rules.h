@@ -13,6 +13,10 @@
 // makes an instruction's `track`.
 namespace drypod::megacore {
 
+// The causes that leave a value meaningless, rather than only in doubt.
+inline constexpr uint8_t kGarbage =
+    memory::kUnwritten | memory::kWildAddress | memory::kOutOfBounds;
+
 // A value's mask as an array of bytes. A scalar's, or one with nothing undefined, is a broadcast.
 memory::View mask_of(Registers& registers, const Register& value);
 

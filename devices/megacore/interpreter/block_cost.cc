@@ -94,4 +94,27 @@ std::vector<timing::Work> price_blocks(std::span<const BlockCost> blocks,
   return prices;
 }
 
+std::vector<timing::Work> price_subcore_blocks(std::span<const BlockCost> blocks,
+                                               const timing::Spec& spec) {
+  // Such a kernel is refused before it runs.
+  if (spec.sparse_cores.lanes == 0) return {};
+  const timing::Spec::SparseCore& core = spec.sparse_core;
+  const auto registers = [&](int64_t words) {
+    return static_cast<double>(words) / spec.sparse_cores.lanes;
+  };
+  std::vector<timing::Work> prices;
+  prices.reserve(blocks.size());
+  for (const BlockCost& cost : blocks) {
+    const double vector =
+        std::max({registers(cost.vector_ops) / core.vector_ops_per_cycle(), registers(cost.loads),
+                  registers(cost.stores), registers(cost.cross_lane_ops)});
+    const double cycles =
+        std::max(vector, static_cast<double>(cost.scalar_ops) / core.scalar_ops_per_cycle()) +
+        static_cast<double>(cost.branches) * core.branch_cycles() +
+        cost.cross_lane_depth * core.cross_lane_latency_cycles();
+    prices.push_back({.cycles = std::llround(cycles), .vector_cycles = std::llround(vector)});
+  }
+  return prices;
+}
+
 }  // namespace drypod::megacore

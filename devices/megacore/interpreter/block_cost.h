@@ -10,7 +10,7 @@
 namespace drypod::megacore {
 
 // The work that a basic block gives each unit of a TensorCore, whatever its generation. Vector work
-// is counted in 8x128 registers.
+// is counted in 8x128 registers, and on a subcore in words.
 struct BlockCost {
   struct Product {
     int64_t batches;
@@ -41,5 +41,7 @@ struct BlockCost {
 // A core's units work side by side, so a basic block takes as long as the busiest of them, plus the
 // part of the matrix or vector work that is not hidden, plus the latencies on its longest chain.
 std::vector<timing::Work> price_blocks(std::span<const BlockCost> blocks, const timing::Spec& spec);
+std::vector<timing::Work> price_subcore_blocks(std::span<const BlockCost> blocks,
+                                               const timing::Spec& spec);
 
 }  // namespace drypod::megacore

@@ -2,18 +2,26 @@
 
 namespace drypod::megacore {
 
-GridWalk::GridWalk(const Program& program, const Dims& bounds, int core, int cores)
-    : bounds_(bounds), walked_(bounds), core_(core) {
+GridWalk::GridWalk(const Program& program, const Dims& bounds, CoreId id, int cores)
+    : bounds_(bounds), walked_(bounds), own_(Dims::filled(bounds.size(), 0)) {
+  const int core = id.core;
+  std::optional<int> core_axis = program.grid.core_axis;
   int64_t shares = 1;
   for (int axis = 0; axis < program.grid.leading_parallel_axes; ++axis) {
     shares *= bounds[axis];
-    if (program.names_cores && bounds[axis] == cores) core_axis_ = axis;
+    if (program.names_cores && bounds[axis] == cores) core_axis = axis;
   }
   if (bounds.product() == 0) return;
 
   int64_t first = 0;
-  if (core_axis_ >= 0) {
-    walked_[core_axis_] = 1;
+  if (core_axis || id.kind != CoreKind::kMain) {
+    for (const auto& [axis, number] :
+         {std::pair(core_axis, core), std::pair(program.grid.subcore_axis, int{id.subcore})}) {
+      if (number >= (axis ? bounds[*axis] : 1)) return;
+      if (!axis) continue;
+      walked_[*axis] = 1;
+      own_[*axis] = number;
+    }
     steps_left_ = walked_.product();
   } else {
     const int64_t steps_per_share = bounds.product() / shares;
@@ -34,7 +42,7 @@ bool GridWalk::next() {
 
 Dims GridWalk::index() const {
   Dims index = index_;
-  if (core_axis_ >= 0) index[core_axis_] = core_;
+  for (int axis = 0; axis < index.size(); ++axis) index[axis] += own_[axis];
   return index;
 }
 

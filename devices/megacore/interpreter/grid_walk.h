@@ -13,10 +13,10 @@ namespace drypod::megacore {
 //
 // The leading parallel axes are flattened and split among the cores in contiguous parts. A kernel
 // that names cores expects an axis to be the core's number, so it is split on the one that has
-// their count.
+// their count. A subcore's grid says which axes are its numbers, and it walks all of the others.
 class GridWalk {
  public:
-  GridWalk(const Program& program, const Dims& bounds, int core, int cores);
+  GridWalk(const Program& program, const Dims& bounds, CoreId id, int cores);
 
   const Dims& bounds() const { return bounds_; }
   // Moves to the next step; the first call moves to the first. Returns false if there is none.
@@ -27,10 +27,9 @@ class GridWalk {
 
  private:
   Dims bounds_;
-  Dims walked_;  // the bounds, with 1 for the core's axis
+  Dims walked_;  // the bounds, with 1 for the core's own axes
   Dims index_;
-  int core_;
-  int core_axis_ = -1;
+  Dims own_;  // the indices on those axes, and 0 on the others
   int64_t steps_left_ = 0;
   bool has_begun_ = false;
 };

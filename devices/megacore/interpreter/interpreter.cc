@@ -34,6 +34,19 @@ Dims grid_bounds(const Program& program, std::span<const Payload> bindings) {
 
 }  // namespace
 
+CoreCount Program::cores_used(const ChipSpec& chip) const {
+  if (kind == CoreKind::kMain) {
+    return {is_idle || names_cores || grid.leading_parallel_axes > 0 ? chip.cores_per_device : 1,
+            1};
+  }
+  const auto count = [&](std::optional<int> axis, int all) {
+    return axis ? static_cast<int>(grid.bounds[*axis]) : is_idle ? std::max(all, 1) : 1;
+  };
+  return {count(grid.core_axis, chip.sparse_cores.cores_per_device),
+          count(grid.subcore_axis,
+                kind == CoreKind::kSparseVector ? chip.sparse_cores.vector_subcores : 1)};
+}
+
 std::unique_ptr<Core> Program::make_core(const Fabric& fabric, const CoreSetup& setup) const {
   return std::make_unique<Interpreter>(fabric, *this, setup);
 }
@@ -43,7 +56,7 @@ Interpreter::Interpreter(const Fabric& fabric, const Program& program, const Cor
       program_(program),
       registers_(program, setup.arena),
       pipeline_(program, *this),
-      grid_(program, grid_bounds(program, setup.bindings), setup.id.core,
+      grid_(program, grid_bounds(program, setup.bindings), setup.id,
             fabric.count(program.kind).cores) {
   const devices::DebugInfo& kernel = port_.executable().debug;
   if (fabric.is_checked() && grid_.varies_on(program.grid.parallel_axes) &&
@@ -158,7 +171,8 @@ void Interpreter::begin_step(const Dims& index) {
     for (const int32_t buffer : program_.scratch) {
       const devices::BufferInfo& info = port_.executable().debug.buffers[buffer];
       if (info.moved) dma_.flush();
-      if (!info.exposed && !fabric_.has_several_kernels()) port_.buffer(buffer).begin_iteration();
+      if (!info.exposed && !info.is_shared_vmem() && !fabric_.has_several_kernels())
+        port_.buffer(buffer).begin_iteration();
     }
   }
   pipeline_.begin_step(number_on(grid.parallel_axes, index), is_ahead_, registers_);
@@ -198,11 +212,22 @@ memory::View Interpreter::load(const memory::Ref& ref, std::byte* spare, const R
 void Interpreter::store(const memory::Ref& ref, const memory::View& value,
                         const memory::Taint* taint) {
   if (!ref.in_bounds()) return store_existing_part(ref, value);
+  announce_store(ref);
+  port_.write(ref, value, taint);
+}
+
+void Interpreter::add(memory::Ref ref, const memory::View& addends, memory::Taint& taint) {
+  if (!ref.in_bounds()) return faults_.report_overrun(ref, "adds to");
+  ref.assumed.adds = true;
+  announce_store(ref);
+  port_.add(ref, addends, faults_.site(), fabric_.is_checked() ? &taint : nullptr);
+}
+
+void Interpreter::announce_store(const memory::Ref& ref) {
   claim(ref.buffer);
   faults_.note_write(ref.buffer);
   if (probes_.watches(ref.buffer)) probes_.report(&Probe::access, ref, true, faults_.site());
   sync_.note_progress();
-  port_.write(ref, value, taint);
 }
 
 // The call fails in any case, so what is undefined in the value is not followed.
@@ -217,7 +242,8 @@ void Interpreter::store_existing_part(const memory::Ref& ref, const memory::View
 // it.
 void Interpreter::reset_buffer(int32_t index) {
   const devices::BufferInfo& info = port_.executable().debug.buffers[index];
-  if (info.exposed || !info.is_on_core() || fabric_.has_several_kernels()) return;
+  if (info.exposed || !info.is_on_core() || info.is_shared_vmem() || fabric_.has_several_kernels())
+    return;
   memory::Buffer& buffer = port_.buffer(index);
   buffer.rebind(buffer.data(), memory::Origin::Reason::kScratch);
 }
@@ -226,7 +252,9 @@ void Interpreter::print(std::string text) {
   sync_.note_progress();
   if (sync_.is_looking_ahead()) return;
   const std::string place = port_.executable().debug.place_in_mesh(position_);
-  if (!place.empty()) text = fmt::format("chip {} ({}): {}", port_.id().chip, place, text);
+  std::string who = place.empty() ? "" : fmt::format("chip {} ({})", port_.id().chip, place);
+  if (program_.kind != CoreKind::kMain) who += (who.empty() ? "" : " ") + describe_core(port_.id());
+  if (!who.empty()) text = who + ": " + text;
   fabric_.environment().print(std::move(text));
 }
 

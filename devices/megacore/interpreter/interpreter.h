@@ -43,6 +43,8 @@ class Interpreter final : public Core {
   // Returns the elements, in place where it can, and sets `result`'s taint.
   memory::View load(const memory::Ref& ref, std::byte* spare, const Register& result);
   void store(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint);
+  // As a store of the sums. `taint` is that of the addends, and may be changed.
+  void add(memory::Ref ref, const memory::View& addends, memory::Taint& taint);
   // Makes a scoped buffer undefined again.
   void reset_buffer(int32_t index);
   void print(std::string text);
@@ -55,6 +57,7 @@ class Interpreter final : public Core {
   template <typename Condition>
   void interpret_while(const Condition& condition);
 
+  void announce_store(const memory::Ref& ref);
   void store_existing_part(const memory::Ref& ref, const memory::View& value);
   void begin_step(const Dims& index);
   int64_t number_on(std::span<const int> axes, const Dims& index) const;

@@ -23,9 +23,8 @@ void OutputVisits::add(Core& core, const Dims& start, const memory::Ref& part, i
                    ? "they may run in any order, or on either core; make the axis \"arbitrary\""
                    : "the block starts undefined again; put the axes that it does not depend "
                      "on last in the grid, or alias the output with an input",
-       .sites = {{id.chip, id.core, "writes " + name, kernel.sites[store]},
-                 {id.chip, id.core, fmt::format("chooses {} again", block),
-                  kernel.sites[window_.site]}}});
+       .sites = {site_on(id, "writes " + name, kernel.sites[store]),
+                 site_on(id, fmt::format("chooses {} again", block), kernel.sites[window_.site])}});
 }
 
 }  // namespace drypod::megacore

@@ -67,21 +67,24 @@ struct Grid {
   Dims bounds;  // mosaic::kDynamic where an operand gives the bound
   int leading_parallel_axes = 0;
   std::vector<int> parallel_axes;
+  // On a SparseCore: the axes whose indices are the numbers of the core and of the subcore.
+  std::optional<int> core_axis;
+  std::optional<int> subcore_axis;
   std::vector<Register> indices;
   std::vector<Register> indices_ahead;  // of the next step, for the index maps
 };
 
-// A TensorCore's program: flat register code that runs the whole grid.
+// The program of a TensorCore or a subcore: flat register code that runs the whole grid.
 struct Program final : CoreProgram {
-  CoreCount cores_used(const ChipSpec& chip) const override {
-    return {names_cores || grid.leading_parallel_axes > 0 ? chip.cores_per_device : 1, 1};
-  }
+  CoreCount cores_used(const ChipSpec& chip) const override;
   std::vector<timing::Work> price(const timing::Spec& spec) const override {
-    return price_blocks(blocks, spec);
+    return kind == CoreKind::kMain ? price_blocks(blocks, spec)
+                                   : price_subcore_blocks(blocks, spec);
   }
   std::unique_ptr<Core> make_core(const Fabric& fabric, const CoreSetup& setup) const override;
 
   bool names_cores = false;  // some DMA or signal does
+  bool is_idle = false;  // it has no code, and runs only so that others can reach its semaphores
 
   std::vector<Instruction> code;
   // The code from `head` runs the index maps, and the instruction before `body_start` starts a

@@ -22,16 +22,24 @@ constexpr llvm::StringLiteral kOwnPrefix = "drypod.";
 constexpr double kMostElements = 0x1p48;
 constexpr int kMostLocations = 2048;  // for one op
 
-std::optional<Space> space_of(mlir::MemRefType memref) {
-  if (!memref.getMemorySpace()) return Space::kHbm;
-  const Attribute space{.text = mlir::debugString(memref.getMemorySpace())};
-  std::string_view name = space.keyword();
-  if (name.ends_with(", tc")) name.remove_suffix(4);
+std::optional<Space> space_named(std::string_view name) {
   if (name == "vmem") return Space::kVmem;
+  if (name == "vmem_shared") return Space::kSharedVmem;
   if (name == "smem") return Space::kSmem;
   if (name == "semaphore_mem") return Space::kSemaphores;
   if (name == "any" || name == "hbm" || name == "cmem" || name == "host") return Space::kHbm;
   return std::nullopt;
+}
+
+// Returns whether the space is known. It is spelt as "vmem", or as "vmem, tc".
+bool read_space(mlir::MemRefType memref, Type& type) {
+  if (!memref.getMemorySpace()) return true;
+  const Attribute attribute{.text = mlir::debugString(memref.getMemorySpace())};
+  const auto [name, owner] = llvm::StringRef(attribute.keyword()).split(", ");
+  const std::optional<Space> space = space_named(name);
+  type.space = space.value_or(Space::kHbm);
+  type.owner = core_kind_named(owner);
+  return space && (owner.empty() || type.owner);
 }
 
 // A memref or a vector of fixed size, whose bytes can be counted without overflow.
@@ -58,10 +66,8 @@ Type convert(mlir::Type source) {
       type.shape.push_back(shaped.getDimSize(d));
   }
   if (const auto memref = llvm::dyn_cast<mlir::MemRefType>(source)) {
-    const std::optional<Space> space = space_of(memref);
     type.kind = Type::Kind::kRef;
-    type.space = space.value_or(Space::kHbm);
-    supported &= space.has_value();
+    supported &= read_space(memref, type);
   }
   const std::string name = mlir::debugString(element);
   if (name == "!tpu.semaphore" || name == "!tpu.dma_semaphore") {

@@ -9,6 +9,13 @@
 
 namespace drypod::megacore::mosaic {
 
+std::optional<CoreKind> core_kind_named(std::string_view name) {
+  if (name == "tc") return CoreKind::kMain;
+  if (name == "sc_scalar_subcore") return CoreKind::kSparseScalar;
+  if (name == "sc_vector_subcore") return CoreKind::kSparseVector;
+  return std::nullopt;
+}
+
 bool Attributes::has(std::string_view name) const { return entries.contains(name); }
 
 const Attribute& Attributes::at(std::string_view name) const {

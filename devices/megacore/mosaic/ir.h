@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,10 @@ namespace drypod::megacore::mosaic {
 
 inline constexpr int64_t kDynamic = INT64_MIN;
 
-enum class Space : uint8_t { kHbm, kVmem, kSmem, kSemaphores };
+enum class Space : uint8_t { kHbm, kVmem, kSharedVmem, kSmem, kSemaphores };
+
+// Takes the name of a `#tpu.core_type`.
+std::optional<CoreKind> core_kind_named(std::string_view name);
 
 struct Type {
   enum class Kind : uint8_t { kScalar, kVector, kRef };
@@ -25,8 +29,9 @@ struct Type {
   ElementType element = ElementType::kI32;  // also of `index` and of semaphores
   Dims shape;
   Space space = Space::kHbm;
-  bool counts_bytes = false;  // of DMA semaphores
-  std::string unsupported;    // the type's spelling, if it is beyond the fields above
+  bool counts_bytes = false;      // of DMA semaphores
+  std::optional<CoreKind> owner;  // of the memory, where that is not the kind of core that runs
+  std::string unsupported;        // the type's spelling, if it is beyond the fields above
 
   bool is_scalar() const { return kind == Kind::kScalar; }
   bool is_vector() const { return kind == Kind::kVector; }

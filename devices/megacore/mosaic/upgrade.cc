@@ -83,9 +83,9 @@ constexpr auto kChanges = std::to_array<Change>({
     {14, "tpu.sem_signal", append_empty_segment},
     {15, "tpu.reinterpret_cast", add_cast_segments},     // sizes
     {16, "tpu.reinterpret_cast", append_empty_segment},  // strides
-    {17},                                                // a dimension on SparseCore's scan
+    {17},  // a dimension on scan, which was always the last
     {18},  // typed reduction kinds, which are read beside the untyped ones
-    {19},  // no change to a Interpreter op
+    {19},  // no change to an op that we run
     {20},  // reduce_index keeps the reduced dimension; its result type says which
     {21},  // no change to an op that we run
     {22},  // alloca_union is new

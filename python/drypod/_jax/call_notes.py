@@ -48,6 +48,13 @@ def semaphores_of(module: bytes, config: Mapping[str, Any], has_handles: bool) -
     )
 
 
+def units_of(module: bytes) -> set[str]:
+    """Whether a kernel runs on TensorCores, on SparseCores, or on both."""
+    if b"#tpu.core_type<sc_" not in module:
+        return {"TensorCore"}
+    return {"SparseCore", "TensorCore"} if b"#tpu.core_type<tc>" in module else {"SparseCore"}
+
+
 def find_borrowers(calls: modules.CallGraph, kernels: Mapping[Any, Semaphores]) -> set[Any]:
     """The kernels that may wait for what a later kernel of their `shard_map` signals."""
     borrowers = set()
@@ -76,7 +83,7 @@ def describe_operands(calls: modules.CallGraph, op: Any) -> dict[str, list[int]]
     }
 
 
-def as_text(module: bytes, notes: Mapping[str, bool | Sequence[int] | Sequence[str]]) -> str:
+def as_text(module: bytes, notes: Mapping[str, int | Sequence[int] | Sequence[str]]) -> str:
     """jaxlib's MLIR is newer than ours, and its text changes less than its bytecode."""
     with ir.Context() as context, ir.Location.unknown():
         context.allow_unregistered_dialects = True
@@ -93,6 +100,8 @@ def as_text(module: bytes, notes: Mapping[str, bool | Sequence[int] | Sequence[s
 def _attribute(note: Any) -> Any:
     if isinstance(note, bool):
         return ir.BoolAttr.get(note)
+    if isinstance(note, int):
+        return modules.integer(note)
     if isinstance(note[0], str):
         return ir.ArrayAttr.get([ir.StringAttr.get(text) for text in note])
     return ir.DenseI64ArrayAttr.get(note)

@@ -8,7 +8,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from drypod._jax import call_notes, modules
+from drypod._jax import call_notes, concurrency, modules
 
 TARGET = "drypod"
 _HBM_COLOR = 0
@@ -39,7 +39,11 @@ def redirect(module: Any, job: int, mesh_size: int) -> bool:
             for op, config in configs.items()
         }
         borrowers = call_notes.find_borrowers(calls, semaphores)
-    kernels = {op: _describe(calls, op, config, op in borrowers) for op, config in configs.items()}
+    overlaps = _note_overlaps(calls, configs)
+    kernels = {
+        op: _describe(calls, op, config, op in borrowers, overlaps.get(op, {}))
+        for op, config in configs.items()
+    }
     keys = _pair_branches(calls, kernels)
     deferring = set()
     # When all of a mesh's work is in communicating kernels, its chips already fail together. A
@@ -94,6 +98,16 @@ def _release_dataflow_effects(ops: Sequence[Any]) -> None:
             attributes[_DROPPED] = ir.UnitAttr.get()
 
 
+def _note_overlaps(calls: modules.CallGraph, configs: dict[Any, Any]) -> dict[Any, dict[str, Any]]:
+    units = {op: call_notes.units_of(_body(config)) for op, config in configs.items()}
+    numbers = {op: number for number, op in enumerate(configs, 1)}
+    return {
+        op: {"call": numbers[op], "concurrent_calls": [numbers[other] for other in others]}
+        for op, others in concurrency.find(calls, units).items()
+        if others
+    }
+
+
 def _source(op: Any) -> dict[str, Any]:
     return json.loads(op.attributes[SOURCE].value) if SOURCE in op.attributes else {}
 
@@ -103,7 +117,11 @@ def _body(config: dict[str, Any]) -> bytes:
 
 
 def _describe(
-    calls: modules.CallGraph, op: Any, config: dict[str, Any], may_borrow: bool
+    calls: modules.CallGraph,
+    op: Any,
+    config: dict[str, Any],
+    may_borrow: bool,
+    overlaps: dict[str, Any],
 ) -> dict[str, Any]:
     """Returns a drypod.proto.Kernel."""
     call = config["custom_call_config"]
@@ -124,6 +142,7 @@ def _describe(
             if entry["color"] == _HBM_COLOR
         ],
         **call_notes.describe_operands(calls, op),
+        **overlaps,
     }
     communicates = call.get("has_communication", False)
     kernel = {

@@ -116,7 +116,9 @@ def _name_allocations(scope: Any, names: Sequence[str]) -> None:
 
 
 def _on_core(spaces: Sequence[Any] | None) -> list[int]:
-    return [i for i, space in enumerate(spaces or ()) if space and space.name in ("VMEM", "SMEM")]
+    return [
+        i for i, space in enumerate(spaces or ()) if space and space.name.endswith(("VMEM", "SMEM"))
+    ]
 
 
 def _mesh_of(axis_context: Any) -> list[tuple[str, int]]:

@@ -63,6 +63,9 @@ class CallGraph:
             seen |= callees
             pending += [self._functions[name] for name in sorted(callees)]
 
+    def function_named(self, name: str) -> Any:
+        return self._functions[name]
+
     def callers_of(self, function: Any) -> list[Any]:
         name = function.attributes["sym_name"].value
         return [call for call in self.ops["func.call"] if call.attributes["callee"].value == name]
