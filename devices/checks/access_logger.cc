@@ -197,10 +197,13 @@ void AccessLogger::add_access(Access access) {
 void AccessLogger::add_transfer(std::span<const Access> accesses, uint32_t site, Completion arrival,
                                 std::optional<Completion> departure, bool is_push) {
   if (!departure && is_private(arrival.semaphore)) {
-    semaphores_[arrival.semaphore.index].outstanding += arrival.amount;
+    Semaphore& state = semaphores_[arrival.semaphore.index];
+    state.outstanding += arrival.amount;
     for (const Access& access : accesses) {
       if (!is_rewritten(access, accesses)) start_private(access, arrival.semaphore.index);
     }
+    if (counts_in_order())
+      state.streams.emplace_back(state.started += arrival.amount, state.in_flight.size());
     return;
   }
   const bool is_remote = departure && !is_push;
@@ -235,7 +238,14 @@ void AccessLogger::wait(const Wait& wait) {
   Semaphore& state = semaphores_[wait.semaphore];
   if (!state.shared) {
     // Parts of different transfers add up, so a wait proves either all of them or none.
-    if (wait.amount == state.outstanding) finish_private(wait.semaphore);
+    if (wait.amount == state.outstanding) {
+      finish_private(wait.semaphore);
+    } else if (!state.streams.empty()) {
+      const auto open =
+          std::ranges::upper_bound(state.streams, state.started - state.outstanding + wait.amount,
+                                   {}, &std::pair<int64_t, size_t>::first);
+      if (open != state.streams.begin()) finish_oldest(wait.semaphore, std::prev(open)->second);
+    }
     state.outstanding -= wait.taken.value_or(0);
   } else if (wait.taken || wait.amount > state.last_seen) {
     log_.events.push_back({wait.taken ? Event::Kind::kWait : Event::Kind::kRead,
@@ -258,7 +268,8 @@ void AccessLogger::finish(Outcome& outcome, std::string& /*trace*/) {
     merge_into(outcome.findings, std::move(overstay.finding));
   }
   for (const Semaphore& semaphore : semaphores_) {
-    for (const Access& access : semaphore.in_flight) log_access(access);
+    for (const Access& access : std::span(semaphore.in_flight).subspan(semaphore.finished))
+      log_access(access);
     // What an unfinished transfer has read is followed no further.
     for (const uint32_t site : semaphore.racy_sites) {
       outcome.used_racy_reads.push_back({.stack = kernel_.sites[site]});
@@ -292,33 +303,42 @@ void AccessLogger::start_private(Access access, int32_t semaphore) {
                 old.region == access.region && old.copy_key == access.copy_key;
     return is_repeat ? VisitResult::kStop : VisitResult::kKeep;
   });
-  if (is_repeat) return;
+  if (is_repeat && !counts_in_order()) return;
   std::vector<Access>& in_flight = semaphores_[semaphore].in_flight;
   index.insert(access.region, {semaphore, static_cast<uint32_t>(in_flight.size())});
   in_flight.push_back(access);
 }
 
 void AccessLogger::finish_private(int32_t semaphore) {
-  std::vector<Access>& in_flight = semaphores_[semaphore].in_flight;
-  std::vector<uint32_t>& racy_sites = semaphores_[semaphore].racy_sites;
+  Semaphore& state = semaphores_[semaphore];
+  std::vector<uint32_t>& racy_sites = state.racy_sites;
   if (const int32_t window = semaphore - first_window_semaphore_;
       window >= 0 && !racy_sites.empty()) {
     racy_bytes_.push_back(
         {window, {.offset = 0, .run = kernel_.buffers[window].bytes()}, racy_sites[0]});
     racy_sites.clear();
   }
-  for (Access& access : in_flight) {
-    if (access.writes && std::ranges::count(racy_sites, access.site) > 0) {
+  finish_oldest(semaphore, state.in_flight.size());
+  state.in_flight.clear();
+  state.streams.clear();
+  state.finished = 0;
+  racy_sites.clear();
+}
+
+void AccessLogger::finish_oldest(int32_t semaphore, size_t end) {
+  Semaphore& state = semaphores_[semaphore];
+  for (; state.finished < end; ++state.finished) {
+    Access& access = state.in_flight[state.finished];
+    if (access.writes && std::ranges::count(state.racy_sites, access.site) > 0) {
       racy_bytes_.push_back({access.buffer.index, access.region, access.site});
     }
     index_for(access).visit_near(access.region, [&](InFlightId id) {
-      return id.semaphore == semaphore ? VisitResult::kDrop : VisitResult::kKeep;
+      return id.semaphore == semaphore && id.position < end ? VisitResult::kDrop
+                                                            : VisitResult::kKeep;
     });
     access.end = epoch();
     log_access(access);
   }
-  in_flight.clear();
-  racy_sites.clear();
 }
 
 // Whether the values that a racing read gives can be followed. If so, it arranges that for a

@@ -18,9 +18,10 @@ namespace drypod::checks {
 //
 // A semaphore is private if only this core and its local DMAs signal it. The accesses of such DMAs
 // are kept in an index until a wait brings the semaphore's outstanding amount to zero, and each new
-// access is compared with them on the spot. Everything that may concern another core goes into a
-// CoreLog for the replay: events on shared semaphores, and accesses to shared buffers, merged into
-// strided regions between one event and the next.
+// access is compared with them on the spot. A vector subcore's streams count in the order in which
+// they started, so there each wait ends the oldest. Everything that may concern another core goes
+// into a CoreLog for the replay: events on shared semaphores, and accesses to shared buffers,
+// merged into strided regions between one event and the next.
 //
 // A race in which the core or one of its own transfers reads may not matter. The logger hands what
 // was read to the core, which follows it as an undefined value, and the checker then judges the
@@ -77,6 +78,10 @@ class AccessLogger final : public devices::Probe {
     int64_t last_seen = 0;             // shared: what a logged read has already proved it to hold
     std::vector<Access> in_flight;     // private: those of its unfinished transfers
     std::vector<uint32_t> racy_sites;  // of those among them whose reads race
+    size_t finished = 0;               // how many of `in_flight` have ended ahead of the rest
+    // On a vector subcore, by transfer: what `started` became, and the end of its accesses.
+    std::vector<std::pair<int64_t, size_t>> streams;
+    int64_t started = 0;
   };
   // One of a semaphore's `in_flight`.
   struct InFlightId {
@@ -100,12 +105,14 @@ class AccessLogger final : public devices::Probe {
   template <typename Visit>
   void for_each_plane(CoreId core, const memory::Ref& ref, bool writes, Actor actor, uint32_t site,
                       const Visit& visit) const;
+  bool counts_in_order() const { return log_.core.kind == CoreKind::kSparseVector; }
   bool is_private(const Address& semaphore) const;
   const Access& access_of(InFlightId id) const {
     return semaphores_[id.semaphore].in_flight[id.position];
   }
   RegionIndex<InFlightId>& index_for(const Access& access);
   void start_private(Access access, int32_t semaphore);
+  void finish_oldest(int32_t semaphore, size_t end);
   void finish_private(int32_t semaphore);
   // `semaphore` is that of a transfer's access.
   void check_in_flight(const Access& access, std::optional<int32_t> semaphore = {});

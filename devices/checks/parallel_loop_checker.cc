@@ -7,7 +7,8 @@ namespace drypod::checks {
 void ParallelLoopChecker::parallel_loop(LoopStage stage) {
   switch (stage) {
     case LoopStage::kEntered:
-      return loops_.push_back({iteration_ + 1, iteration_ + 1});
+    case LoopStage::kEnteredWithCarry:
+      return loops_.push_back({iteration_ + 1, iteration_ + 1, stage != LoopStage::kEntered});
     case LoopStage::kNextIteration:
       loops_.back().current = ++iteration_;
       return;
@@ -31,10 +32,11 @@ void ParallelLoopChecker::transfer(const devices::Dma& dma) {
   dma.for_each_part(true, [&](const memory::Ref& part) { add(part, kind, dma.site); });
 }
 
-bool ParallelLoopChecker::is_another_iteration(int64_t iteration) const {
-  return std::ranges::any_of(loops_, [&](const Loop& loop) {
-    return iteration >= loop.first && iteration < loop.current;
+const ParallelLoopChecker::Loop* ParallelLoopChecker::loop_past(int64_t iteration) const {
+  const auto loop = std::ranges::find_if(loops_, [&](const Loop& each) {
+    return iteration >= each.first && iteration < each.current;
   });
+  return loop != loops_.end() ? &*loop : nullptr;
 }
 
 void ParallelLoopChecker::add(const memory::Ref& ref, Kind kind, uint32_t site) {
@@ -44,7 +46,7 @@ void ParallelLoopChecker::add(const memory::Ref& ref, Kind kind, uint32_t site) 
     return site_on(core_, kVerbs[done] + kernel_.slice_name(ref.buffer, region), kernel_.sites[at]);
   };
   const auto conflicts = [&](const Uses::Entry& entry) {
-    return is_another_iteration(entry.note.iteration);
+    return loop_past(entry.note.iteration) != nullptr;
   };
   std::array<Uses, 3>& uses = uses_[ref.buffer];
   for (int i = 0; i < plane_count(ref); ++i) {
@@ -54,22 +56,29 @@ void ParallelLoopChecker::add(const memory::Ref& ref, Kind kind, uint32_t site) 
       if (earlier == kind && kind != kWrite) continue;
       const Uses::Entry* const other = uses[earlier].find(region, conflicts);
       if (other == nullptr) continue;
-      Finding& finding = findings_[std::minmax(other->note.site, site)];
+      // A loop that compacts an array in place stores where a carried count says, which is known
+      // only once the earlier loads are done.
+      const bool may_be_ordered = earlier == kRead && loop_past(other->note.iteration)->has_carry;
+      Finding& finding = findings_[{other->note.site, site}];
       if (!finding.sites.empty()) {
         ++finding.count;
         break;
       }
       finding = {
           .kind = FindingKind::kBrokenPromise,
+          .severity = may_be_ordered ? Severity::kWarning : Severity::kError,
           .message = fmt::format("iterations of a parallel_loop depend on each other through {}",
                                  kernel_.buffers[ref.buffer].name),
-          .hint = "the compiler may reorder them; carry the value, or use pl.loop",
+          .hint =
+              may_be_ordered
+                  ? "this is safe only if the store needs a carried value that comes from that load"
+                  : "the compiler may reorder them; carry the value, or use pl.loop",
           .sites = {describe(earlier, other->region, other->note.site),
                     describe(kind, region, site)}};
       break;
     }
     Use& use = uses[kind].add(region, {iteration_, site});
-    if (!is_another_iteration(use.iteration)) use = {iteration_, site};
+    if (loop_past(use.iteration) == nullptr) use = {iteration_, site};
   }
 }
 

@@ -35,6 +35,7 @@ class ParallelLoopChecker final : public devices::Probe {
   struct Loop {
     int64_t first;
     int64_t current;
+    bool has_carry;
   };
   struct Use {
     int64_t iteration;
@@ -42,7 +43,8 @@ class ParallelLoopChecker final : public devices::Probe {
   };
   using Uses = AccessSet<Use>;
 
-  bool is_another_iteration(int64_t iteration) const;
+  // The running loop in one of whose earlier iterations this one lies, if any.
+  const Loop* loop_past(int64_t iteration) const;
   void add(const memory::Ref& ref, Kind kind, uint32_t site);
 
   const DebugInfo& kernel_;

@@ -59,7 +59,7 @@ class Probe {
   };
 
   enum class PipelineStage : uint8_t { kStepReady, kDrained };
-  enum class LoopStage : uint8_t { kEntered, kNextIteration, kLeft };
+  enum class LoopStage : uint8_t { kEntered, kEnteredWithCarry, kNextIteration, kLeft };
 
   virtual ~Probe() = default;
 

@@ -9,7 +9,6 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import tpu_sc
 from kit import assert_close, in_kernel, like, needs
 from workloads import IN_HBM, noise
 
@@ -310,10 +309,3 @@ def test_narrow_scalar_arithmetic_is_refused_as_on_a_tpu(dtype):
     with pytest.raises(Exception, match=r"test_ops\.py:\d+: .*Only i32 arith\.muli") as raised:
         run_as(dtype)
     assert raised.typename == "MosaicError"
-
-
-def test_a_sparsecore_kernel_is_refused_by_name():
-    x = integers(I32, shape=(8, 128))
-    mesh = tpu_sc.ScalarSubcoreMesh(axis_name="core", num_cores=1)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="SparseCore kernels are not supported"):
-        pl.kernel(lambda x, out: pltpu.sync_copy(x, out), like(x), mesh=mesh)(x)

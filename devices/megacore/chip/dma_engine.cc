@@ -48,10 +48,16 @@ bool DmaEngine::is_held_back(const devices::Dma& dma) const {
 }
 
 // A remote DMA yields its turn to the oldest one for the same chip, which keeps those in order.
+// Likewise a vector subcore's stream, to the oldest on its semaphore.
 std::list<devices::Dma>::iterator DmaEngine::pick_at_random() {
   const auto skipped = static_cast<int>((*random_)() % std::min(waiting_.size(), kMostCandidates));
   const auto chosen = std::next(waiting_.begin(), skipped);
-  if (!chosen->is_remote()) return chosen;
+  if (!chosen->is_remote()) {
+    if (port_.id().kind != CoreKind::kSparseVector) return chosen;
+    return std::ranges::find_if(waiting_, [&](const devices::Dma& earlier) {
+      return !earlier.is_remote() && earlier.arrival.semaphore == chosen->arrival.semaphore;
+    });
+  }
   return std::ranges::find_if(waiting_, [&](const devices::Dma& earlier) {
     return earlier.is_remote() && earlier.destination.core.chip == chosen->destination.core.chip;
   });

@@ -137,7 +137,7 @@ void lower_for(Builder& builder) {
 
   using enum devices::Probe::LoopStage;
   const bool is_parallel = builder.attributes().has("sc.parallel_access");
-  if (is_parallel) emit_loop_stage(builder, kEntered);
+  if (is_parallel) emit_loop_stage(builder, carried.empty() ? kEntered : kEnteredWithCarry);
   const size_t entry = builder.emit({}, [=](Interpreter& core) {
     // A step of zero would never end the loop.
     core.faults().report_undefined(core.registers().taint(step), "a loop's count");

@@ -1,15 +1,17 @@
 """The few changes to how JAX lowers for a TPU. Each needs what a finished module no longer has."""
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 from jax._src import callback, source_info_util, tpu_custom_call
+from jax._src.pallas import mpmd, pallas_call
 from jax._src.pallas.mosaic import lowering
 from jaxlib.mlir import ir
 
@@ -29,6 +31,7 @@ def hook() -> None:
     _name_kernel_arguments()
     _name_scoped_buffers()
     _keep_lines_apart()
+    _keep_lines_of_nested_kernels()
 
 
 def _call_back_in_process() -> None:
@@ -95,6 +98,32 @@ def _keep_lines_apart() -> None:
     def _(original: Any, *args: Any, **kwargs: Any) -> Any:
         with ir.Location.unknown():
             return original(*args, **kwargs)
+
+
+def _keep_lines_of_nested_kernels() -> None:
+    """What a primitive's own rule traces gets the line that bound that primitive. A kernel that a
+    library calls from such a rule would have that one line for all of its ops."""
+
+    @contextlib.contextmanager
+    def with_own_lines() -> Iterator[None]:
+        state = source_info_util._source_info_context
+        outer = state.context
+        state.context = source_info_util.SourceInfo(None, outer.name_stack)
+        try:
+            yield
+        finally:
+            state.context = outer
+
+    @wrap(pallas_call, "_trace_kernel_to_jaxpr")
+    def _(original: Any, *args: Any, **kwargs: Any) -> Any:
+        with with_own_lines():
+            return original(*args, **kwargs)
+
+    @wrap(mpmd, "mpmd_map_tracing_context")
+    @contextlib.contextmanager
+    def _(original: Any, *args: Any, **kwargs: Any) -> Iterator[None]:
+        with with_own_lines(), original(*args, **kwargs):
+            yield
 
 
 def _last_op() -> Any:
