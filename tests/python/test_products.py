@@ -184,3 +184,9 @@ class TestsOnJaxsUtilities(test_util.JaxTestCase):
 def test_a_matrix_times_a_vector_is_not_rounded(shape):
     x, y = noise((8, 64)), noise(shape, seed=1)
     assert_close(in_kernel(jnp.inner, x, y), np.inner(x, y), 1e-5)
+
+
+def test_xla_rounds_a_matrix_product_but_not_a_batch_of_dot_products():
+    x = jnp.full((128, 128), 1 + 2**-10)
+    assert_close(x @ x, np.full((128, 128), 128.0))
+    assert_close(jnp.einsum("bd,bd->b", x, x), np.full(128, 128 * (1 + 2**-10) ** 2), 1e-5)

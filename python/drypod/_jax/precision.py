@@ -27,7 +27,7 @@ def round_products(module: Any, devices: int) -> None:
     on_host = set(calls.reached_from(list(filter(_runs_on_host, candidates)), *_PRODUCTS))
     whole = dots.unpartitioned(calls, devices)
     for op in (op for kind in _PRODUCTS for op in calls.ops[kind]):
-        terms = [3, 3] if op in on_host or _is_outer_product(op) else _terms_of(op)
+        terms = [3, 3] if op in on_host or _skips_matrix_unit(op) else _terms_of(op)
         with ir.InsertionPoint(op), op.location:
             if op in whole and terms == [1, 1] and (value := dots.replace(op)) is not None:
                 modules.replace(op, [value])
@@ -44,13 +44,15 @@ def _runs_on_host(op: Any) -> bool:
     return "_xla_compute_type" in hints and bool(hints["_xla_compute_type"].value == "host")
 
 
-def _is_outer_product(op: Any) -> bool:
-    """XLA turns a product that adds nothing into a multiplication, which the vector unit does."""
+def _skips_matrix_unit(op: Any) -> bool:
+    """XLA gives the vector unit a product that adds nothing, and one of a vector by a vector."""
     if op.name != "stablehlo.dot_general":
         return False
     dimensions = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
-    shape = op.operands[0].type.shape
-    return bool(math.prod(shape[d] for d in dimensions.lhs_contracting_dimensions) == 1)
+    lhs, rhs = (operand.type.shape for operand in op.operands)
+    summed = math.prod(lhs[d] for d in dimensions.lhs_contracting_dimensions)
+    batches = math.prod(lhs[d] for d in dimensions.lhs_batching_dimensions)
+    return bool(summed == 1 or math.prod(lhs) == math.prod(rhs) == batches * summed)
 
 
 def _terms_of(op: Any) -> list[int]:
