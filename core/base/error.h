@@ -16,9 +16,8 @@ class ClusterError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// XLA passes only an error's text on to Python, so errors that Python must recognise carry one of
-// these codes in it. python/drypod/_library.py has the same.
+// XLA passes only an error's text on to Python, so a fault carries this code in it.
+// python/drypod/_library.py has the same.
 inline constexpr const char* kFaultCode = "[drypod:fault]";
-inline constexpr const char* kMosaicRefusalCode = "[drypod:mosaic-refusal]";
 
 }  // namespace drypod

@@ -29,6 +29,7 @@ constexpr std::array<std::string_view, kFindingKinds> kKindNames = {
     "tile-layout",
     "illegal-instruction",
     "broken-promise",
+    "will-not-compile",
     "interrupted",
 };
 
@@ -103,8 +104,9 @@ bool has_error(const std::vector<Finding>& findings) {
 
 bool stops_a_core(const Finding& finding) {
   using enum FindingKind;
-  return !finding.core_went_on && finding.kind != kRace && finding.kind != kSemaphoreLeak &&
-         finding.kind != kUninitializedRead && finding.kind != kBrokenPromise;
+  return !finding.core_went_on && !finding.is_at_compile_time && finding.kind != kRace &&
+         finding.kind != kSemaphoreLeak && finding.kind != kUninitializedRead &&
+         finding.kind != kBrokenPromise;
 }
 
 Suppression Suppression::parse(std::string_view text) {

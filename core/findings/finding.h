@@ -57,6 +57,7 @@ enum class FindingKind : uint8_t {
   kTileLayout,
   kIllegalInstruction,
   kBrokenPromise,
+  kWillNotCompile,
   kInterrupted,
 };
 inline constexpr int kFindingKinds = static_cast<int>(FindingKind::kInterrupted) + 1;
@@ -73,6 +74,8 @@ struct Finding {
   std::vector<Site> sites;
   int64_t count = 1;          // how often it happened; `sites` are those of one time
   bool core_went_on = false;  // although findings of its kind usually stop the core
+  // Compiling raises such an error, as on a TPU. A caller that catches it has dealt with it.
+  bool is_at_compile_time = false;
 };
 
 std::string_view name_of(FindingKind kind);

@@ -57,6 +57,7 @@ void to_proto(const Finding& finding, proto::Finding& out) {
   for (const Site& site : finding.sites) to_proto(site, *out.add_sites());
   out.set_count(std::min<int64_t>(finding.count, std::numeric_limits<uint32_t>::max()));
   if (finding.core_went_on) out.set_core_went_on(true);
+  if (finding.is_at_compile_time) out.set_is_at_compile_time(true);
 }
 
 Finding from_proto(const proto::Finding& finding) {
@@ -68,7 +69,8 @@ Finding from_proto(const proto::Finding& finding) {
                  .message = finding.message(),
                  .hint = finding.hint(),
                  .count = finding.count(),
-                 .core_went_on = finding.core_went_on()};
+                 .core_went_on = finding.core_went_on(),
+                 .is_at_compile_time = finding.is_at_compile_time()};
   for (const proto::Site& site : finding.sites()) result.sites.push_back(from_proto(site));
   return result;
 }

@@ -78,6 +78,11 @@ ChipSpec from_proto(const proto::Chip& chip) {
       .semaphores_per_core =
           within("semaphores_per_core", chip.semaphores_per_core(), 0, kMostBytes),
       .sparse_cores = sparse_cores_of(chip),
+      .generation = static_cast<int>(within("generation", chip.generation(), 0, INT32_MAX)),
+      .scoped_vmem_bytes =
+          chip.has_scoped_vmem_bytes()
+              ? std::optional(within("scoped_vmem_bytes", chip.scoped_vmem_bytes(), 0, kMostBytes))
+              : std::nullopt,
       .message = chip.SerializeAsString(),
   };
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,8 @@ struct ChipSpec {
   int64_t smem_bytes_per_core = 0;
   int64_t semaphores_per_core = 0;
   SparseCoreSpec sparse_cores;
+  int generation = 0;
+  std::optional<int64_t> scoped_vmem_bytes;
   // The whole drypod.proto.Chip, serialized, for the parts that only one layer reads.
   std::string message;
 };

@@ -9,9 +9,10 @@ if(NOT EXISTS ${DRYPOD_LLVM_ROOT}/lib/libMLIRParser.a)
 endif()
 
 drypod_module(devices/megacore/mosaic USES core/kernel LINKS ${mlir_libraries})
+drypod_module(devices/megacore/verifier USES devices/megacore/mosaic)
 drypod_module(devices/megacore/chip USES devices/checks devices/timing)
 drypod_module(devices/megacore/interpreter USES devices/megacore/chip devices/megacore/mosaic)
-drypod_module(devices/megacore/compiler USES devices/megacore/interpreter)
+drypod_module(devices/megacore/compiler USES devices/megacore/interpreter devices/megacore/verifier)
 drypod_module(devices/megacore/library USES devices/interface)
 drypod_module(devices/megacore USES devices/megacore/compiler devices/megacore/library)
 

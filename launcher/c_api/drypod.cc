@@ -6,6 +6,7 @@
 #include <new>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
 #include "drypod/core/findings/messages.h"
 #include "drypod/core/findings/report.h"
@@ -15,6 +16,7 @@
 #include "drypod/launcher/cli/command_line.h"
 #include "drypod/launcher/cli/commands.h"
 #include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/verdicts.h"
 #ifdef DRYPOD_WITH_XLA
 #include "drypod/launcher/frontends/xla/dot.h"
 #include "drypod/launcher/frontends/xla/handler.h"
@@ -105,6 +107,21 @@ int drypod_take_over(DrypodSession* session, const char* handover, char** text) 
 }
 
 void drypod_interrupt(DrypodSession* session) { session->controller->interrupt(); }
+
+int drypod_verify(const char* compilation, char** text) {
+  return return_text(text, [&] { return verify(compilation); });
+}
+
+int drypod_admit(DrypodSession* session, const char* report, char** text) {
+  return return_text(text, [&] { return session->controller->admit(report); });
+}
+
+int drypod_write_file(const char* path, const char* contents, char** text) {
+  return return_text(text, [&] {
+    write_file(path, contents);
+    return std::string();
+  });
+}
 
 void drypod_add_source(const char* name, const char* source) { add_source(name, source); }
 

@@ -32,6 +32,12 @@ DRYPOD_API int drypod_hand_over(DrypodSession* session, char** text);
 DRYPOD_API int drypod_take_over(DrypodSession* session, const char* handover, char** text);
 DRYPOD_API void drypod_interrupt(DrypodSession* session);
 
+// launcher/job/verdicts.h explains these.
+DRYPOD_API int drypod_verify(const char* compilation, char** text);
+DRYPOD_API int drypod_admit(DrypodSession* session, const char* report, char** text);
+
+DRYPOD_API int drypod_write_file(const char* path, const char* contents, char** text);
+
 // Gives the text of a source that is no file, for findings to quote.
 DRYPOD_API void drypod_add_source(const char* name, const char* source);
 

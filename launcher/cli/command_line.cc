@@ -128,11 +128,12 @@ std::vector<const CLI::Option*> add_program_options(CLI::App& app, ProgramComman
 }
 
 // The options that were given, as "--name=value", for the Python process to parse again.
-std::vector<std::string> forwarded_options(const CLI::App& run) {
+std::vector<std::string> forwarded_options(const CLI::App& run,
+                                           std::initializer_list<std::string_view> except) {
   std::vector<std::string> arguments;
   for (const CLI::Option* const option : run.get_options()) {
     const std::string name = option->get_name();
-    if (name == "--seed" || name == "--explore") continue;
+    if (std::ranges::count(except, name) > 0) continue;
     for (const std::string& value : option->results()) {
       if (!value.empty()) arguments.push_back(fmt::format("{}={}", name, value));
     }
@@ -207,12 +208,11 @@ void validate_for_jax(const Options& options) {
                                hint.empty() ? "; see --help" : hint));
 }
 
-void validate(const RunCommand& run, const CLI::App& app) {
-  const std::vector<std::string>& script = run.script;
+void validate(const std::vector<std::string>& script, const Options& options, const CLI::App& app) {
   if (!script.empty() && script[0].starts_with('-') && script[0] != "-m") {
     refuse_unknown(app, script[0]);
   }
-  validate_for_jax(run.options);
+  validate_for_jax(options);
   if (script.size() < (!script.empty() && script[0] == "-m" ? 2U : 1U)) {
     throw InputError("name a script or a program to run, or a module with -m");
   }
@@ -266,9 +266,47 @@ Command parse_program(std::vector<std::string> arguments) {
   return run;
 }
 
+Command parse_check(std::vector<std::string> arguments) {
+  constexpr int kChipsOfAHost = 4;
+  CLI::App app("Says whether a script's kernels will compile on TPUs, and runs none.",
+               "drypod check");
+  CheckCommand check;
+  Options options;
+  add_value(app, "--pod", "POD,...", check.pods, "The chips to compile for; one with no size has 4")
+      ->delimiter(',');
+  add_value(app, "--chip-file", "FILE", options.chip_files,
+            "A chip of your own, for a pod to name; may be repeated");
+  add_value(app, "--checks", "on|off|strict", options.checks,
+            "Default on; strict makes warnings errors");
+  add_value(app, "--ignore", "KIND@FILE:LINE", options.ignore,
+            "Silences a known finding; may be repeated");
+  add_value(app, "--baseline", "FILE", options.baseline, "Accepts the known findings in this file");
+  add_value(app, "--report", "FILE", check.report, "Also write the verdicts here, as JSON");
+  app.add_flag("--json", check.prints_json, "Print JSON in place of the table");
+  app.footer(help::kCheck)->allow_extras();
+  drop_separator(app, arguments);
+  arguments.erase(arguments.begin());
+  app.prefix_command(!arguments.empty() && arguments[0].starts_with("--"));
+  try {
+    parse(app, std::move(arguments));
+  } catch (const CLI::Success&) {
+    return PrintCommand{app.help()};
+  }
+  check.script = app.remaining();
+  if (check.pods.empty()) validate(check.script, options, app);
+  for (std::string& pod : check.pods) {
+    if (pod.find_first_of(":-") == std::string::npos) pod += fmt::format(":{}", kChipsOfAHost);
+    options.pod = pod;
+    validate(check.script, options, app);
+  }
+  check.forwarded = forwarded_options(app, {"--pod", "--report", "--json"});
+  return check;
+}
+
 }  // namespace
 
 Command parse_command(std::vector<std::string> arguments) {
+  if (!arguments.empty() && arguments[0] == "check") return parse_check(std::move(arguments));
   CLI::App app("Runs programs for a pod of accelerators on ordinary CPU hosts.", "drypod");
   app.footer(help::kOverview);
   app.set_version_flag("--version", DRYPOD_VERSION);
@@ -282,6 +320,7 @@ Command parse_command(std::vector<std::string> arguments) {
   ProgramCommand program;
   const std::vector<const CLI::Option*> program_options = add_program_options(run_app, program);
 
+  app.add_subcommand("check", "Say whether a script's kernels will compile on TPUs");
   PlanCommand plan;
   const CLI::App& plan_app = add_plan(app, plan);
   UpgradeCommand upgrade;
@@ -317,8 +356,8 @@ Command parse_command(std::vector<std::string> arguments) {
     if (option->count() > 0)
       throw InputError(option->get_name() + " is for a program: a .txtpb, .json or .binpb file");
   }
-  validate(run, run_app);
-  run.forwarded = forwarded_options(run_app);
+  validate(run.script, run.options, run_app);
+  run.forwarded = forwarded_options(run_app, {"--seed", "--explore"});
   return run;
 }
 

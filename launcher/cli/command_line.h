@@ -16,11 +16,18 @@ struct RunCommand {
   std::vector<std::string> forwarded;  // the options as given, but for --seed and --explore
   std::vector<std::string> script;     // "SCRIPT.py" or "-m", "MODULE"; then its arguments
 };
+struct CheckCommand {
+  std::vector<std::string> pods;       // each with its size
+  std::vector<std::string> forwarded;  // the options for each pod's job
+  std::string report;
+  bool prints_json = false;
+  std::vector<std::string> script;
+};
 struct PrintCommand {
   std::string text;
 };
-using Command = std::variant<RunCommand, ProgramCommand, PlanCommand, UpgradeCommand, WorkerOptions,
-                             PrintCommand>;
+using Command = std::variant<RunCommand, CheckCommand, ProgramCommand, PlanCommand, UpgradeCommand,
+                             WorkerOptions, PrintCommand>;
 
 // These throw InputError. The arguments leave out the program's name.
 Command parse_command(std::vector<std::string> arguments);

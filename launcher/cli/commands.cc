@@ -27,15 +27,29 @@ void exit_on_signals_if_init() {
   }
 }
 
-std::vector<std::string> python_command(const RunCommand& run) {
+std::vector<std::string> python_command(const char* module, const std::vector<std::string>& options,
+                                        const std::vector<std::string>& script) {
+  if (std::error_code ignored; script[0] != "-m" && !std::filesystem::exists(script[0], ignored)) {
+    throw InputError("there is no script " + script[0]);
+  }
   const char* const python = std::getenv("DRYPOD_PYTHON");
-  std::vector<std::string> command{python != nullptr ? python : "python3", "-P", "-m",
-                                   "drypod._runner"};
-  command.insert(command.end(), run.forwarded.begin(), run.forwarded.end());
-  if (run.options.seed) command.push_back(fmt::format("--seed={}", *run.options.seed));
+  std::vector<std::string> command{python != nullptr ? python : "python3", "-P", "-m", module};
+  command.insert(command.end(), options.begin(), options.end());
   command.emplace_back("--");
-  command.insert(command.end(), run.script.begin(), run.script.end());
+  command.insert(command.end(), script.begin(), script.end());
   return command;
+}
+
+std::vector<std::string> python_command(RunCommand run) {
+  if (run.options.seed) run.forwarded.push_back(fmt::format("--seed={}", *run.options.seed));
+  return python_command("drypod._runner", run.forwarded, run.script);
+}
+
+[[noreturn]] void check_script(CheckCommand check) {
+  for (const std::string& pod : check.pods) check.forwarded.push_back("--pod=" + pod);
+  if (!check.report.empty()) check.forwarded.push_back("--report=" + check.report);
+  if (check.prints_json) check.forwarded.emplace_back("--json");
+  exec_command(python_command("drypod._check", check.forwarded, check.script));
 }
 
 // Calls `attempt(run)` with one seed after another, until it returns an exit status other than 0.
@@ -61,10 +75,6 @@ int run_script(const RunCommand& run) {
     serve_as_rank();
     return kFine;
   }
-  if (std::error_code ignored;
-      run.script[0] != "-m" && !std::filesystem::exists(run.script[0], ignored)) {
-    throw InputError("there is no script " + run.script[0]);
-  }
   if (run.explore > 0) {
     return explore(run,
                    [](const RunCommand& seeded) { return Process(python_command(seeded)).wait(); });
@@ -86,6 +96,7 @@ int run_command(std::vector<std::string> arguments) {
   const Command command = parse_command(std::move(arguments));
   if (const auto* run = std::get_if<RunCommand>(&command)) return run_script(*run);
   if (const auto* run = std::get_if<ProgramCommand>(&command)) return run_or_serve(*run);
+  if (const auto* check = std::get_if<CheckCommand>(&command)) check_script(*check);
   if (const auto* plan = std::get_if<PlanCommand>(&command)) print_plan(*plan);
   if (const auto* upgrade = std::get_if<UpgradeCommand>(&command)) upgrade_program(*upgrade);
   if (const auto* worker = std::get_if<WorkerOptions>(&command)) serve_over_tcp(*worker);

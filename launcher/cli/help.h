@@ -5,6 +5,7 @@ namespace drypod::launcher::help {
 
 inline constexpr const char* kOverview = R"(Examples:
   drypod run --pod v5p:8 ring.py
+  drypod check --pod v5e,v6e ring.py
   drypod run mlp.txtpb --input x=x.npy --output y=y.npy
   drypod run --help
 
@@ -20,6 +21,13 @@ inline constexpr const char* kRun = R"(Examples:
   drypod run mlp.txtpb --input x=x.npy --output y=y.npy
 
 What follows a script is its own arguments. A program's options may follow it.)";
+
+inline constexpr const char* kCheck = R"(Examples:
+  drypod check --pod v5e,v5p,v6e,7x attention.py
+  drypod check --pod v6e:8 --json -m models.decode --batch 32
+
+Options may follow the script if none precedes it. The exit status is 1 if a kernel will not
+compile, and 2 if the script raised, so that later kernels were not seen.)";
 
 inline constexpr const char* kPlan = R"(Examples:
   drypod plan mlp.txtpb --phase async

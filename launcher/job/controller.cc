@@ -1,5 +1,6 @@
 #include "drypod/launcher/job/controller.h"
 
+#include <boost/algorithm/hex.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>
 #include <utility>
@@ -38,6 +39,7 @@ std::string describe_devices(const Pod& pod, const Hosts* hosts) {
                                    {"core_on_chip", pod.core_on_chip(id)}});
   }
   json::object description{{"device_kind", pod.spec().device_kind},
+                           {"chip", boost::algorithm::hex(pod.spec().message)},
                            {"num_cores", pod.spec().cores_per_device},
                            {"hbm_bytes", hbm_limit(pod.spec())},
                            {"devices", std::move(devices)}};

@@ -23,6 +23,8 @@ class Controller {
   virtual scheduler::Profiler* profiler() = 0;
   // Returns the findings so far as a JSON report, and clears them.
   virtual std::string take_findings() = 0;
+  // As `record_verdict` in verdicts.h. Any thread may call it.
+  virtual std::string admit(const std::string& report) = 0;
   // Several jobs can share one report and baseline. All but one hand over their findings, as JSON,
   // and then write neither. That one takes them over before it closes. Only the first host has any.
   virtual std::string hand_over() { return "{}"; }

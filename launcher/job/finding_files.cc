@@ -23,6 +23,18 @@ FindingFiles::FindingFiles(const Options& options)
   if (!options.baseline.empty()) baseline_.emplace(options.baseline, updates_baseline_);
 }
 
+scheduler::Journal::Policy FindingFiles::policy(const Options& options,
+                                                const std::function<void(const Finding&)>& show) {
+  scheduler::Journal::Policy policy{.is_strict = options.check_mode() == CheckMode::kStrict,
+                                    .on_new_warning = show,
+                                    .accepts = std::bind_front(&FindingFiles::accept, this),
+                                    .on_interruption = show};
+  for (const std::string& rule : options.ignore) {
+    policy.suppressions.push_back(Suppression::parse(rule));
+  }
+  return policy;
+}
+
 bool FindingFiles::accept(const Finding& finding) {
   const std::scoped_lock lock(mutex_);
   return baseline_ && baseline_->accept(finding);

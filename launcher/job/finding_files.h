@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -15,14 +16,16 @@ class Report;
 
 namespace drypod::launcher {
 
-// A job's `--report` and `--baseline`. Any thread may call `accept`, and one the rest.
+// A job's `--report` and `--baseline`. Any thread may use its policy, and one the rest.
 class FindingFiles {
  public:
   // Throws InputError if the baseline cannot be read, or a file cannot be written.
   explicit FindingFiles(const Options& options);
 
-  // Whether the baseline accepts it.
-  bool accept(const Finding& finding);
+  // Silences what the options ignore and the baseline accepts. `show` gets warnings and
+  // interruptions. This object must outlive the policy.
+  scheduler::Journal::Policy policy(const Options& options,
+                                    const std::function<void(const Finding&)>& show);
 
   // As those of Controller.
   std::string hand_over(const scheduler::Journal& journal);
@@ -35,6 +38,8 @@ class FindingFiles {
   std::string close_baseline(bool is_whole_run);
 
  private:
+  bool accept(const Finding& finding);
+
   std::filesystem::path report_;
   std::string baseline_name_;
   bool updates_baseline_;

@@ -9,10 +9,23 @@
 #include "drypod/core/findings/report.h"
 #include "drypod/core/proto/report.pb.h"
 #include "drypod/core/proto/text.h"
+#include "drypod/launcher/job/verdicts.h"
 
 namespace drypod::launcher {
+namespace {
 
-RankController::RankController(const Options& options) : hosts_(options.cluster) {
+Options without_report(Options options) {
+  options.report.clear();
+  return options;
+}
+
+}  // namespace
+
+RankController::RankController(const Options& options)
+    : options_(without_report(options)),
+      files_(options_),
+      refusals_(files_.policy(options_, nullptr)),
+      hosts_(options.cluster) {
   std::unique_ptr<transport::Transport> job = hosts_.connect(options.parse_pod());
   client_.emplace(std::move(job), hosts_.default_threads(),
                   [this](const std::string& reason) { hosts_.on_failure(reason); });
@@ -23,6 +36,10 @@ std::string RankController::take_findings() {
   const std::scoped_lock lock(mutex_);
   findings_to_proto(std::exchange(errors_, {}), *report.mutable_findings());
   return to_json(report);
+}
+
+std::string RankController::admit(const std::string& report) {
+  return record_verdict(report, options_.check_mode(), refusals_);
 }
 
 int RankController::close(int script_status) {

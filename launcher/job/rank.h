@@ -7,6 +7,7 @@
 
 #include "drypod/core/findings/finding.h"
 #include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/finding_files.h"
 #include "drypod/launcher/job/options.h"
 #include "drypod/scheduler/client.h"
 
@@ -23,6 +24,7 @@ class RankController final : public Controller, private scheduler::CallSink {
   Hosts& hosts() override { return hosts_; }
   scheduler::Profiler* profiler() override { return nullptr; }
   std::string take_findings() override;
+  std::string admit(const std::string& report) override;
   int close(int script_status) override;
 
  private:
@@ -30,6 +32,10 @@ class RankController final : public Controller, private scheduler::CallSink {
   std::shared_ptr<const scheduler::Kernel> compile(KernelSpec spec) const override;
   void call(scheduler::Call call) override;
 
+  // Every rank compiles for itself, and all must agree on which refusals are silenced.
+  Options options_;
+  FindingFiles files_;
+  scheduler::Journal refusals_;
   Hosts hosts_;
   std::mutex mutex_;
   std::vector<Finding> errors_;

@@ -15,6 +15,7 @@
 #include "drypod/core/pod/chip_list.h"
 #include "drypod/core/proto/report.pb.h"
 #include "drypod/core/proto/text.h"
+#include "drypod/launcher/job/verdicts.h"
 
 namespace drypod::launcher {
 namespace {
@@ -28,17 +29,6 @@ void write_line(std::FILE* stream, const std::string& text) {
 void show(const Finding& finding) {
   const bool colour = isatty(STDERR_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
   write_line(stderr, render(finding, colour));
-}
-
-scheduler::Journal::Policy policy_for(const Options& options, FindingFiles& files) {
-  scheduler::Journal::Policy policy{.is_strict = options.check_mode() == CheckMode::kStrict,
-                                    .on_new_warning = show,
-                                    .accepts = std::bind_front(&FindingFiles::accept, &files),
-                                    .on_interruption = show};
-  for (const std::string& rule : options.ignore) {
-    policy.suppressions.push_back(Suppression::parse(rule));
-  }
-  return policy;
 }
 
 // Ranks that each run a script drift apart, as when only one of them saves a checkpoint.
@@ -59,7 +49,7 @@ proto::Report report_of(const std::vector<Finding>& findings) {
 Session::Session(Options options)
     : options_(std::move(options)),
       files_(options_),
-      journal_(policy_for(options_, files_)),
+      journal_(files_.policy(options_, show)),
       hosts_(options_.cluster) {
   Pod pod = options_.parse_pod();
   profiler_.emplace(options_.profile, pod);
@@ -87,6 +77,10 @@ Session::Session(Options options)
 std::string Session::take_findings() {
   cluster_->settle();
   return to_json(report_of(journal_.take()));
+}
+
+std::string Session::admit(const std::string& report) {
+  return record_verdict(report, options_.check_mode(), journal_);
 }
 
 std::string Session::hand_over() {
@@ -130,7 +124,8 @@ int Session::close(int script_status) {
 }
 
 bool Session::show_untaken_errors() {
-  const std::vector<Finding> untaken = journal_.take();
+  std::vector<Finding> untaken = journal_.take();
+  std::erase_if(untaken, std::mem_fn(&Finding::is_at_compile_time));
   for (const Finding& finding : untaken) {
     if (finding.severity == Severity::kError) show(finding);
   }

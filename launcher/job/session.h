@@ -25,6 +25,7 @@ class Session final : public Controller {
   Hosts& hosts() override { return hosts_; }
   scheduler::Profiler* profiler() override { return &*profiler_; }
   std::string take_findings() override;
+  std::string admit(const std::string& report) override;
   std::string hand_over() override;
   void take_over(const std::string& handover) override { files_.take_over(handover, journal_); }
   void interrupt() override { cluster_->interrupt(); }

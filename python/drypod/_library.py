@@ -13,9 +13,8 @@ from typing import Any
 NATIVE = pathlib.Path(__file__).parent / "_native"
 BAD_INPUT = 2
 CLUSTER_FAILED = 3
-# The codes of core/base/error.h, which reach us inside the text of XLA's errors.
+# The code of core/base/error.h, which reaches us inside the text of XLA's errors.
 FAULT_CODE = "[drypod:fault]"
-MOSAIC_REFUSAL_CODE = "[drypod:mosaic-refusal]"
 
 # XLA numbers the CPU devices of each process from a multiple of this.
 _IDS_PER_PROCESS = 2048
@@ -95,6 +94,11 @@ class Session:
     def take_findings(self) -> list[dict[str, Any]]:
         return list(json.loads(_call("drypod_take_findings", self._handle))["findings"])
 
+    def admit(self, findings: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Records a verdict's findings, and returns the errors that the options do not silence."""
+        report = json.dumps({"findings": findings}).encode()
+        return list(json.loads(_call("drypod_admit", self._handle, report))["findings"])
+
     def interrupt(self) -> None:
         """Stops the kernels that are running or queued. Any thread may call it."""
         _load().drypod_interrupt(self._handle)
@@ -119,6 +123,16 @@ def describe_pod(name: str, options: Sequence[str]) -> dict[str, Any]:
     """As `Session.pod`, for a pod that is not started. `options` may name chip files."""
     words = [*(word for word in options if word.startswith("--chip-file")), f"--pod={name}"]
     return dict(json.loads(_call("drypod_describe", len(words), _words(words))))
+
+
+def verify(compilation: str) -> dict[str, Any]:
+    """Takes and gives the messages of core/proto/verdict.proto."""
+    return dict(json.loads(_call("drypod_verify", compilation.encode())))
+
+
+def write_file(path: pathlib.Path, text: str) -> None:
+    """Replaces the file only once the new one is whole. Raises ValueError."""
+    _call("drypod_write_file", os.fsencode(path), text.encode())
 
 
 def add_source(name: str, text: str) -> None:

@@ -1,12 +1,13 @@
 """What `drypod run` starts: `python -m drypod._runner OPTION... -- SCRIPT [ARGUMENT...]`."""
 
+import functools
 import importlib.util
 import io
 import os
 import runpy
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from drypod import _interrupts, _library, _session
 
@@ -29,7 +30,9 @@ def main(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     try:
-        status = _run(list(arguments[divide + 1 :]))
+        status = run(
+            list(arguments[divide + 1 :]), functools.partial(runpy.run_path, run_name="__main__")
+        )
     except SystemExit as ending:
         status = _status_of(ending)
     except BaseException as error:
@@ -41,11 +44,12 @@ def main(arguments: Sequence[str]) -> int:
     return status
 
 
-def _run(command: list[str]) -> int:
+def run(command: list[str], run_path: Callable[[str], object]) -> int:
+    """Runs a script with `run_path`, or else a module."""
     if command[0] != "-m":
         sys.argv = command
         sys.path.insert(0, os.path.dirname(os.path.realpath(command[0])))
-        runpy.run_path(os.path.abspath(command[0]), run_name="__main__")
+        run_path(os.path.abspath(command[0]))
         return 0
     sys.argv = command[1:]
     sys.path.insert(0, os.getcwd())
@@ -69,7 +73,7 @@ def _print_traceback(error: BaseException, report_follows: bool) -> None:
     ours = (__file__, runpy.run_path.__code__.co_filename)
     while frames and frames.tb_frame.f_code.co_filename in ours:
         frames = frames.tb_next
-    if report_follows and _library.FAULT_CODE in str(error):
+    if report_follows and f"{_library.FAULT_CODE} drypod found" in str(error):
         lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames)]
         print(*lines, f"{type(error).__name__}: drypod found a fault:", sep="", file=sys.stderr)
     else:

@@ -150,7 +150,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         _session.take_findings()
         raise
     findings = _session.take_findings()
-    if errors := [finding for finding in findings if finding["severity"] == "error"]:
+    if errors := [
+        f for f in findings if f["severity"] == "error" and "is_at_compile_time" not in f
+    ]:
         report = _library.render(errors)
         pytest.fail(f"drypod found errors that the test did not take:\n{report}", False)
     _warn(findings)

@@ -279,3 +279,17 @@ def test_the_persistent_cache_serves_kernels(tmp_path):
     """
     runs = [run_script(tmp_path, source, "--pod", "v5e:1") for _ in range(2)]
     assert [run.stdout for run in runs] == ["2.0 False\n", "2.0 True\n"], runs[1].stderr
+
+
+def test_a_kernel_whose_shard_map_lost_its_axes_to_a_vmap_runs_on_each_chip():
+    mesh = jax.make_mesh((4,), ("batch",), (jax.sharding.AxisType.Explicit,))
+    whole = jax.P(None, None)
+
+    @jax.shard_map(mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+    def double(x):
+        return pl.pallas_call(lambda x, out: out.set(2 * x[...]), like(x))(x)
+
+    with jax.set_mesh(mesh):
+        rows = jax.device_put(np.arange(4, dtype=np.float32), jax.P("batch"))
+        result = jax.jit(jax.vmap(lambda row: row + double(jnp.ones((8, 128)))))(rows)
+    np.testing.assert_array_equal(np.asarray(result)[:, 0, 0], [2, 3, 4, 5])

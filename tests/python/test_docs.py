@@ -7,6 +7,7 @@ import sys
 import drypod
 import jax
 import pytest
+from jax._src.pallas.mosaic.error_handling import MosaicError
 from kit import ROOT, apply_diff
 
 INTRODUCTION, *SECTIONS = (ROOT / "docs/findings.md").read_text().split("\n## ")
@@ -21,7 +22,7 @@ def report_of(name, source, folder, capfd):
     try:
         runpy.run_path(name)
         report = capfd.readouterr().err
-    except jax.errors.JaxRuntimeError as error:
+    except (jax.errors.JaxRuntimeError, MosaicError) as error:
         report = str(error).partition("drypod found a fault:\n")[2]
     drypod.take_findings()
     return report.strip()

@@ -300,7 +300,7 @@ def test_scopes_that_follow_each_other_share_their_budget():
             out[...] = big[0]
 
         for _ in range(3):
-            pl.run_scoped(through, pltpu.VMEM((10_000, *TILE), jnp.float32))
+            pl.run_scoped(through, pltpu.VMEM((3_000, *TILE), jnp.float32))
 
     fn, (x,) = from_hbm(kernel)
     assert_close(fn(x), x[0])

@@ -34,6 +34,7 @@ COMPARISONS = (lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge)
 
 
 @pytest.mark.parametrize("dtype", [I32, U32])
+@pytest.mark.usefixtures("without_refusals")
 def test_integer_arithmetic(dtype):
     x, y = integers(dtype), integers(dtype, 1).at[:2].set(integers(dtype)[:2])
     arithmetic = (lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.min, lax.max)
@@ -100,6 +101,7 @@ def test_layout(name, dtype):
 
 
 @pytest.mark.parametrize(("dtype", "axis"), [(F32, 0), (F32, 1), (BF16, 1), (jnp.int8, 0)])
+@pytest.mark.usefixtures("without_refusals")
 def test_gather(dtype, axis):
     x, indices = (9 * noise(SHAPE)).astype(dtype), jnp.abs(integers(I32)) % SHAPE[axis]
     check(functools.partial(jnp.take_along_axis, axis=axis), x, indices)
@@ -138,6 +140,7 @@ def test_bitcasts_pack_rows():
 
 @pytest.mark.parametrize("shape", [(32, 128), (4, 8, 128), (8, 512)])
 @pytest.mark.parametrize("rows", [slice(None), slice(1, None, 2), slice(1, None, 3), 3])
+@pytest.mark.usefixtures("without_refusals")
 def test_a_widened_ref_is_reshaped(shape, rows):
     x = jnp.arange(32 * 256, dtype=jnp.uint16).reshape(32, 256)
     words = (x[0::2].astype(U32) | x[1::2].astype(U32) << 16).reshape(shape)
@@ -227,6 +230,7 @@ def test_chains_over_many_rows_read_before_they_write(dtype):
     assert_close(run(kernel, x), want)
 
 
+@pytest.mark.usefixtures("without_refusals")
 def test_strided_and_masked_stores():
     def kernel(x, out):
         out[...] = jnp.zeros_like(out)
@@ -306,6 +310,6 @@ def test_narrow_scalar_arithmetic_is_refused_as_on_a_tpu(dtype):
 
     x = jnp.array([1, 2, 3], dtype)
     assert_close(run_as(I32), np.array([6]))
-    with pytest.raises(Exception, match=r"test_ops\.py:\d+: .*Only i32 arith\.muli") as raised:
+    with pytest.raises(Exception, match=r"Only i32 arith\.muli.*\n.*test_ops\.py:\d+: ") as raised:
         run_as(dtype)
     assert raised.typename == "MosaicError"

@@ -106,8 +106,8 @@ std::optional<Finding> check_budgets(const Fabric& fabric, ChipId chip) {
                        core_has(describe_bytes(smem)),
                        "keep the table in HBM, and copy in the part that a step needs");
     }
-    if (needs.semaphores > spec.semaphores_per_core) {
-      return exhausted(fmt::format("{} semaphores", needs.semaphores),
+    if (needs.semaphores >= spec.semaphores_per_core) {
+      return exhausted(fmt::format("{} semaphores", needs.semaphores + 1),
                        core_has(fmt::to_string(spec.semaphores_per_core)),
                        "reuse a semaphore once it has been waited for");
     }

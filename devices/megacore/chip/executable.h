@@ -40,13 +40,7 @@ struct CoreProgram {
     int64_t vmem_bytes = 0;
     int64_t shared_vmem_bytes = 0;
     int64_t smem_bytes = 0;
-    int64_t semaphores = 0;
-
-    void include(const Needs& other) {
-      *this = {std::max(vmem_bytes, other.vmem_bytes),
-               std::max(shared_vmem_bytes, other.shared_vmem_bytes),
-               std::max(smem_bytes, other.smem_bytes), std::max(semaphores, other.semaphores)};
-    }
+    int64_t semaphores = 0;  // beside the barrier semaphore
   };
 
   static constexpr int32_t kNoBlock = -1;

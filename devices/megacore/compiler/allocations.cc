@@ -11,12 +11,6 @@ using devices::MemoryScope;
 
 constexpr double kMostElements = 0x1p44;
 
-// A lower bound: the hardware may also add rows, by an amount that depends on the layout that it
-// picks.
-int64_t bytes_in_vmem(const mosaic::Type& type) {
-  return padded_elements(type.shape) * std::max(bit_width(type.element), 2) / 8;
-}
-
 void require_static(const std::string& name, const Dims& shape) {
   double elements = 1;
   for (const int64_t size : shape) elements *= size < 0 ? kMostElements : static_cast<double>(size);
@@ -51,10 +45,7 @@ Allocations::Allocations(Executable& executable) : executable_(executable) {
                                                          : devices::Lifetime::kKernel});
 }
 
-void Allocations::begin(Program& program) {
-  programs_.push_back(&program);
-  in_use_ = {.semaphores = 1};
-}
+void Allocations::begin(Program& program) { programs_.push_back(&program); }
 
 CoreKind Allocations::owner_of(const mosaic::Type& type) const {
   if (type.space == mosaic::Space::kHbm) return CoreKind::kMain;
@@ -87,28 +78,14 @@ int32_t Allocations::add_binding(std::string name, const mosaic::Type& type, con
   return static_cast<int32_t>(executable_.placements.size()) - 1;
 }
 
-int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type, int copies) {
+int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type) {
   require_static(name, type.shape);
   const devices::BufferInfo& info =
       executable_.debug.buffers.emplace_back(describe(std::move(name), type));
   int64_t& extent = executable_.scratch_bytes[{info.scope, info.kind}];
   executable_.placements.push_back({.offset = extent});
   extent += round_up(type.bytes(), kCacheLine);
-  count(type, copies);
   return static_cast<int32_t>(executable_.placements.size()) - 1;
-}
-
-void Allocations::count(const mosaic::Type& type, int copies) {
-  using enum mosaic::Space;
-  const int64_t unpadded = type.shape.product() * bit_width(type.element) / 8;
-  if (type.space == kSharedVmem) in_use_.shared_vmem_bytes += copies * unpadded;
-  if (const CoreKind kind = program().kind; owner_of(type) == kind) {
-    if (type.space == kVmem)
-      in_use_.vmem_bytes += copies * (kind == CoreKind::kMain ? bytes_in_vmem(type) : unpadded);
-    if (type.space == kSmem) in_use_.smem_bytes += copies * type.bytes();
-    if (type.space == kSemaphores) in_use_.semaphores += type.shape.product();
-  }
-  program().needs.include(in_use_);
 }
 
 int32_t Allocations::built_in_semaphore(std::optional<int32_t>& array, const char* name,
@@ -131,7 +108,6 @@ int32_t Allocations::add_semaphores(std::string name, const mosaic::Type& type,
   if (first + type.shape.product() > INT32_MAX) throw InputError(name + " is absurdly large");
   executable_.debug.semaphores.push_back(
       {std::move(name), type.shape, first, type.counts_bytes, lifetime});
-  count(type);
   return static_cast<int32_t>(executable_.debug.semaphores.size()) - 1;
 }
 

@@ -11,8 +11,7 @@ namespace drypod::megacore {
 
 inline constexpr int64_t kCacheLine = 64;
 
-// Numbers the buffers and arrays of semaphores of an executable, and adds up what each of its
-// programs needs.
+// Numbers the buffers and arrays of semaphores of an executable.
 class Allocations {
  public:
   explicit Allocations(Executable& executable);
@@ -28,17 +27,11 @@ class Allocations {
   // With `is_on_core` it is in the memory of its type, and otherwise in HBM.
   int32_t add_binding(std::string name, const mosaic::Type& type, const Dims& shape, int binding,
                       bool is_on_core);
-  // `copies` is how many the hardware holds.
-  int32_t add_buffer(std::string name, const mosaic::Type& type, int copies = 1);
+  int32_t add_buffer(std::string name, const mosaic::Type& type);
   int32_t add_semaphores(std::string name, const mosaic::Type& type, devices::Lifetime lifetime);
 
-  // Counts what another program has added, if this one's cores hold it.
-  void count(const mosaic::Type& type, int copies = 1);
   // One of the executable's arrays that no op allocates. It is added when first asked for.
   int32_t built_in_semaphore(std::optional<int32_t>& array, const char* name, bool counts_bytes);
-
-  // What counts against the budgets at this point of the program. A scope restores it on leaving.
-  Program::Needs& in_use() { return in_use_; }
 
   // A DMA that moves `buffer` signals the array `semaphores`.
   void note_dma(int32_t buffer, int32_t semaphores);
@@ -57,7 +50,6 @@ class Allocations {
 
   Executable& executable_;
   std::vector<Program*> programs_;
-  Program::Needs in_use_;
   std::vector<std::pair<int32_t, int32_t>> dmas_;
   Links linked_buffers_;
   Links linked_semaphores_;

@@ -13,8 +13,10 @@
 #include "drypod/devices/megacore/compiler/signature.h"
 #include "drypod/devices/megacore/compiler/subcore_forms.h"
 #include "drypod/devices/megacore/interpreter/interpreter.h"
+#include "drypod/devices/megacore/mosaic/functions.h"
 #include "drypod/devices/megacore/mosaic/import.h"
 #include "drypod/devices/megacore/mosaic/upgrade.h"
+#include "drypod/devices/megacore/verifier/footprint.h"
 
 namespace drypod::megacore {
 namespace {
@@ -98,6 +100,15 @@ void add_program(std::unique_ptr<Program> program, GridStep step, const mosaic::
   executable.programs.push_back(std::move(program));
 }
 
+CoreProgram::Needs needs_of(const mosaic::Module& module, const mosaic::Op& entry, CoreKind kind,
+                            const KernelSpec& kernel) {
+  using enum mosaic::Space;
+  const auto size = [&](mosaic::Space space) {
+    return verifier::footprint_of(module, entry, kind, kernel, space).size;
+  };
+  return {size(kVmem), size(kSharedVmem), size(kSmem), size(kSemaphores)};
+}
+
 // Runs a stage whose errors do not name the kernel themselves.
 template <typename Stage>
 auto naming(const KernelSpec& kernel, const Stage& stage) {
@@ -120,12 +131,11 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
     module = mosaic::import_module(kernel.module);
     mosaic::upgrade(module);
     require_known_attributes(module);
-    return find_entries(module);
+    mosaic::place_kernel(module, kernel.call_stack);
+    return mosaic::find_entries(module);
   });
   executable->debug.kernel = kernel.name;
   executable->debug.sites = std::move(module.sites);
-  std::vector<Stack>& sites = executable->debug.sites;
-  sites[0] = kernel.call_stack.empty() && sites.size() > 1 ? sites[1] : kernel.call_stack;
   executable->debug.unused_indices.fill({true, true});
 
   Allocations allocations(*executable);
@@ -139,6 +149,7 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
   for (const auto& entry : entries) {
     std::unique_ptr<Program> program = begin(entry.first);
     GridStep step = naming(kernel, [&] {
+      program->needs = needs_of(module, *entry.second, entry.first, kernel);
       if (entry.first != CoreKind::kMain) use_subcore_forms(entry.second->regions[0], module.types);
       return bind_signature(module, *entry.second, allocations, shared);
     });

@@ -178,9 +178,7 @@ void lower_while(Builder& builder) {
 }
 
 void lower_scope(Builder& builder) {
-  const Program::Needs entered = builder.allocations().in_use();
   builder.lower(region(builder, 0));
-  builder.allocations().in_use() = entered;
 
   std::vector<int32_t> buffers;
   std::vector<int32_t> semaphores;

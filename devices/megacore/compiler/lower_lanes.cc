@@ -48,20 +48,6 @@ Rule binary(LaneOp op, bool is_signed = false) {
   });
 }
 
-// A TensorCore's scalar unit has no narrow arithmetic. The words are those of the TPU's compiler,
-// which folds constants first. The bridge raises such a refusal as that compiler's error.
-Rule for_wide_scalars(Rule rule) {
-  return {rule.effects, [lower = std::move(rule.lower)](Builder& b) {
-            const mosaic::Type& type = b.result_type();
-            const bool is_narrow = type.element != ElementType::kI1 && bit_width(type.element) < 32;
-            require(!type.is_scalar() || !is_narrow ||
-                        (b.is_constant(b.operand(0)) && b.is_constant(b.operand(1))),
-                    "Mosaic refuses it for a TPU. Not implemented: Only i32 " + b.op().name +
-                        " is supported on scalars " + kMosaicRefusalCode);
-            lower(b);
-          }};
-}
-
 // These keep an i1 at 0 or 1 by themselves.
 Rule bitwise(LaneOp op) {
   return lanewise_stored([=](Builder& b, Formula& f) {
@@ -322,11 +308,6 @@ void add_integer_rules(Rules& rules) {
       {"math.ctlz", lanewise(count_leading_zeros)},
       {"math.ctpop", unary(kPopCount)},
   });
-  for (const std::string name : {"addi", "subi", "muli", "divsi", "divui", "andi", "ori", "xori",
-                                 "shli", "shrsi", "shrui", "minsi", "minui", "maxsi", "maxui"}) {
-    Rule& rule = rules.at("arith." + name);
-    rule = for_wide_scalars(rule);
-  }
 }
 
 void add_float_rules(Rules& rules) {

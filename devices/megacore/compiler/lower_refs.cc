@@ -34,9 +34,6 @@ int32_t allocate(Builder& builder, size_t result) {
 // The groups share memory in a way that is not specified. Here each has its own, and a write to one
 // makes the others undefined.
 void lower_alloca_union(Builder& builder) {
-  Program::Needs& in_use = builder.allocations().in_use();
-  const Program::Needs before = in_use;
-  Program::Needs largest = before;
   std::vector<Executable::Placement>& placements = builder.executable().placements;
   std::vector<int32_t> members;
   for (const int64_t size : builder.attributes().at("group_sizes").integers) {
@@ -46,9 +43,7 @@ void lower_alloca_union(Builder& builder) {
       placements[members.back()].rivals = earlier;
       for (const int32_t rival : earlier) placements[rival].rivals.push_back(members.back());
     }
-    largest.include(std::exchange(in_use, before));
   }
-  in_use = largest;
 }
 
 // Pallas asks this only of an array whose place it left to XLA.

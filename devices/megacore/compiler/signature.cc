@@ -8,6 +8,7 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/devices/megacore/compiler/builder.h"
+#include "drypod/devices/megacore/mosaic/functions.h"
 
 namespace drypod::megacore {
 namespace {
@@ -17,8 +18,6 @@ using mosaic::Op;
 using mosaic::Space;
 using mosaic::Type;
 using mosaic::ValueId;
-
-constexpr int kFirstVersionWithFirmDoubleBuffers = 9;
 
 Grid read_grid(const Attributes& entry, CoreKind core) {
   Grid grid;
@@ -130,13 +129,10 @@ class SignatureBinder {
     const Type& type = module_.types[argument];
     const bool is_semaphores = type.space == Space::kSemaphores;
     const auto [known, is_new] = shared_.scratch.try_emplace(position);
-    if (!is_new) {
-      allocations_.count(type);
-    } else if (is_semaphores) {
-      known->second =
-          allocations_.add_semaphores(name_of(position), type, devices::Lifetime::kKernel);
-    } else {
-      known->second = allocations_.add_buffer(name_of(position), type);
+    if (is_new) {
+      known->second = is_semaphores ? allocations_.add_semaphores(name_of(position), type,
+                                                                  devices::Lifetime::kKernel)
+                                    : allocations_.add_buffer(name_of(position), type);
     }
     step_.refs.emplace_back(argument, known->second);
     if (!is_semaphores && type.space != Space::kHbm) program_.scratch.push_back(known->second);
@@ -145,14 +141,6 @@ class SignatureBinder {
   std::string name_of(int position) const {
     return position < std::ssize(kernel_.argument_names) ? kernel_.argument_names[position]
                                                          : fmt::format("arg{}", position);
-  }
-
-  const Attributes& window_params(int position) const {
-    static const Attributes kNone;
-    if (!entry_.attributes.has("window_params")) return kNone;
-    const std::vector<mosaic::Attribute>& all = entry_.attributes.at("window_params").items;
-    const int64_t index = position - prefetched_;
-    return index >= 0 && index < std::ssize(all) ? all[index].fields : kNone;
   }
 
   void bind_array(ValueId argument, int position, int binding) {
@@ -191,8 +179,8 @@ class SignatureBinder {
     }
 
     if (!is_direct) {
-      step_.refs.emplace_back(
-          argument, add_window(name, type, allocation, is_output, window_params(position)));
+      step_.refs.emplace_back(argument, add_window(name, type, allocation, is_output,
+                                                   mosaic::window_params(entry_, position)));
     } else if (direct == mosaic::kNoValue) {
       direct = argument;
       step_.refs.emplace_back(argument, allocation);
@@ -232,10 +220,7 @@ class SignatureBinder {
                                 .indexes_elements = !paddings.empty(),
                                 .low_padding = padding(paddings, 0, rank),
                                 .high_padding = padding(paddings, 1, rank)});
-    if (is_doubled) {
-      const int copies = module_.version >= kFirstVersionWithFirmDoubleBuffers ? 1 : 0;
-      program_.windows.back().second_buffer = allocations_.add_buffer(name, type, copies);
-    }
+    if (is_doubled) program_.windows.back().second_buffer = allocations_.add_buffer(name, type);
     if (params.has("transform_indices") && params.has("window_bounds") && rank > 0) {
       Op choice = inline_index_map(params.at("transform_indices").text);
       require(std::ssize(choice.operands) == rank,
@@ -250,12 +235,10 @@ class SignatureBinder {
   // Inlines an index map into the step, and returns the op that chooses the block from its results.
   Op inline_index_map(const std::string& symbol) {
     if (const auto done = choices_.find(symbol); done != choices_.end()) return done->second;
-    const auto function = std::ranges::find_if(module_.functions, [&](const Op& op) {
-      return op.attributes.has("sym_name") && op.attributes.at("sym_name").text == symbol;
-    });
+    Op* const function = mosaic::find_function(module_, symbol);
     require(
-        function != module_.functions.end() && &*function != &entry_ &&
-            function->regions.size() == 1 && !function->regions[0].ops.empty() &&
+        function != nullptr && function != &entry_ && function->regions.size() == 1 &&
+            !function->regions[0].ops.empty() &&
             std::ssize(function->regions[0].arguments) <= program_.grid.bounds.size() + prefetched_,
         "its index map " + symbol + " is missing or malformed");
     mosaic::Block& map = function->regions[0];
@@ -284,24 +267,6 @@ class SignatureBinder {
 };
 
 }  // namespace
-
-std::map<CoreKind, Op*> find_entries(mosaic::Module& module) {
-  std::map<CoreKind, Op*> entries;
-  for (Op& function : module.functions) {
-    if (!function.attributes.has("dimension_semantics") &&
-        !function.attributes.has("tpu.core_type"))
-      continue;
-    const std::optional<CoreKind> kind =
-        mosaic::core_kind_named(function.attributes.keyword_or("tpu.core_type", "tc"));
-    if (!kind) throw InputError("it has a function for an unknown kind of core");
-    entries.try_emplace(*kind, &function);
-  }
-  if (entries.empty() && !module.functions.empty())
-    entries[CoreKind::kMain] = &module.functions.front();
-  const auto has_body = [](const auto& entry) { return entry.second->regions.size() == 1; };
-  require(!entries.empty() && std::ranges::all_of(entries, has_body), "it has no entry function");
-  return entries;
-}
 
 GridStep bind_signature(mosaic::Module& module, Op& entry, Allocations& allocations,
                         SharedArguments& shared) {

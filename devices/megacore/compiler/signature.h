@@ -32,9 +32,6 @@ struct SharedArguments {
   std::set<CoreKind> semaphore_owners;
 };
 
-// One for each kind of core that has code. Throws InputError.
-std::map<CoreKind, mosaic::Op*> find_entries(mosaic::Module& module);
-
 // Matches an entry function to the call's operands and results, and sets up the current program's
 // grid and windows. Throws InputError.
 GridStep bind_signature(mosaic::Module& module, mosaic::Op& entry, Allocations& allocations,

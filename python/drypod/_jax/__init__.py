@@ -24,12 +24,15 @@ def backend_has_started() -> bool:
     return bool(xla_bridge.backends_are_initialized())
 
 
+def version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", jax.__version__)[:3]))
+
+
 def hook() -> None:
     """Patches JAX, for any pod. Raises RuntimeError if this JAX cannot be patched."""
-    version = tuple(map(int, re.findall(r"\d+", jax.__version__)[:3]))
-    if version < OLDEST:
+    if version() < OLDEST:
         raise RuntimeError(f"{_SUPPORTED}, and this is jax {jax.__version__}")
-    if version[:2] > NEWEST_SERIES:
+    if version()[:2] > NEWEST_SERIES:
         warnings.warn(f"{_SUPPORTED}; jax {jax.__version__} is untested", stacklevel=2)
     _hook_once()
 

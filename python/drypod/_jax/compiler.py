@@ -6,12 +6,10 @@ import inspect
 import threading
 from typing import Any
 
-from jax._src import compiler
+from jax._src import compiler, xla_bridge
 from jax._src.lib import xla_client
-from jax._src.pallas.mosaic import error_handling
 from jaxlib.mlir import ir
 
-from drypod import _library
 from drypod._jax import (
     backend,
     collectives,
@@ -20,6 +18,7 @@ from drypod._jax import (
     launches,
     modules,
     precision,
+    refusals,
     topology,
 )
 from drypod._jax.patching import wrap
@@ -43,23 +42,18 @@ def hook() -> None:
             return _compile_and_load(job, original, arguments)
         return original(**arguments)
 
-    def convert(error: Exception) -> Exception | None:
-        is_refusal = _library.MOSAIC_REFUSAL_CODE in str(error)
-        return error_handling.MosaicError(str(error)) if is_refusal else None
-
-    compiler.register_xla_runtime_error_handler(convert)
-
 
 def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]) -> Any:
     devices = arguments["executable_devices"]
-    module, has_kernels = _rewrite(arguments["computation"], job.number, len(devices))
+    module, kernels = _rewrite(arguments["computation"], job.number, len(devices))
+    refusals.judge(kernels, job.session.pod, arguments["compile_options"], job)
     collectives.request_routing(module, job, devices)
     _adapt_options(arguments["compile_options"])
     with _turn if job.session.controllers else contextlib.nullcontext():
         if job.session.controllers:
             job.session.begin_executable(device.id for device in devices)
         executable = original(**arguments | {"computation": module})
-    if has_kernels:
+    if kernels:
         launches.note_kernels(executable)
     return executable
 
@@ -68,8 +62,11 @@ def _compile_only(arguments: dict[str, Any]) -> Any:
     """XLA partitions for any number of devices, and never asks whether they are distinct."""
     count = len(arguments["executable_devices"])
     # Its kernels never run, and any job can compile them.
-    module, _ = _rewrite(arguments["computation"], 0, count)
+    module, kernels = _rewrite(arguments["computation"], 0, count)
     options = arguments["compile_options"]
+    refusals.judge(
+        kernels, arguments["backend"].pod, options, backend.job_of(xla_bridge.get_backend())
+    )
     _adapt_options(options)
     host = topology.host_device()
     return host.client.compile_and_load(
@@ -77,8 +74,8 @@ def _compile_only(arguments: dict[str, Any]) -> Any:
     )
 
 
-def _rewrite(lowered: Any, job: int, devices: int) -> tuple[Any, bool]:
-    """Also returns whether the module has kernels."""
+def _rewrite(lowered: Any, job: int, devices: int) -> tuple[Any, list[dict[str, Any]]]:
+    """Also returns the module's kernels."""
     with lowered.context, ir.Location.unknown():
         module = modules.copy_of(lowered)
         expansions.expand(module)

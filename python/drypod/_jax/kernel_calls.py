@@ -21,15 +21,15 @@ XLA_COLLECTIVES = tuple(
 )
 
 
-def redirect(module: Any, job: int, mesh_size: int) -> bool:
-    """Returns whether there were any."""
+def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
+    """Returns the kernels, each as a drypod.proto.Kernel."""
     calls = modules.CallGraph(module)
     _release_dataflow_effects(calls.ops["tpu_custom_call"])
     configs = {
         op: json.loads(op.attributes["backend_config"].value) for op in calls.ops["tpu_custom_call"]
     }
     if not configs:
-        return False
+        return []
     borrowers = set()
     if mesh_size > 1:
         semaphores = {
@@ -58,6 +58,10 @@ def redirect(module: Any, job: int, mesh_size: int) -> bool:
             if inside and _add_checkpoint(computation, job, mesh_size):
                 deferring |= inside
     for op, kernel in kernels.items():
+        # A `vmap` may take all of a `shard_map`'s axes, and then each chip runs the whole kernel.
+        is_sharded = calls.ops["SPMDFullToShardShape"] or calls.is_within(
+            op, "sdy.manual_computation"
+        )
         with ir.InsertionPoint(op), op.location:
             kept = (
                 "has_side_effect",
@@ -76,12 +80,12 @@ def redirect(module: Any, job: int, mesh_size: int) -> bool:
                 attributes,
                 kernel=json.dumps(kernel),
                 job=job,
-                mesh_size=mesh_size,
+                mesh_size=mesh_size if is_sharded else 1,
                 shared_key=keys.get(op, 0),
                 defers_failure=int(op in deferring),
             )
         modules.replace(op, results)
-    return True
+    return list(kernels.values())
 
 
 def _release_dataflow_effects(ops: Sequence[Any]) -> None:
@@ -123,7 +127,6 @@ def _describe(
     may_borrow: bool,
     overlaps: dict[str, Any],
 ) -> dict[str, Any]:
-    """Returns a drypod.proto.Kernel."""
     call = config["custom_call_config"]
     source = _source(op)
     source.pop("has_handles", None)
@@ -246,5 +249,8 @@ def _call(
         "api_version": modules.integer(modules.TYPED_FFI, bits=32),
         "backend_config": ir.DictAttr.get(settings | {"kernel": ir.StringAttr.get(kernel)}),
     }
-    operands = [*operands, stablehlo.partition_id()]
+    if numbers["mesh_size"] > 1:
+        operands = [*operands, stablehlo.partition_id()]
+    else:
+        operands = [*operands, stablehlo.constant(ir.Attribute.parse("dense<0> : tensor<ui32>"))]
     return ir.Operation.create("stablehlo.custom_call", results, operands, attributes).results

@@ -29,6 +29,10 @@ def note_kernels(executable: Any) -> None:
     _with_kernels.add(executable.fingerprint)
 
 
+def has_kernels(executable: Any) -> bool:
+    return executable.fingerprint in _with_kernels
+
+
 def hook() -> None:
     # If the caller is the only thread, no launch is under way on the fast path.
     @wrap(threading.Thread, "start")
@@ -44,7 +48,7 @@ def hook() -> None:
     def fast_path(executable: Any, tree: Any, ins: Any, outs: Any, avals: Any, *rest: Any) -> Any:
         global _may_race
         if backend.job_of(executable.client):
-            if executable.fingerprint in _with_kernels or memory.is_large(
+            if has_kernels(executable) or memory.is_large(
                 executable.client, memory.shards_of(avals, outs)
             ):
                 return None
