@@ -444,3 +444,221 @@ def copy_of_a_sequences_mask_rows():
         pltpu.sync_copy(mask.at[rows], y.at[rows])
 
     return pl.pallas_call(kernel, i32(512, 256), in_specs=[IN_SMEM, IN_HBM]), i32(8), i32(2048, 256)
+
+
+# The reports from here on were set aside until the rules had been written.
+
+
+@reported(
+    "allenwang2333/vllm-torchtpu:kernel_work/streamidx-topk/variants/kv-scatter/RESULTS.md", "7x"
+)
+def strided_load_of_bytes():
+    """A strided load takes every other row of 8-bit data."""
+
+    def kernel(slot, x, y):
+        y[...] = x[slot[0], 0, :, pl.ds(0, 4, stride=2), :]
+
+    call = pl.pallas_call(kernel, shaped(jnp.uint8, 512, 4, 128), in_specs=[IN_SMEM, IN_VMEM])
+    return call, i32(1), shaped(jnp.uint8, 2, 4, 512, 8, 128)
+
+
+@reported(
+    "denis-mil/gemma3-tpu-pallas:docs/measurements/0001-fused-gated-mlp-on-v5e.md",
+    "v5e",
+    scoped_mib=22.5,
+)
+def gated_mlp_with_wide_hidden_blocks():
+    """Three double-buffered weight blocks of 1152x768 exceed the default limit on VMEM."""
+
+    def kernel(x, gate, up, down, out):
+        @pl.when(pl.program_id(1) == 0)
+        def _():
+            out[...] = jnp.zeros_like(out)
+
+        hidden = jax.nn.gelu(x[...] @ gate[...]) * (x[...] @ up[...])
+        out[...] += hidden @ down[...]
+
+    tokens = pl.BlockSpec((128, 1152), lambda i, j: (i, 0))
+    widening = pl.BlockSpec((1152, 768), lambda i, j: (0, j))
+    narrowing = pl.BlockSpec((768, 1152), lambda i, j: (j, 0))
+    call = pl.pallas_call(
+        kernel,
+        f32(256, 1152),
+        grid=(2, 9),
+        in_specs=[tokens, widening, widening, narrowing],
+        out_specs=tokens,
+    )
+    return call, f32(256, 1152), f32(1152, 6912), f32(1152, 6912), f32(6912, 1152)
+
+
+@reported(
+    "allenwang2333/vllm-torchtpu:"
+    "kernel_work/streamidx-topk/variants/option-c-head-major/RESULTS.md",
+    "7x",
+)
+def copy_of_any_number_of_packed_rows():
+    """A DMA of 8-bit floats takes a number of second-minor rows chosen at run time."""
+
+    def kernel(tokens, x, y):
+        rows = pl.ds(0, jnp.minimum(tokens[0], 128))
+        pltpu.sync_copy(x.at[:, rows], y.at[:, rows])
+
+    call = pl.pallas_call(
+        kernel, shaped(jnp.float8_e4m3fn, 32, 128, 128), in_specs=[IN_SMEM, IN_HBM]
+    )
+    return call, i32(1), shaped(jnp.float8_e4m3fn, 32, 1024, 128)
+
+
+@reported("TryDotAtwo/TPUBeamSearch:docs/research/2026-09-06-final-v2-results.md", "v5e")
+def copy_of_any_row_of_128_bytes():
+    """A DMA takes one packed row of an array one tile wide, at an index chosen at run time."""
+
+    def kernel(parent, records, y):
+        pltpu.sync_copy(records.at[pl.ds(parent[0], 1)], y)
+
+    call = pl.pallas_call(kernel, shaped(jnp.uint8, 1, 128), in_specs=[IN_SMEM, IN_HBM])
+    return call, i32(1), shaped(jnp.uint8, 7, 128)
+
+
+@reported("keras-team/keras-io#2284", "v5e")
+def matmul_with_whole_contraction():
+    """Two double-buffered operands of 128x8192 and the result exceed the limit on VMEM."""
+
+    def kernel(x, y, z):
+        z[...] = jax.nn.relu(x[...] @ y[...])
+
+    x = f32(8192, 8192)
+    call = pl.pallas_call(
+        kernel,
+        x,
+        grid=(64, 64),
+        in_specs=[
+            pl.BlockSpec((128, 8192), lambda i, j: (i, 0)),
+            pl.BlockSpec((8192, 128), lambda i, j: (0, j)),
+        ],
+        out_specs=pl.BlockSpec((128, 128), lambda i, j: (i, j)),
+    )
+    return call, x, x
+
+
+@reported("AI-Hypercomputer/maxtext#4929", "v5p")
+def prefetched_mask_index_beyond_smem():
+    """A prefetched operand of 2 MiB exceeds SMEM."""
+
+    def kernel(following, out):
+        block = following[0, pl.program_id(0), 0].astype(jnp.int32)
+        out[...] = jnp.full(out.shape, block)
+
+    grid = pltpu.PrefetchScalarGridSpec(
+        num_scalar_prefetch=1,
+        grid=(1024,),
+        out_specs=pl.BlockSpec((8, 128), lambda i, following: (i, 0)),
+    )
+    return pl.pallas_call(kernel, i32(8192, 128), grid_spec=grid), shaped(jnp.int16, 1, 1024, 1024)
+
+
+@reported("ayaka14732/pallas-tpu-tutorial:chapter01/08_scalar_control_flow/README.md", "v4")
+def load_of_wide_rows_from_any_row():
+    """Eight rows of an array two tiles wide are loaded from a row not known to be aligned."""
+
+    def kernel(start, x, y):
+        y[...] = x[pl.ds(start[0], 8)]
+
+    return pl.pallas_call(kernel, f32(8, 256), in_specs=[IN_SMEM, IN_VMEM]), i32(2), f32(64, 256)
+
+
+@reported("ayaka14732/pallas-tpu-tutorial:chapter01/08_scalar_control_flow/README.md", "v4")
+def scratch_of_all_smem():
+    """A scratch buffer of 1 MiB leaves no SMEM for the runtime's own words."""
+
+    def kernel(x, y, words):
+        words[262143] = x[0]
+        y[...] = jnp.full(y.shape, words[262143])
+
+    call = pl.pallas_call(
+        kernel, f32(8, 128), in_specs=[IN_SMEM], scratch_shapes=[pltpu.SMEM((262144,), jnp.float32)]
+    )
+    return call, f32(2)
+
+
+@reported("vllm-project/tpu-inference@2e41d7859", "7x")
+def copy_of_any_element_of_a_vector():
+    """A DMA takes one element of a vector in HBM, at an index chosen at run time."""
+
+    def kernel(group, scales, y):
+        pltpu.sync_copy(scales.at[pl.ds(group[0], 1)], y)
+
+    return pl.pallas_call(kernel, f32(1), in_specs=[IN_SMEM, IN_HBM]), i32(1), f32(4)
+
+
+@reported("ayaka14732/pallas-tpu-tutorial:chapter01/04_local_dma/README.md", "v4")
+def copy_of_nine_wide_rows():
+    """A DMA takes nine rows of an array that is two tiles wide."""
+
+    def kernel(x, y):
+        pltpu.sync_copy(x.at[8:17], y)
+
+    return pl.pallas_call(kernel, f32(9, 256), in_specs=[IN_HBM]), f32(64, 256)
+
+
+@reported("ayaka14732/pallas-tpu-tutorial:chapter01/04_local_dma/README.md", "v4")
+def copy_of_wide_rows_from_row_three():
+    """A DMA starts inside a tile of an array that is two tiles wide."""
+
+    def kernel(x, y):
+        pltpu.sync_copy(x.at[3:11], y)
+
+    return pl.pallas_call(kernel, f32(8, 256), in_specs=[IN_HBM]), f32(64, 256)
+
+
+@reported("ayaka14732/pallas-tpu-tutorial:chapter01/04_local_dma/README.md", "v4", scoped_mib=17.0)
+def scratch_beyond_vmem():
+    """A scratch buffer of 17 MiB exceeds the chip's VMEM."""
+
+    def kernel(x, y, scratch):
+        end = scratch.at[pl.ds(34808, 8)]
+        pltpu.sync_copy(x, end)
+        end[...] *= 2
+        pltpu.sync_copy(end, y)
+
+    call = pl.pallas_call(
+        kernel,
+        f32(8, 128),
+        in_specs=[IN_HBM],
+        out_specs=IN_HBM,
+        scratch_shapes=[pltpu.VMEM((34816, 128), jnp.float32)],
+    )
+    return call, f32(8, 128)
+
+
+@reported("vllm-project/tpu-inference#2458", "v6e")
+def attention_over_37888_keys():
+    """Blocks of all keys and values exceed the default limit on VMEM."""
+    return attention_over_all_keys(2, 37888, 72)
+
+
+@reported("vllm-project/tpu-inference#3194", "7x", scoped_mib=33.56)
+def transpose_of_large_blocks():
+    """Swapping the major axes of 8 MiB blocks exceeds the default limit on VMEM."""
+
+    def kernel(x, y):
+        y[...] = jnp.swapaxes(x[...], 0, 1)
+
+    call = pl.pallas_call(
+        kernel,
+        bf16(128, 384, 512),
+        grid=(3, 2),
+        in_specs=[pl.BlockSpec((128, 64, 512), lambda i, j: (i, j, 0))],
+        out_specs=pl.BlockSpec((64, 128, 512), lambda i, j: (j, i, 0)),
+    )
+    return call, bf16(384, 128, 512)
+
+
+@reported("pytorch/helion:test/test_views.py", "7x")
+def vector_reshaped_to_pairs():
+    """A vector cannot be reshaped into rows of two."""
+
+    def kernel(x, y):
+        y[...] = x[...].reshape(512, 2)
+
+    return pl.pallas_call(kernel, f32(512, 2)), f32(1024)

@@ -103,7 +103,7 @@ def test_code_that_folds_away_is_not_judged(steps, is_reached):
 
     call = pl.pallas_call(kernel, shaped(I8, 32, 128), grid=(steps,))
     assert broken_rules(call, shaped(I8, 32, 512)) == (
-        {"error byte-addition"} if is_reached else set()
+        {"error byte-arithmetic"} if is_reached else set()
     )
 
 
@@ -140,7 +140,7 @@ def test_loads_of_dynamic_rows(x, rows, factor, rule):
         (bf16(64, 128), (2, 128), lambda i: pl.ds(2 * i, 2), None),
         (bf16(64, 128), (2, 128), lambda i: pl.ds(i, 2), "error dma-rows"),
         (i32(4096), (1024,), lambda i: pl.ds(1024 * i, 1024), None),
-        (i32(4096), (100,), lambda i: pl.ds(0, 100), "warning dma-of-vector"),
+        (i32(4096), (100,), lambda i: pl.ds(0, 100), "error dma-of-vector"),
     ],
 )
 def test_slices_that_a_dma_moves(x, shape, index, rule):
@@ -174,9 +174,9 @@ SQUARE = 128, 128
 BYTES = shaped(I8, *SQUARE)
 # A function, its arguments, the rule that it breaks, and the chips on which it does.
 OPS = {
-    "add bytes": (jnp.add, [BYTES] * 2, "error byte-addition", "v4 v5p 7x"),
+    "add bytes": (jnp.add, [BYTES] * 2, "error byte-arithmetic", "v4 v5p 7x"),
     "add halves": (jnp.add, [shaped(jnp.int16, *SQUARE)] * 2, None, ""),
-    "multiply bytes": (jnp.multiply, [BYTES] * 2, "warning narrow-arithmetic", "v4 v5p 7x"),
+    "divide bytes": (lax.div, [BYTES] * 2, "warning narrow-arithmetic", "v4 v5p 7x"),
     "unsigned": (jnp.minimum, [shaped(U32, *SQUARE)] * 2, "error unsigned-extremum", "v4 v5p 7x"),
     "float16": (lambda x: x * x, [shaped(jnp.float16, *SQUARE)], "error float16", "v4 v5p 7x"),
     "bfloat16": (jnp.tanh, [bf16(*SQUARE)], None, ""),
@@ -353,7 +353,7 @@ def test_scopes_share_vmem_unless_they_nest(are_nested):
 )
 def test_only_a_product_that_must_be_held_spills(keys, is_softmax, verdict):
     def kernel(q, k, out):
-        scores = pl.dot(q[...], k[...], trans_b=True)
+        scores = jnp.einsum("qd,kd->qk", q[...], k[...], preferred_element_type=jnp.float32)
         if is_softmax:
             scores = jnp.exp(scores - scores.max(axis=1, keepdims=True))
         out[...] = jnp.broadcast_to(scores.sum(axis=1, keepdims=True), out.shape)

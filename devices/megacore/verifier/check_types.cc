@@ -33,10 +33,9 @@ std::string_view vector_rule(std::string_view name, ElementType element) {
   if (name == "stochastic_convert") return "stochastic-rounding";
   if (bits < 32 && is_among(name, {"divsi", "divui", "remsi", "remui"})) return "narrow-arithmetic";
   if (bits >= 16) return {};
-  if (name == "addi") return "byte-addition";
+  if (is_among(name, {"addi", "subi", "muli"})) return "byte-arithmetic";
   if (name == "cmpi") return "byte-comparison";
-  if (is_among(name, {"shli", "shrsi", "shrui"})) return "byte-shift";
-  return is_among(name, {"subi", "muli"}) ? "narrow-arithmetic" : "";
+  return is_among(name, {"shli", "shrsi", "shrui"}) ? "byte-shift" : "";
 }
 
 std::string_view product_rule(const Op& op, ElementType lhs, ElementType rhs, ElementType sum) {

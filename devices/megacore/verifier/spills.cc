@@ -61,6 +61,8 @@ Spills spills_of(const Dataflow& flow) {
       if (own.reduced == from.product) held.consider(bytes, flow.definition(from.product));
       if (op->name == "tpu.matmul") chained.consider(bytes, flow.definition(from.product));
     }
+    if (op->name.ends_with(".transpose"))
+      chained.consider(register_bytes(flow.type(op->results[0])) / 5, op);
     if (op->name == "tpu.matmul") own = {.product = op->results[0]};
     if (op->name == "vector.multi_reduction" || op->name == "tpu.reduce_index") {
       own = {.reduced = std::max(own.product, own.reduced)};
