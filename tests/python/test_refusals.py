@@ -69,6 +69,7 @@ def compute(fn, *shapes):
         (lambda i: jnp.minimum(i * 128, 256), True),
         (lambda i: jnp.minimum(i * 128, 200), False),
         (lambda i: jnp.where(i > 0, 128, 256), True),
+        (lambda i: (i * 0 + 5).astype(jnp.float32).astype(jnp.int32), True),
         (lambda i: i * 0 + 5, True),  # a constant needs no alignment
     ],
 )
@@ -198,6 +199,7 @@ OPS = {
         "v4",
     ),
     "split and rejoin": (lambda x: x.reshape(8, 4, 32).reshape(1, 8, 128), [f32(8, 128)], None, ""),
+    "reduced to a column": (lambda x: (2 * x.max(axis=1))[:, None], [bf16(*SQUARE)], None, ""),
     "column": (lambda x: x.reshape(200, 1), [f32(200)], None, ""),
     "packed column": (
         lambda x: x.reshape(200, 1),

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
+#include <vector>
 
 #include "drypod/devices/megacore/verifier/reporter.h"
 #include "drypod/devices/megacore/verifier/tiling.h"
@@ -17,15 +19,45 @@ bool is_reshape(const Op* op) {
   return op != nullptr && (op->name == "vector.shape_cast" || op->name == "tpu.reshape");
 }
 
-// A chain of reshapes is one reshape, and one of a broadcast is a broadcast.
+bool keeps_lanes(const Type& from, const Type& to) {
+  return from.shape.empty() || to.shape.empty() || from.shape.back() == to.shape.back();
+}
+
+// Whether the value's last dimension is sure to lie along the lanes. That of a reduction may lie
+// along the rows already, so that making it a column moves nothing.
+bool lies_along_lanes(mosaic::ValueId value, const Dataflow& flow) {
+  std::vector<mosaic::ValueId> pending{value};
+  std::set<mosaic::ValueId> seen;
+  bool has_source = false;
+  while (!pending.empty()) {
+    const mosaic::ValueId next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next).second || flow.is_folded(next) || !flow.type(next).is_vector()) continue;
+    const Op* const op = flow.definition(next);
+    if (op == nullptr) return false;
+    if (op->name.ends_with("load") || op->name == "tpu.iota" || op->name == "tpu.matmul") {
+      has_source = true;
+    } else if (op->name.starts_with("arith.") || op->name.starts_with("math.") ||
+               op->name == "vector.broadcast" ||
+               (is_reshape(op) && keeps_lanes(flow.type(operand_of(*op, 0)), flow.type(next)))) {
+      pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+    } else {
+      return false;
+    }
+  }
+  return has_source;
+}
+
+// A chain of reshapes is one reshape.
 void check_reshape(const Op& op, const Dataflow& flow, Reporter& reporter) {
   if (std::ranges::all_of(flow.users(result_of(op)), is_reshape)) return;
   mosaic::ValueId source = operand_of(op, 0);
   while (is_reshape(flow.definition(source))) source = operand_of(*flow.definition(source), 0);
   const Type& from = flow.type(source);
   const Type& to = flow.type(op.results[0]);
-  if (from.shape.empty() || to.shape.empty() || from.shape.back() == to.shape.back()) return;
+  if (keeps_lanes(from, to)) return;
   const auto report = [&](std::string_view rule) {
+    if (!lies_along_lanes(source, flow)) return;
     reporter.report(rule, op, fmt::format("reshapes {} to {}", describe(from), describe(to)));
   };
   if (to.element == ElementType::kI1) {

@@ -13,12 +13,14 @@ namespace {
 using mosaic::Op;
 using mosaic::ValueId;
 
+constexpr int64_t kLargestModulus = int64_t{1} << 30;
+
 Congruence constant(int64_t value) { return {0, static_cast<int32_t>(value)}; }
 
 // Tiles are powers of two, so a modulus that grows too large keeps only that part.
 Congruence congruent(int64_t modulus, int64_t remainder) {
   if (modulus == 0) return constant(remainder);
-  if (modulus > INT32_MAX) modulus = std::gcd(modulus, int64_t{1} << 30);
+  if (modulus > INT32_MAX) modulus = std::gcd(modulus, kLargestModulus);
   return {modulus, remainder % modulus};
 }
 
@@ -89,6 +91,9 @@ void Dataflow::follow(const mosaic::Block& block) {
       }
       value.is_folded = value.congruence.is_constant() ||
                         std::ranges::all_of(op.operands, [&](ValueId v) { return is_folded(v); });
+      // A constant that we cannot work out gets the benefit of the doubt.
+      if (value.is_folded && !value.congruence.is_constant())
+        value.congruence = {kLargestModulus, 0};
     } else {
       for (const mosaic::Block& region : op.regions) follow(region);
     }
