@@ -35,9 +35,9 @@ void to_proto(const Site& site, proto::Site& out) {
   stack_to_proto(site.stack, *out.mutable_stack());
   if (!site.place.empty()) out.set_place(valid_utf8(site.place));
   if (site.kernel_frames != 0) out.set_kernel_frames(site.kernel_frames);
+  if (site.kind == CoreKind::kSparseVector || site.subcore != 0) out.set_subcore(site.subcore);
   if (site.kind == CoreKind::kMain) return;
   out.set_subcore_kind(site.kind == CoreKind::kSparseVector ? "vector" : "scalar");
-  if (site.kind == CoreKind::kSparseVector) out.set_subcore(site.subcore);
 }
 
 Site from_proto(const proto::Site& site) {
