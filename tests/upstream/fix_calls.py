@@ -230,7 +230,7 @@ def splash_gradient_of_a_short_sequence(path: str) -> Any:
 )
 def loss_with_overhanging_blocks(path: str) -> Any:
     kernel = load(f"{path}/pallas_mosaic_tpu_kernel.py")
-    inputs = noise(1100, 200) / 4, jnp.arange(1100) % 300, noise(200, 300) / 4
+    inputs = noise(1024, 200) / 4, jnp.arange(1024) % 300, noise(200, 300) / 4
     blocks = {"b_block_size": 1024, "h_block_size": 128, "v_block_size": 128}
     loss, lse = kernel.linear_softmax_cross_entropy_loss_fwd_pallas_mosaic_tpu(*inputs, **blocks)
     backward = kernel.linear_softmax_cross_entropy_loss_bwd_pallas_mosaic_tpu

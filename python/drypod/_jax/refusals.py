@@ -75,14 +75,17 @@ def _exception_for(errors: Sequence[_Finding]) -> Exception:
     if refusal is None:
         memory = re.search(r"[VS]MEM", errors[0]["message"])
         space = memory[0].lower() if memory else "sflag"
-        return jax.errors.JaxRuntimeError(
+        exhausted: Exception = jax.errors.JaxRuntimeError(
             f"RESOURCE_EXHAUSTED: Ran out of memory in memory space {space}: {report}"
         )
+        return exhausted
     frames = [
         error_handling.RawFrame(frame["function"], frame["file"], frame["line"], frame["column"])
         for frame in refusal["sites"][0]["stack"]
     ]
-    error = error_handling.MosaicError(f"INTERNAL: Mosaic failed to compile TPU kernel: {report}")
-    return (
-        error.with_traceback(error_handling.traceback_from_raw_frames(frames)) if frames else error
+    error: Exception = error_handling.MosaicError(
+        f"INTERNAL: Mosaic failed to compile TPU kernel: {report}"
+    )
+    return error.with_traceback(
+        error_handling.traceback_from_raw_frames(frames) if frames else None
     )

@@ -53,7 +53,9 @@ def _zeros(aval: Any, sharding: Any) -> Any:
         return np.zeros(aval.shape, aval.dtype)
     if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
         words = core.physical_aval(aval)
-        keys = jax.random.wrap_key_data(np.zeros(words.shape, words.dtype), impl=aval.dtype._impl)
+        keys = jax.random.wrap_key_data(
+            jax.device_put(np.zeros(words.shape, words.dtype)), impl=aval.dtype._impl
+        )
         return jax.device_put(keys, sharding)
     shape = sharding.shard_shape(aval.shape)
     size = math.prod(shape)
