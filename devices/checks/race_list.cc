@@ -158,6 +158,10 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
       finding.message =
           fmt::format("unordered DMAs write the same bytes of one source to {}", name);
       finding.hint = "no order changes the result, and one of the copies is enough";
+    } else if (mitigation == Mitigation::kSlicedOff) {
+      finding.severity = Severity::kWarning;
+      finding.message += ", in rows that the caller slices off";
+      finding.hint = "no order changes the result, unless the kernel reads those rows";
     } else if (mitigation == Mitigation::kAlike) {
       finding.severity = Severity::kWarning;
       const bool is_main = pair.later.issuer.kind == CoreKind::kMain;

@@ -21,6 +21,7 @@ class RaceList {
     kSameBytes,      // the writes take the same bytes from one source
     kAlike,          // the writers are cores that do all the same work
     kMaskedAway,     // nothing uses what the read gives
+    kSlicedOff,      // the writes are to a part of a result that the caller drops
   };
 
   void add(const Access& earlier, const Access& later, Mitigation mitigation);

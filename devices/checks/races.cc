@@ -245,6 +245,9 @@ class RaceFinder {
       return Mitigation::kSameBytes;
     if (a.may_be_masked || b.may_be_masked) return Mitigation::kMaskedAway;
     const bool overwrite = a.writes && b.writes && !a.is_atomic && !b.is_atomic;
+    const BufferInfo& buffer = dispatch_.symbols(b.buffer.owner.chip).buffers.at(b.buffer.index);
+    if (overwrite && std::max(a.region.offset, b.region.offset) >= buffer.kept_bytes)
+      return Mitigation::kSlicedOff;
     return overwrite && dispatch_.symbols(a.issuer.chip).are_alike(a.issuer, b.issuer)
                ? Mitigation::kAlike
                : Mitigation::kNone;

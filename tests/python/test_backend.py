@@ -281,6 +281,7 @@ def test_the_persistent_cache_serves_kernels(tmp_path):
     assert [run.stdout for run in runs] == ["2.0 False\n", "2.0 True\n"], runs[1].stderr
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this JAX refuses such a shard_map")
 def test_a_kernel_whose_shard_map_lost_its_axes_to_a_vmap_runs_on_each_chip():
     mesh = jax.make_mesh((4,), ("batch",), (jax.sharding.AxisType.Explicit,))
     whole = jax.P(None, None)

@@ -16,7 +16,6 @@ from kit import ROOT, assert_close, lines_of, marked_lines, run_script
 from reported_refusals import IN_HBM, IN_SMEM, IN_VMEM, bf16, compiled, f32, i32, shaped
 
 I8, U32 = jnp.int8, jnp.uint32
-VERSION = tuple(map(int, jax.__version__.split(".")[:3]))
 
 
 def broken_rules(call, *shapes):
@@ -110,7 +109,9 @@ def test_code_that_folds_away_is_not_judged(steps, is_reached):
 
 def test_a_known_remainder_is_doubtful_once_the_compiler_tracks_it():
     rules = load(f32(8, 512), (8, 32), lambda i: (slice(None), pl.ds(i * 128 + 32, 32)))
-    assert rules == {f"{'error' if VERSION < (0, 11) else 'warning'} dynamic-lane-offset"}
+    assert rules == {
+        f"{'error' if jax.__version_info__ < (0, 11) else 'warning'} dynamic-lane-offset"
+    }
 
 
 @pytest.mark.parametrize(
@@ -290,7 +291,7 @@ def test_which_vmem_limit_applies(monkeypatch):
 
 def test_a_pod_that_is_not_there_has_its_own_limit():
     [device] = topologies.get_topology_desc("v6e:1x1", "tpu").devices
-    there = jax.sharding.SingleDeviceSharding(device)
+    there = jax.NamedSharding(jax.sharding.Mesh([device], ("x",)), jax.P())
     jax.jit(scratch_call(20), out_shardings=there).lower().compile()
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"(?s)^RESOURCE_EXHAUSTED.*v6e is 32 MiB"):
         jax.jit(scratch_call(40), out_shardings=there).lower().compile()

@@ -222,7 +222,10 @@ def test_a_tensorcore_waits_for_what_a_sparsecore_sends_to_its_vmem():
     def both(x):
         outs = pltpu.VMEM(x.shape, x.dtype) @ main, DMA(()) @ main
         started = pl.kernel(start, outs, mesh=scalar_mesh(), scratch_types=[DMA])(x)
-        inbox, landed = map(jax.new_ref, started)
+        inbox, landed = (
+            jax.new_ref(x, memory_space=out.memory_space)
+            for x, out in zip(started, outs, strict=True)
+        )
         pl.kernel(finish, mesh=main)(x, inbox, landed)
         return jax.freeze(inbox)
 

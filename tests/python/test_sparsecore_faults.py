@@ -266,3 +266,18 @@ def test_a_kernel_that_a_primitive_calls_keeps_its_lines():
     jax.interpreters.mlir.register_lowering(primitive, lowering)
     [site] = error_of(jax.jit(primitive.bind), TABLE)["sites"]
     assert site["stack"][0]["line"] == inspect.getsourcelines(kernel)[1] + 1
+
+
+@pytest.mark.parametrize(("kept", "verdict"), [(LANES - 1, "warning race"), (LANES, "error race")])
+def test_a_race_for_a_row_that_the_caller_slices_off_is_harmless(kept, verdict):
+    def kernel(table, out, rows):
+        pltpu.sync_copy(table, rows)
+
+        @pl.when(subcore() == 0)
+        def _():
+            pltpu.sync_copy(rows.at[: LANES - 1], out.at[: LANES - 1])
+
+        pltpu.sync_copy(rows.at[subcore()], out.at[LANES - 1])
+
+    call = on_subcores(kernel, ints(*SQUARE), vmem(*SQUARE), mesh=vector_mesh(2))
+    assert verdicts(jax.jit(lambda table: call(table)[:kept]), TABLE) == {verdict}

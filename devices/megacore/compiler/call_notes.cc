@@ -5,6 +5,20 @@
 #include "drypod/devices/megacore/compiler/builder.h"
 
 namespace drypod::megacore {
+namespace {
+
+void read_kept_bytes(const std::vector<int64_t>& by_result, Executable& executable) {
+  const KernelSpec& kernel = executable.kernel;
+  for (size_t result = 0; result < std::min(by_result.size(), kernel.results.size()); ++result) {
+    const int owner = kernel.owner_of(static_cast<int>(kernel.operands.size() + result));
+    for (size_t buffer = 0; buffer < executable.placements.size(); ++buffer) {
+      if (by_result[result] >= 0 && executable.placements[buffer].binding == owner)
+        executable.debug.buffers[buffer].kept_bytes = by_result[result];
+    }
+  }
+}
+
+}  // namespace
 
 void read_call_notes(const mosaic::Attributes& module, Executable& executable) {
   executable.checks_bounds = !module.flag("drypod.disable_bounds_checks");
@@ -23,6 +37,9 @@ void read_call_notes(const mosaic::Attributes& module, Executable& executable) {
     placement.is_computed = is_listed("drypod.computed");
     placement.is_in_hbm = is_listed("drypod.in_hbm");
   }
+
+  if (module.has("drypod.kept_bytes"))
+    read_kept_bytes(module.at("drypod.kept_bytes").integers, executable);
 
   if (!module.has("drypod.mesh_axes")) return;
   const std::vector<mosaic::Attribute>& names = module.at("drypod.mesh_axes").items;

@@ -12,6 +12,7 @@ namespace drypod::megacore {
 //   drypod.temporaries                 the operands that nothing else uses
 //   drypod.computed                    the operands that XLA's own ops have made
 //   drypod.in_hbm                      the operands that are constrained to HBM
+//   drypod.kept_bytes                  by result: how much of its start the caller uses, or -1
 //   drypod.call, drypod.concurrent_calls   as in DebugInfo
 //   drypod.mesh_axes, drypod.mesh_shape
 //

@@ -5,9 +5,11 @@ devices/megacore/compiler/call_notes.h lists the attributes. A recording holds t
 
 import dataclasses
 import linecache
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from jax._src.lib import tpu
 from jaxlib.mlir import ir
 
@@ -81,6 +83,31 @@ def describe_operands(calls: modules.CallGraph, op: Any) -> dict[str, list[int]]
             and modules.kind_of(value.owner) not in _PASSING_OPS
         ],
     }
+
+
+def kept_bytes(calls: modules.CallGraph, op: Any) -> list[int]:
+    """Kernels send what they do not want to a last row, which their callers then slice off."""
+
+    def rows_of(value: Any) -> float:
+        limits: list[float] = []
+        for use in value.uses:
+            user = use.owner.operation
+            if user.name == "stablehlo.slice":
+                limits.append(user.attributes["limit_indices"][0])
+            elif user.name == "func.return" and (callers := calls.callers_of(user.parent)):
+                limits += (rows_of(call.results[use.operand_number]) for call in callers)
+            else:
+                return math.inf
+        return max(limits, default=math.inf)
+
+    def bytes_of(value: Any) -> int:
+        shape = value.type.shape
+        if not shape or (rows := rows_of(value)) >= shape[0]:
+            return -1
+        return int(rows * math.prod(shape[1:]) * np.dtype(modules.dtype_of(value)).itemsize)
+
+    sizes = list(map(bytes_of, op.results))
+    return sizes if max(sizes, default=-1) >= 0 else []
 
 
 def as_text(module: bytes, notes: Mapping[str, int | Sequence[int] | Sequence[str]]) -> str:

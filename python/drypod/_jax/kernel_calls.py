@@ -144,6 +144,7 @@ def _describe(
             for entry in call.get("input_memory_space_colors", ())
             if entry["color"] == _HBM_COLOR
         ],
+        "kept_bytes": call_notes.kept_bytes(calls, op),
         **call_notes.describe_operands(calls, op),
         **overlaps,
     }
