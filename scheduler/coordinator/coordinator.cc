@@ -89,10 +89,10 @@ void Coordinator::settle_loans(int64_t execution, bool has_failed, const Complet
   const auto findings = std::make_shared<std::vector<Finding>>();
   const auto publish = [this, has_failed, findings] {
     if (has_failed) findings->clear();
-    std::vector<Finding> errors = journal_.record(std::move(*findings));
+    const std::vector<Finding> errors = journal_.record(std::move(*findings));
     const Completion settled = std::move(settling_.front());
     settling_.pop_front();
-    settled(errors.empty() ? std::nullopt : std::optional(Failure::of_faults(std::move(errors))));
+    settled(errors.empty() ? std::nullopt : std::optional(Failure::of_faults(errors)));
   };
   checking_.run([this, execution, findings] { *findings = checker_.settle_loans(execution); },
                 publish);
