@@ -32,6 +32,9 @@ struct Activity {
   ChipId peer = 0;
   int64_t bytes = 0;
   uint64_t send = 0;
+
+  // If so, its whole execution has. A dispatch whose chips never all arrived has an empty mesh.
+  bool has_failed = false;
 };
 
 // Called on the control loop, before the work's caller is released, and not always in order.

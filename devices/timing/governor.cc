@@ -11,6 +11,9 @@ namespace {
 
 // So that the sampler stays finer than the firmware's meters when both are merged.
 constexpr size_t kSamplerDetail = 4;
+constexpr int kPeriodsToSettle = 3;
+// Of the thermal time constant.
+constexpr double kStrideShare = 1e-3;
 
 Governor::Meters make_meters(const Spec::Power& power, size_t samples) {
   const Time firmware = from_seconds(power.firmware_period_seconds());
@@ -48,15 +51,54 @@ Time Governor::run(Time now, const Work& work, double& share_left) {
       share < share_left ? period_start_ + period_ : now + from_seconds(share * seconds);
   share_left -= share;
 
-  const double joules = share *
-                        (spec_.power.matrix_watts() * static_cast<double>(work.matrix_cycles) +
-                         spec_.power.vector_watts() * static_cast<double>(work.vector_cycles)) /
-                        (spec_.clock_hz * spec_.cores);
+  const double joules = share * unit_joules(static_cast<double>(work.matrix_cycles),
+                                            static_cast<double>(work.vector_cycles));
   if (joules > 0) {
     spent_.units += joules;
     meters_.sampled_core_watts.add(now, end, joules);
   }
   return end;
+}
+
+// Once the firmware has seen a whole period of the load, only the temperature can change its
+// choice. From then on many periods are closed as one.
+Time Governor::sustain(Time now, const Load& load) {
+  const Time stride = std::max(from_seconds(spec_.power.thermal_seconds() * kStrideShare), period_);
+  advance(now);
+  double left = 1;
+  for (int periods = 0; left > 0 && load.seconds > 0; ++periods) {
+    const double seconds =
+        std::max(load.seconds, load.compute_seconds * 100 / (100 - throttle_percent_));
+    Time stop = period_start_ + period_;
+    if (periods >= kPeriodsToSettle) {
+      stop =
+          std::max(stop, now + std::min(stride, from_seconds(left * seconds)) / period_ * period_);
+    }
+    const double share = std::min(left, to_seconds(stop - now) / seconds);
+    const Time end = share < left ? stop : now + from_seconds(share * seconds);
+    const double units = share * unit_joules(load.matrix_cycles, load.vector_cycles);
+    const double memory = share * memory_joules(load.memory_bytes);
+    spent_.units += units;
+    spent_.memory += memory;
+    meters_.sampled_core_watts.add(now, end, units);
+    meters_.sampled_memory_watts.add(now, end, memory);
+    left -= share;
+    now = end;
+    if (now >= stop) close_period(stop);
+  }
+  return now;
+}
+
+void Governor::carry(Time start, Time end, double link_joules, double memory_bytes) {
+  const double memory = memory_joules(memory_bytes);
+  for (Meter* meter : {&meters_.core_watts, &meters_.sampled_core_watts}) {
+    meter->add(start, end, link_joules);
+  }
+  for (Meter* meter : {&meters_.memory_watts, &meters_.sampled_memory_watts}) {
+    meter->add(start, end, memory);
+  }
+  totals_.joules += link_joules + memory;
+  closed_joules_ += link_joules + memory;
 }
 
 void Governor::carry(Time now, const Channel& channel, int64_t bytes) {
@@ -73,6 +115,15 @@ void Governor::finish(Time end) {
   end_throttle_span();
 }
 
+double Governor::unit_joules(double matrix_cycles, double vector_cycles) const {
+  return (spec_.power.matrix_watts() * matrix_cycles + spec_.power.vector_watts() * vector_cycles) /
+         (spec_.clock_hz * spec_.cores);
+}
+
+double Governor::memory_joules(double bytes) const {
+  return bytes * spec_.power.memory_watts() / spec_.memory.bytes_per_second();
+}
+
 // Closes the periods that ended by `now`. Only the first has any activity, and only the second can
 // be throttled because of it, so the rest are closed in one step.
 void Governor::advance(Time now) {
@@ -85,6 +136,7 @@ void Governor::close_period(Time end) {
   const Spec::Power& power = spec_.power;
   const Time start = std::exchange(period_start_, end);
   const Joules spent = std::exchange(spent_, {});
+  closed_joules_ += spent.units + spent.links + spent.memory;
   const double seconds = to_seconds(end - start);
   const double core_watts = power.idle_core_watts() + (spent.units + spent.links) / seconds;
   const double memory_watts = power.idle_memory_watts() + spent.memory / seconds;

@@ -27,6 +27,14 @@ class Governor {
     Meter memory_celsius;
     Meter throttle_percent;
   };
+  // An op that draws power evenly. A slower clock stretches only its computing.
+  struct Load {
+    double seconds = 0;
+    double compute_seconds = 0;
+    double matrix_cycles = 0;  // summed over the cores
+    double vector_cycles = 0;
+    double memory_bytes = 0;
+  };
   struct Totals {
     double joules = 0;
     double peak_watts = 0;
@@ -41,12 +49,20 @@ class Governor {
   // stops at the end of the firmware's period, where the clock may change. It subtracts what it ran
   // from `share_left`, and returns the time at which it stopped.
   Time run(Time now, const Work& work, double& share_left);
+  // Runs all of a load, and returns the time at which it ends.
+  Time sustain(Time now, const Load& load);
+  // Accounts for a transfer that has gone on beside other work. The firmware does not see it.
+  void carry(Time start, Time end, double link_joules, double memory_bytes);
   // Accounts for the energy of bytes that pass through one of its channels.
   void carry(Time now, const Channel& channel, int64_t bytes);
   void finish(Time end);
 
   const Meters& meters() const { return meters_; }
   const Totals& totals() const { return totals_; }
+  // All so far beyond the idle power.
+  double active_joules() const {
+    return closed_joules_ + spent_.units + spent_.links + spent_.memory;
+  }
 
  private:
   struct Joules {
@@ -55,6 +71,8 @@ class Governor {
     double memory = 0;
   };
 
+  double unit_joules(double matrix_cycles, double vector_cycles) const;
+  double memory_joules(double bytes) const;
   void advance(Time now);
   void close_period(Time end);
   void choose_clock(double unit_watts, double link_watts, double memory_watts);
@@ -69,6 +87,7 @@ class Governor {
 
   Time period_start_ = 0;
   Joules spent_;  // in this period
+  double closed_joules_ = 0;
   double core_celsius_;
   double memory_celsius_;
   int throttle_percent_ = 0;

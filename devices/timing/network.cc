@@ -7,13 +7,6 @@
 namespace drypod::timing {
 namespace {
 
-bool wraps(const Dims& topology, int axis, const Spec::Links& links) {
-  const auto fits = [&](int64_t length) {
-    return links.wrap_multiple() > 0 && length % links.wrap_multiple() == 0;
-  };
-  return links.wrap_together() ? std::ranges::all_of(topology, fits) : fits(topology[axis]);
-}
-
 // Signed hops along one axis.
 int distance(int from, int to, int length, bool is_ring) {
   if (!is_ring) return to - from;
@@ -22,6 +15,13 @@ int distance(int from, int to, int length, bool is_ring) {
 }
 
 }  // namespace
+
+bool wraps(const Dims& topology, int axis, const Spec::Links& links) {
+  const auto fits = [&](int64_t length) {
+    return links.wrap_multiple() > 0 && length % links.wrap_multiple() == 0;
+  };
+  return links.wrap_together() ? std::ranges::all_of(topology, fits) : fits(topology[axis]);
+}
 
 Route Network::route(Place from, Place to, bool repeats_source) {
   const Spec::Memory& memory = hardware_.spec(from.chip).memory;

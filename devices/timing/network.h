@@ -38,6 +38,8 @@ struct Route {
   int64_t burst_bytes = 0;
 };
 
+bool wraps(const Dims& topology, int axis, const Spec::Links& links);
+
 // The memories and links of a pod. Packets go along x, then y, then z, the shorter way round an
 // axis that wraps, and upwards if both ways are as long.
 class Network {

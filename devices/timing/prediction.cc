@@ -6,6 +6,9 @@
 #include <array>
 #include <functional>
 
+#include "drypod/devices/timing/advice.h"
+#include "drypod/devices/timing/module_summary.h"
+
 namespace drypod::timing {
 namespace {
 
@@ -15,6 +18,8 @@ constexpr size_t kMostWaits = 10;
 // If nothing is busy for this share of a kernel's time, the kernel mostly waits for latencies.
 constexpr double kLeastBindingShare = 0.4;
 constexpr double kThrottledSlowdown = 1.05;
+// Of another core's work.
+constexpr double kIdleShare = 0.05;
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
@@ -72,6 +77,15 @@ Work work_of(const Stats::ChipUse& use) {
   return work;
 }
 
+bool has_idle_core(const Stats::ChipUse& use, const Spec& spec) {
+  std::vector<int64_t> cycles(spec.cores);
+  for (const auto& [id, processor] : use.processors) {
+    if (id.first < spec.cores) cycles[id.first] += processor.work.cycles;
+  }
+  const auto [least, most] = std::ranges::minmax(cycles);
+  return static_cast<double>(least) < kIdleShare * static_cast<double>(most);
+}
+
 void describe(const Stats::Kernel& kernel, const Simulator& simulator, Prediction::Kernel& row) {
   const auto& [chip, use] = *std::ranges::max_element(
       kernel.chips, {}, [](const auto& each) { return each.second.time; });
@@ -104,6 +118,7 @@ void describe(const Stats::Kernel& kernel, const Simulator& simulator, Predictio
     }
   }
   row.set_bound_by(load.bound(seconds));
+  row.set_has_idle_core(!simulator.hardware().is_tile(chip) && has_idle_core(use, spec));
 }
 
 void add_kernels(const Simulator& simulator, Prediction& prediction) {
@@ -111,6 +126,7 @@ void add_kernels(const Simulator& simulator, Prediction& prediction) {
   for (const Stats::Kernel& kernel : simulator.stats().kernels) {
     describe(kernel, simulator, rows.emplace_back());
   }
+  add_priced_kernels(simulator.stats(), rows);
   std::ranges::stable_sort(rows, std::greater<>(), &Prediction::Kernel::seconds);
   prediction.mutable_kernels()->Add(rows.begin(), rows.end());
 }
@@ -137,26 +153,32 @@ void add_utilization(const Simulator& simulator, Prediction& prediction) {
   }
   double matrix = 0;
   double memory = 0;
+  double op_link = 0;
+  for (const auto& [chip, use] : simulator.stats().op_uses) {
+    const Spec& spec = simulator.hardware().spec(chip);
+    matrix += use.matrix_cycles / (spec.clock_hz * spec.cores);
+    chips[chip].memory_seconds += use.memory_bytes / spec.memory.bytes_per_second();
+    op_link = std::max(op_link, use.link_seconds);
+  }
   for (const auto& [chip, busy] : chips) {
     matrix += seconds_at_peak(busy.matrix_cycles, simulator.hardware().spec(chip));
     memory += busy.memory_seconds;
   }
   const double chip_seconds = prediction.device_seconds() * static_cast<double>(chips.size());
+  for (const ChipId chip : simulator.stats().represented) chips[chip];
   prediction.set_chips(static_cast<int32_t>(chips.size()));
   prediction.set_matrix_utilization(ratio(matrix, chip_seconds));
   prediction.set_memory_utilization(ratio(memory, chip_seconds));
-  prediction.set_link_utilization(ratio(link, prediction.device_seconds()));
+  prediction.set_link_utilization(
+      std::min(ratio(link + op_link, prediction.device_seconds()), 1.0));
 }
 
 void add_waits(const Simulator& simulator, Prediction& prediction) {
   const Stats& stats = simulator.stats();
-  std::vector<std::pair<LabelId, Stats::CriticalWait>> waits(stats.critical_waits.begin(),
-                                                             stats.critical_waits.end());
-  std::ranges::stable_sort(waits, std::greater<>(), [](const auto& w) { return w.second.time; });
-  waits.resize(std::min(waits.size(), kMostWaits));
-  for (const auto& [id, wait] : waits) {
+  std::vector<Prediction::Wait> rows;
+  for (const auto& [id, wait] : stats.critical_waits) {
     const Label& label = simulator.timeline().label_of(id);
-    Prediction::Wait& row = *prediction.add_critical_waits();
+    Prediction::Wait& row = rows.emplace_back();
     row.set_kernel(stats.kernels[label.kernel].name);
     row.set_file(label.file);
     row.set_line(label.line);
@@ -164,12 +186,19 @@ void add_waits(const Simulator& simulator, Prediction& prediction) {
     row.set_count(static_cast<double>(wait.count));
     row.set_seconds(to_seconds(wait.time));
   }
+  add_priced_waits(stats, rows);
+  std::ranges::stable_sort(rows, std::greater<>(), &Prediction::Wait::seconds);
+  rows.resize(std::min(rows.size(), kMostWaits));
+  prediction.mutable_critical_waits()->Add(rows.begin(), rows.end());
 }
 
 void add_power(const Simulator& simulator, Prediction& prediction) {
-  Governor::Totals all;
+  Governor::Totals all{.joules = simulator.stats().represented_joules};
   for (ChipId chip = 0; chip < simulator.hardware().pod().devices(); ++chip) {
     const Governor* const governor = simulator.find_governor(chip);
+    if (governor == nullptr && simulator.stats().represented.contains(chip)) {
+      all.joules += simulator.hardware().spec(chip).idle_watts() * to_seconds(simulator.now());
+    }
     if (governor == nullptr) continue;
     const Governor::Totals& totals = governor->totals();
     all = {all.joules + totals.joules, std::max(all.peak_watts, totals.peak_watts),
@@ -195,9 +224,18 @@ void predict(const Simulator& simulator, Prediction& prediction) {
   add_waits(simulator, prediction);
   add_power(simulator, prediction);
 
-  prediction.add_notes("Times come from a model. XLA's own ops between kernels are left out.");
+  prediction.set_step_seconds(to_seconds(stats.longest_execution));
+  prediction.set_failed_calls(static_cast<double>(stats.failed_executions));
+
+  if (stats.failed_executions > 0) {
+    prediction.add_notes(
+        fmt::format("{} call(s) failed, and count for nothing here.", stats.failed_executions));
+  }
+  add_step(simulator, prediction);
+  advise(prediction);
   prediction.add_notes(
-      "Power, temperature and throttling are estimated: only TPU v4's 90, 170 and 192 W and "
+      "Times come from a model. Power, temperature and throttling are estimated: only TPU v4's 90, "
+      "170 and 192 W and "
       "Tenstorrent's board power are published.");
   if (stats.forced_waits > 0) {
     prediction.add_notes(fmt::format(

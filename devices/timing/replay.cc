@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "drypod/devices/interface/debug_info.h"
+#include "drypod/devices/timing/module_run.h"
 #include "drypod/devices/timing/timeline_writer.h"
 
 namespace drypod::timing {
@@ -24,11 +25,17 @@ struct Arrival {
   uint64_t flow = 0;
 };
 
+// A chip between two kernels, before or after the module's ops there.
+struct Interval {
+  ChipId chip;
+  CriticalPaths::Path path;
+};
+
 struct Event {
   Time time;
   uint64_t order;
-  // A chip starts a task, a processor goes on, or a queue's burst has passed.
-  std::variant<ChipState*, ProcessorState*, TransferQueue*, Arrival> what;
+  // A chip starts a task, a processor goes on, a queue's burst has passed, or an interval has.
+  std::variant<ChipState*, ProcessorState*, TransferQueue*, Arrival, Interval> what;
 
   bool operator>(const Event& other) const {
     return time != other.time ? time > other.time : order > other.order;
@@ -40,6 +47,7 @@ struct Backlog {
   std::queue<size_t> waiting;
   std::vector<std::pair<const ChipState*, int64_t>> running;  // with the numbers of their calls
   std::map<int64_t, int64_t> entries;                         // by call
+  std::optional<ModuleRun> module;
 
   // Calls are known to be independent only within one turn of a loop that holds both.
   bool admits(const devices::DebugInfo* kernel) {
@@ -60,13 +68,22 @@ struct Backlog {
 // its next task when all of its processors have left those before, unless it may run beside them.
 // If the events run out while some processor is parked, the oldest such wait is let go, and counted
 // in the stats.
+//
+// A module's own ops run whenever a chip has no kernel running. Where they include a collective,
+// the chips start them together.
 class Replay {
  public:
-  Replay(Simulator& simulator, std::span<const Task> tasks, Time start)
+  Replay(Simulator& simulator, std::span<const Task> tasks, std::optional<int32_t> module,
+         Time start)
       : simulator_(simulator), writer_(simulator), tasks_(tasks), now_(start) {
     for (size_t task = 0; task < tasks.size(); ++task) {
       for (const auto& member : tasks[task].mesh) backlogs_[member.chip].waiting.push(task);
     }
+    if (!module) return;
+    const std::span<const ChipId> chips =
+        simulator.stats().modules[*module].plan->simulated_chips();
+    for (const ChipId chip : chips) backlogs_[chip].module.emplace(simulator, *module, chip, start);
+    module_chips_ = chips.size();
   }
 
   Time run() {
@@ -78,7 +95,7 @@ class Replay {
         now_ = event.time;
         std::visit([this](const auto& what) { handle(what); }, event.what);
       }
-    } while (force_a_wait());
+    } while (start_intervals() || force_a_wait());
     paths_.charge(last_path_, simulator_.stats());
     return now_;
   }
@@ -89,6 +106,27 @@ class Replay {
   }
 
   void enter_next(ChipId id, CriticalPaths::Path path) {
+    Backlog& backlog = backlogs_.at(id);
+    if (!backlog.module || !backlog.running.empty()) return enter_admitted(id, path);
+    if (!backlog.module->meets_collective(backlog.waiting.empty())) return start({id, path});
+    intervals_.push_back({id, path});
+    if (intervals_.size() == module_chips_) start_intervals();
+  }
+
+  // Returns whether there were any. Not all chips come if they call different numbers of kernels.
+  bool start_intervals() {
+    for (const Interval& interval : intervals_) start(interval);
+    return !std::exchange(intervals_, {}).empty();
+  }
+
+  void start(const Interval& interval) {
+    Backlog& backlog = backlogs_.at(interval.chip);
+    schedule(backlog.module->advance(now_, backlog.waiting.empty()), interval);
+  }
+
+  void handle(const Interval& interval) { enter_admitted(interval.chip, interval.path); }
+
+  void enter_admitted(ChipId id, CriticalPaths::Path path) {
     for (Backlog& backlog = backlogs_.at(id); !backlog.waiting.empty(); backlog.waiting.pop()) {
       const size_t index = backlog.waiting.front();
       std::unique_ptr<TaskState>& task = running_tasks_[index];
@@ -101,6 +139,7 @@ class Replay {
       const int64_t call = chip.debug_info != nullptr ? chip.debug_info->call : 0;
       backlog.running.emplace_back(&chip, call);
       ++backlog.entries[call];
+      if (backlog.module) chip.label = backlog.module->enter_kernel(chip.kernel);
       enter(chip, path);
     }
   }
@@ -135,8 +174,12 @@ class Replay {
   void leave(ChipState& chip, CriticalPaths::Path path) {
     writer_.left_kernel(chip, now_);
     last_path_ = path;
-    std::erase_if(backlogs_.at(chip.id).running,
-                  [&](const auto& each) { return each.first == &chip; });
+    Backlog& backlog = backlogs_.at(chip.id);
+    for (const ProcessorState* processor : chip.processors) {
+      if (backlog.module)
+        backlog.module->count_flops(static_cast<double>(processor->use.work.flops));
+    }
+    std::erase_if(backlog.running, [&](const auto& each) { return each.first == &chip; });
     enter_next(chip.id, path);
     release(*chip.task);
   }
@@ -298,6 +341,8 @@ class Replay {
   std::span<const Task> tasks_;
   std::map<ChipId, Backlog> backlogs_;
   std::map<size_t, std::unique_ptr<TaskState>> running_tasks_;  // the tasks under way
+  size_t module_chips_ = 0;
+  std::vector<Interval> intervals_;  // that wait for the other chips
   ExecutionState execution_;
   CriticalPaths paths_;
   CriticalPaths::Path last_path_ = CriticalPaths::kEmpty;
@@ -309,8 +354,9 @@ class Replay {
 
 }  // namespace
 
-Time replay(Simulator& simulator, std::span<const Task> tasks, Time start) {
-  return Replay(simulator, tasks, start).run();
+Time replay(Simulator& simulator, std::span<const Task> tasks, std::optional<int32_t> module,
+            Time start) {
+  return Replay(simulator, tasks, module, start).run();
 }
 
 }  // namespace drypod::timing

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "drypod/devices/timing/simulator.h"
@@ -7,6 +8,8 @@
 namespace drypod::timing {
 
 // Simulates the tasks of one execution from `start`, and returns the time at which the last ends.
-Time replay(Simulator& simulator, std::span<const Task> tasks, Time start);
+// `module` is an index into the stats.
+Time replay(Simulator& simulator, std::span<const Task> tasks, std::optional<int32_t> module,
+            Time start);
 
 }  // namespace drypod::timing

@@ -5,6 +5,7 @@
 
 #include "drypod/core/base/text.h"
 #include "drypod/devices/interface/debug_info.h"
+#include "drypod/devices/timing/module_plan.h"
 #include "drypod/devices/timing/replay.h"
 
 namespace drypod::timing {
@@ -29,8 +30,10 @@ Simulator::Simulator(Hardware hardware, size_t most_spans)
       timeline_(most_spans),
       governors_(hardware_.pod().devices()) {}
 
-void Simulator::run(std::span<const Task> execution) {
+void Simulator::run(std::span<const Task> execution,
+                    const std::shared_ptr<const ModulePlan>& module) {
   std::set<ChipId> chips;
+  if (module) chips.insert(module->simulated_chips().begin(), module->simulated_chips().end());
   for (const Task& task : execution) {
     for (const devices::MeshMember& member : task.mesh) chips.insert(member.chip);
   }
@@ -45,7 +48,20 @@ void Simulator::run(std::span<const Task> execution) {
   timeline_.add(timeline_.line({.chip = kHostDevice}),
                 {start, dispatch, timeline_.label({"Dispatch"})});
   stats_.host_time += dispatch;
-  stats_.device_time += replay(*this, execution, now()) - (start + dispatch);
+  const std::optional<int32_t> index = module ? std::optional(index_of(module)) : std::nullopt;
+  const double joules_before = active_joules(chips);
+  const Time time = replay(*this, execution, index, now()) - now();
+  if (index) {
+    count_run(stats_.modules[*index], time, active_joules(chips) - joules_before);
+    const LabelId label = timeline_.label({.name = module->message().name(), .module = *index});
+    for (const ChipId chip : chips) {
+      timeline_.add(
+          timeline_.line({.chip = chip, .kind = Track::kDispatches}),
+          {.start = now(), .duration = time, .label = label, .amount = stats_.executions});
+    }
+  }
+  stats_.device_time += time;
+  stats_.longest_execution = std::max(stats_.longest_execution, time);
   const Span whole{.start = start,
                    .duration = now() - start,
                    .label = timeline_.label({"Execution"}),
@@ -53,6 +69,33 @@ void Simulator::run(std::span<const Task> execution) {
   for (const ChipId chip : chips) {
     timeline_.add(timeline_.line({.chip = chip, .kind = Track::kExecutions}), whole);
   }
+}
+
+int32_t Simulator::index_of(const std::shared_ptr<const ModulePlan>& module) {
+  const auto [known, is_new] = modules_.try_emplace(module.get(), stats_.modules.size());
+  if (is_new) {
+    stats_.modules.push_back({module, std::vector<Stats::Module::Op>(module->ops().size())});
+    const auto& chips = module->message().chips();
+    stats_.represented.insert(chips.begin() + std::ssize(module->simulated_chips()), chips.end());
+  }
+  return known->second;
+}
+
+double Simulator::active_joules(const std::set<ChipId>& chips) {
+  double joules = 0;
+  for (const ChipId chip : chips) joules += governor(chip).active_joules();
+  return joules;
+}
+
+void Simulator::count_run(Stats::Module& module, Time time, double active_joules) {
+  const std::span<const ChipId> simulated = module.plan->simulated_chips();
+  const double chips = module.plan->message().chips_size();
+  const double all_active = active_joules * chips / static_cast<double>(simulated.size());
+  ++module.runs;
+  module.time += time;
+  module.joules +=
+      all_active + chips * hardware_.spec(simulated[0]).idle_watts() * to_seconds(time);
+  stats_.represented_joules += all_active - active_joules;
 }
 
 void Simulator::finish() {
@@ -87,6 +130,15 @@ int32_t Simulator::kernel_of(const Task& task, const devices::MeshMember& member
   stats_.kernels.push_back({valid_utf8(name), executable});
   stats_.kernels.back().label = label_at(name, kernel, 0);
   return known->second = kernel;
+}
+
+LabelId Simulator::label_of_op(int32_t module, int32_t op) {
+  std::optional<LabelId>& label = stats_.modules[module].ops[op].label;
+  if (!label) {
+    const proto::Module::Op& message = *stats_.modules[module].plan->ops()[op].message;
+    label = timeline_.label({message.name(), -1, message.file(), message.line(), module, op});
+  }
+  return *label;
 }
 
 LabelId Simulator::label_at(std::string name, int32_t kernel, uint32_t site) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -29,7 +30,9 @@ class Simulator {
   Simulator& operator=(const Simulator&) = delete;
 
   // Each chip takes its tasks in the order given. Throws ClusterError if a trace is malformed.
-  void run(std::span<const Task> execution);
+  // With a module, its ops run between the tasks, which are its kernels.
+  void run(std::span<const Task> execution, const std::shared_ptr<const ModulePlan>& module = {});
+  void count_failure() { ++stats_.failed_executions; }
   // Closes the meters. Nothing runs afterwards.
   void finish();
 
@@ -48,10 +51,15 @@ class Simulator {
   // An index into the stats. Kernels with the same name and code are one.
   int32_t kernel_of(const Task& task, const devices::MeshMember& member);
   LabelId label_at(std::string name, int32_t kernel, uint32_t site);
+  LabelId label_of_op(int32_t module, int32_t op);
   uint64_t new_flow() { return ++flows_; }
 
  private:
   using Executable = std::shared_ptr<const devices::Executable>;
+
+  int32_t index_of(const std::shared_ptr<const ModulePlan>& module);
+  double active_joules(const std::set<ChipId>& chips);
+  void count_run(Stats::Module& module, Time time, double active_joules);
 
   Hardware hardware_;
   Network network_;
@@ -60,6 +68,7 @@ class Simulator {
   std::vector<std::unique_ptr<Governor>> governors_;  // by chip
   std::map<std::pair<Executable, std::string>, int32_t> kernels_by_executable_;
   std::multimap<std::string, int32_t> kernels_by_name_;
+  std::map<const ModulePlan*, int32_t> modules_;
   uint64_t flows_ = 0;
 };
 

@@ -88,6 +88,12 @@ Spec Spec::of(const ChipSpec& chip) {
   check(timing.memory(), path + ".memory");
   check(timing.links(), path + ".links");
   check(timing.power(), path + ".power");
+  Xla xla;
+  xla.set_matrix_efficiency(1);
+  xla.set_host_bytes_per_second(timing.network_bytes_per_second());
+  xla.set_link_efficiency(timing.links().efficiency());
+  xla.MergeFrom(timing.xla());
+  check(xla, path + ".xla");
 
   return {.cores = chip.cores_per_device,
           .peak_flops_per_core =
@@ -104,7 +110,8 @@ Spec Spec::of(const ChipSpec& chip) {
           .links = timing.links(),
           .power = timing.power(),
           .sparse_core = timing.sparse_core(),
-          .sparse_cores = chip.sparse_cores};
+          .sparse_cores = chip.sparse_cores,
+          .xla = xla};
 }
 
 }  // namespace drypod::timing

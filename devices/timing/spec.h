@@ -12,10 +12,13 @@ struct Spec {
   using Tensix = proto::timing::Chip::Tensix;
   using Memory = proto::timing::Chip::Memory;
   using Links = proto::timing::Chip::Links;
+  using Xla = proto::timing::Chip::Xla;
   using Power = proto::timing::Chip::Power;
 
   // Throws InputError, naming the constant that is missing or absurd.
   static Spec of(const ChipSpec& chip);
+
+  double idle_watts() const { return power.idle_core_watts() + power.idle_memory_watts(); }
 
   int cores;
   double peak_flops_per_core;  // in a second, in bf16
@@ -31,6 +34,7 @@ struct Spec {
   Power power;
   SparseCore sparse_core;  // these two are all zero on a chip that has none
   SparseCoreSpec sparse_cores;
+  Xla xla;
 };
 
 }  // namespace drypod::timing

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -14,6 +16,8 @@
 #include "drypod/devices/timing/trace.h"
 
 namespace drypod::timing {
+
+class ModulePlan;
 
 // The totals of a simulation, by kernel, from which the prediction is made.
 struct Stats {
@@ -30,7 +34,7 @@ struct Stats {
     std::string name;
     std::shared_ptr<const devices::Executable> executable;  // null for a copy or the like
     LabelId label = 0;
-    int64_t spans = 0;  // on the timeline's kernel tracks
+    int64_t spans = 0;  // on the timeline's kernel tracks, before any were merged
     std::map<ChipId, ChipUse> chips;
     std::unordered_map<const Channel*, int64_t> bytes;
   };
@@ -38,10 +42,39 @@ struct Stats {
     int64_t count = 0;
     Time time = 0;
   };
+  // Sums over a module's runs, on its first chip.
+  struct Module {
+    struct Op {
+      double calls = 0;
+      Time time = 0;
+      std::optional<LabelId> label;
+    };
+
+    std::shared_ptr<const ModulePlan> plan;
+    std::vector<Op> ops;  // as in the plan
+    int64_t runs = 0;
+    Time time = 0;
+    Time communication = 0;
+    double flops = 0;
+    double joules = 0;  // of all its chips
+  };
+  // What the ops of modules did on a chip, apart from the kernels that were replayed.
+  struct OpUse {
+    double matrix_cycles = 0;
+    double memory_bytes = 0;
+    double link_seconds = 0;
+  };
 
   std::vector<Kernel> kernels;  // in order of their first start
   std::map<LabelId, CriticalWait> critical_waits;
+  std::vector<Module> modules;
+  std::map<ChipId, OpUse> op_uses;
+  // The chips that another was simulated for, and what they drew beyond their idle power.
+  std::set<ChipId> represented;
+  double represented_joules = 0;
   int64_t executions = 0;
+  int64_t failed_executions = 0;
+  Time longest_execution = 0;
   Time device_time = 0;
   Time host_time = 0;
   int64_t forced_waits = 0;  // those that no signal would have ended

@@ -70,6 +70,7 @@ struct ChipState {
   std::vector<ProcessorState*> processors;
   CriticalPaths::Point entered;
   size_t running = 0;
+  std::optional<LabelId> label;  // if the kernel is an op of a module
 };
 
 struct ProcessorState {

@@ -18,7 +18,8 @@ struct Track {
     kExecutions,
     kDispatches,
     kThrottle,
-    kKernels,
+    kKernels,       // and XLA's own ops
+    kAsynchronous,  // XLA's collectives and host copies; a lane for each thing that carries them
     // The rest belong to a processor.
     kScopes,  // a lane for each depth
     kWaits,
@@ -45,6 +46,8 @@ struct Label {
   int32_t kernel = -1;  // in the stats
   std::string file;
   int line = 0;
+  int32_t module = -1;  // in the stats
+  int32_t op = -1;      // in that module's plan
 
   friend auto operator<=>(const Label&, const Label&) = default;
 };

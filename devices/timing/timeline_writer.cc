@@ -75,7 +75,7 @@ void TimelineWriter::left_kernel(const ChipState& chip, Time now) {
   Stats::Kernel& kernel = simulator_.stats().kernels[chip.kernel];
   const Span span{.start = chip.entered.time,
                   .duration = now - chip.entered.time,
-                  .label = kernel.label,
+                  .label = chip.label.value_or(kernel.label),
                   .amount = simulator_.stats().executions};
   Stats::ChipUse& use = kernel.chips[chip.id];
   ++use.calls;
@@ -98,7 +98,7 @@ void TimelineWriter::left_kernel(const ChipState& chip, Time now) {
   const auto add = [&](int32_t core, Track::Kind kind) {
     timeline_.add(timeline_.line({.chip = chip.id, .core = core, .kind = kind}), span);
   };
-  if (!Subcore::numbered(*cores.begin())) add(Track::kWholeChip, Track::kDispatches);
+  if (!chip.label && !Subcore::numbered(*cores.begin())) add(Track::kWholeChip, Track::kDispatches);
   for (const int32_t core : cores) {
     if (Subcore::numbered(core)) add(core, Track::kDispatches);
     add(core, Track::kKernels);

@@ -16,6 +16,7 @@
 #include "drypod/launcher/cli/command_line.h"
 #include "drypod/launcher/cli/commands.h"
 #include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/modules.h"
 #include "drypod/launcher/job/verdicts.h"
 #ifdef DRYPOD_WITH_XLA
 #include "drypod/launcher/frontends/xla/dot.h"
@@ -27,6 +28,10 @@ using namespace drypod::launcher;
 
 struct DrypodSession {
   std::shared_ptr<Controller> controller;
+};
+
+struct DrypodModule {
+  std::shared_ptr<const timing::ModulePlan> plan;
 };
 
 namespace {
@@ -162,6 +167,31 @@ int drypod_close_profile(DrypodSession* session, int number, const char* host_fi
     return profiler != nullptr ? profiler->close(number, host_file) : "{}";
   });
 }
+
+int drypod_is_profiling(DrypodSession* session) {
+  const scheduler::Profiler* const profiler = session->controller->profiler();
+  return profiler != nullptr && profiler->is_open() ? 1 : 0;
+}
+
+int drypod_plan_module(DrypodSession* session, const char* message, DrypodModule** module,
+                       char** text) {
+  return return_text(text, [&] {
+    *module = new DrypodModule{plan_module(session->controller->calls().pod(), message)};
+    return std::string();
+  });
+}
+
+void drypod_launch_module(DrypodSession* session, DrypodModule* module) {
+  if (scheduler::Profiler* profiler = session->controller->profiler())
+    profiler->launch(module->plan);
+}
+
+int drypod_predict_module(DrypodSession* session, DrypodModule* module, char** text) {
+  return return_text(
+      text, [&] { return predict_module(session->controller->calls().pod(), module->plan); });
+}
+
+void drypod_free_module(DrypodModule* module) { delete module; }
 
 #ifdef DRYPOD_WITH_XLA
 DrypodXlaTarget drypod_connect_xla(DrypodSession* session) {

@@ -8,6 +8,7 @@
 
 #define DRYPOD_API extern "C" __attribute__((visibility("default")))
 
+struct DrypodModule;
 struct DrypodSession;
 
 DRYPOD_API int drypod_main(int argc, const char* const* argv);
@@ -54,6 +55,14 @@ DRYPOD_API int drypod_open_profile(DrypodSession* session, const char* directory
 // Ends a profile, and gives its prediction as JSON.
 DRYPOD_API int drypod_close_profile(DrypodSession* session, int number, const char* host_file,
                                     char** text);
+
+DRYPOD_API int drypod_is_profiling(DrypodSession* session);
+// Takes a drypod.proto.Module as JSON. launcher/job/modules.h explains the rest.
+DRYPOD_API int drypod_plan_module(DrypodSession* session, const char* message,
+                                  DrypodModule** module, char** text);
+DRYPOD_API void drypod_launch_module(DrypodSession* session, DrypodModule* module);
+DRYPOD_API int drypod_predict_module(DrypodSession* session, DrypodModule* module, char** text);
+DRYPOD_API void drypod_free_module(DrypodModule* module);
 
 // These exist if the library was built with XLA's headers. launcher/frontends/xla/handler.h
 // explains them.

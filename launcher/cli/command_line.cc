@@ -62,8 +62,6 @@ void add_cluster_options(CLI::App& app, ClusterOptions& cluster) {
 void add_profile_options(CLI::App& app, scheduler::ProfileOptions& profile) {
   add_value(app, "--profile", "DIR", profile.directory,
             "Predict time and power, and write them here for XProf and Perfetto");
-  app.add_flag("--predict", profile.predicts,
-               "Predict time and power, for the terminal and the report only");
   add_value(app, "--power-trace-level,--tpu-power-trace-level", "0|1|2", profile.tracks.level,
             "Power tracks in a profile: none, normal, or the finer sampler too")
       ->check(between(0, scheduler::PowerTracks::kHighestLevel));
@@ -102,6 +100,8 @@ void add_options(CLI::App& app, Options& options) {
   add_value(app, "--legacy-sync", "DEVICES", options.legacy_sync,
             "Hand these chips (0-3, all, host) one command at a time, for debugging");
   add_cluster_options(app, options.cluster);
+  app.add_flag("--predict", options.profile.predicts,
+               "Predict time and power, for the terminal and the report only");
   add_profile_options(app, options.profile);
   add_value(app, "--seed", "N", options.seed, "Varies the order of cores and DMAs, repeatably");
 }
@@ -266,6 +266,27 @@ Command parse_program(std::vector<std::string> arguments) {
   return run;
 }
 
+// A script's own arguments follow it, unless no option precedes it.
+std::vector<std::string> parse_around_script(CLI::App& app, std::vector<std::string> arguments) {
+  app.allow_extras();
+  drop_separator(app, arguments);
+  arguments.erase(arguments.begin());
+  app.prefix_command(!arguments.empty() && arguments[0].starts_with("--"));
+  parse(app, std::move(arguments));
+  return app.remaining();
+}
+
+// The options of a command that compiles for several pods in turn.
+void add_compiler_options(CLI::App& app, Options& options) {
+  add_value(app, "--chip-file", "FILE", options.chip_files,
+            "A chip of your own, for a pod to name; may be repeated");
+  add_value(app, "--checks", "on|off|strict", options.checks,
+            "Default on; strict makes warnings errors");
+  add_value(app, "--ignore", "KIND@FILE:LINE", options.ignore,
+            "Silences a known finding; may be repeated");
+  add_value(app, "--baseline", "FILE", options.baseline, "Accepts the known findings in this file");
+}
+
 Command parse_check(std::vector<std::string> arguments) {
   constexpr int kChipsOfAHost = 4;
   CLI::App app("Says whether a script's kernels will compile on TPUs, and runs none.",
@@ -274,25 +295,15 @@ Command parse_check(std::vector<std::string> arguments) {
   Options options;
   add_value(app, "--pod", "POD,...", check.pods, "The chips to compile for; one with no size has 4")
       ->delimiter(',');
-  add_value(app, "--chip-file", "FILE", options.chip_files,
-            "A chip of your own, for a pod to name; may be repeated");
-  add_value(app, "--checks", "on|off|strict", options.checks,
-            "Default on; strict makes warnings errors");
-  add_value(app, "--ignore", "KIND@FILE:LINE", options.ignore,
-            "Silences a known finding; may be repeated");
-  add_value(app, "--baseline", "FILE", options.baseline, "Accepts the known findings in this file");
+  add_compiler_options(app, options);
   add_value(app, "--report", "FILE", check.report, "Also write the verdicts here, as JSON");
   app.add_flag("--json", check.prints_json, "Print JSON in place of the table");
-  app.footer(help::kCheck)->allow_extras();
-  drop_separator(app, arguments);
-  arguments.erase(arguments.begin());
-  app.prefix_command(!arguments.empty() && arguments[0].starts_with("--"));
+  app.footer(help::kCheck);
   try {
-    parse(app, std::move(arguments));
+    check.script = parse_around_script(app, std::move(arguments));
   } catch (const CLI::Success&) {
     return PrintCommand{app.help()};
   }
-  check.script = app.remaining();
   if (check.pods.empty()) validate(check.script, options, app);
   for (std::string& pod : check.pods) {
     if (pod.find_first_of(":-") == std::string::npos) pod += fmt::format(":{}", kChipsOfAHost);
@@ -303,10 +314,41 @@ Command parse_check(std::vector<std::string> arguments) {
   return check;
 }
 
+Command parse_predict(std::vector<std::string> arguments) {
+  CLI::App app("Predicts a script's time, memory and power from its shapes, with no data.",
+               "drypod predict");
+  PredictCommand predict;
+  Options options;
+  std::vector<std::string> pods;
+  add_value(app, "--pod", "POD,...", pods, "The pod; several are compared. Join slices with +")
+      ->delimiter(',');
+  add_compiler_options(app, options);
+  add_value(app, "--report", "FILE", options.report, "Also write the prediction here, as JSON");
+  add_profile_options(app, options.profile);
+  app.footer(help::kPredict);
+  try {
+    predict.script = parse_around_script(app, std::move(arguments));
+  } catch (const CLI::Success&) {
+    return PrintCommand{app.help()};
+  }
+  if (pods.empty()) validate(predict.script, options, app);
+  predict.forwarded = forwarded_options(app, {"--pod"});
+  for (const std::string& pod : pods) {
+    options.pod = pod;
+    validate(predict.script, options, app);
+    predict.forwarded.push_back("--pod=" + pod);
+  }
+  if (program::Program::is_program_file(predict.script[0])) {
+    throw InputError("a stream program needs its data: use `drypod run --predict`");
+  }
+  return predict;
+}
+
 }  // namespace
 
 Command parse_command(std::vector<std::string> arguments) {
   if (!arguments.empty() && arguments[0] == "check") return parse_check(std::move(arguments));
+  if (!arguments.empty() && arguments[0] == "predict") return parse_predict(std::move(arguments));
   CLI::App app("Runs programs for a pod of accelerators on ordinary CPU hosts.", "drypod");
   app.footer(help::kOverview);
   app.set_version_flag("--version", DRYPOD_VERSION);
@@ -321,6 +363,7 @@ Command parse_command(std::vector<std::string> arguments) {
   const std::vector<const CLI::Option*> program_options = add_program_options(run_app, program);
 
   app.add_subcommand("check", "Say whether a script's kernels will compile on TPUs");
+  app.add_subcommand("predict", "Predict a script's time, memory and power, with no data");
   PlanCommand plan;
   const CLI::App& plan_app = add_plan(app, plan);
   UpgradeCommand upgrade;

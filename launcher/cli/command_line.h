@@ -23,11 +23,15 @@ struct CheckCommand {
   bool prints_json = false;
   std::vector<std::string> script;
 };
+struct PredictCommand {
+  std::vector<std::string> forwarded;  // its options, with each pod by itself
+  std::vector<std::string> script;     // or a StableHLO file
+};
 struct PrintCommand {
   std::string text;
 };
-using Command = std::variant<RunCommand, CheckCommand, ProgramCommand, PlanCommand, UpgradeCommand,
-                             WorkerOptions, PrintCommand>;
+using Command = std::variant<RunCommand, CheckCommand, PredictCommand, ProgramCommand, PlanCommand,
+                             UpgradeCommand, WorkerOptions, PrintCommand>;
 
 // These throw InputError. The arguments leave out the program's name.
 Command parse_command(std::vector<std::string> arguments);

@@ -97,6 +97,9 @@ int run_command(std::vector<std::string> arguments) {
   if (const auto* run = std::get_if<RunCommand>(&command)) return run_script(*run);
   if (const auto* run = std::get_if<ProgramCommand>(&command)) return run_or_serve(*run);
   if (const auto* check = std::get_if<CheckCommand>(&command)) check_script(*check);
+  if (const auto* predict = std::get_if<PredictCommand>(&command)) {
+    exec_command(python_command("drypod._predict", predict->forwarded, predict->script));
+  }
   if (const auto* plan = std::get_if<PlanCommand>(&command)) print_plan(*plan);
   if (const auto* upgrade = std::get_if<UpgradeCommand>(&command)) upgrade_program(*upgrade);
   if (const auto* worker = std::get_if<WorkerOptions>(&command)) serve_over_tcp(*worker);

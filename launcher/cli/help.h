@@ -6,6 +6,7 @@ namespace drypod::launcher::help {
 inline constexpr const char* kOverview = R"(Examples:
   drypod run --pod v5p:8 ring.py
   drypod check --pod v5e,v6e ring.py
+  drypod predict --pod v5e:16x16 train.py
   drypod run mlp.txtpb --input x=x.npy --output y=y.npy
   drypod run --help
 
@@ -28,6 +29,14 @@ inline constexpr const char* kCheck = R"(Examples:
 
 Options may follow the script if none precedes it. The exit status is 1 if a kernel will not
 compile, and 2 if the script raised, so that later kernels were not seen.)";
+
+inline constexpr const char* kPredict = R"(Examples:
+  drypod predict --pod v5e:16x16 train.py --batch 512
+  drypod predict --pod v5p:128,v6e:256 -m models.train     side by side
+  drypod predict --pod v5e:256+v5e:256 --profile out train.py     two slices, for XProf
+  drypod predict --pod v6e:8 step.mlir                     StableHLO, as text or bytecode
+
+Large arrays have no values, and read as zeros.)";
 
 inline constexpr const char* kPlan = R"(Examples:
   drypod plan mlp.txtpb --phase async

@@ -36,12 +36,15 @@ std::string describe_devices(const Pod& pod, const Hosts* hosts) {
   json::array devices;
   for (ChipId id = 0; id < pod.devices(); ++id) {
     devices.push_back(json::object{{"coords", json::value_from(pod.coords(id))},
-                                   {"core_on_chip", pod.core_on_chip(id)}});
+                                   {"core_on_chip", pod.core_on_chip(id)},
+                                   {"slice", pod.island_of(id)}});
   }
   json::object description{{"device_kind", pod.spec().device_kind},
                            {"chip", boost::algorithm::hex(pod.spec().message)},
                            {"num_cores", pod.spec().cores_per_device},
                            {"hbm_bytes", hbm_limit(pod.spec())},
+                           {"vmem_bytes", pod.spec().vmem_bytes_per_core},
+                           {"generation", pod.spec().generation},
                            {"devices", std::move(devices)}};
   if (hosts == nullptr) return json::serialize(description);
   description["hosts"] = hosts->count();

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from drypod import _library
+from drypod import _library, _tables
 
 _REFUSED = 1
 _Json = dict[str, Any]
@@ -60,7 +60,7 @@ def _run(pod: str, arguments: Sequence[str]) -> tuple[list[_Json], str]:
                 sys.executable,
                 "-P",
                 "-m",
-                "drypod._dry_run",
+                "drypod._verdicts",
                 verdicts.name,
                 f"--pod={pod}",
                 *arguments,
@@ -95,9 +95,10 @@ def _table(pods: Sequence[str], kernels: Sequence[_Json]) -> str:
     for kernel in kernels:
         line = f"{os.path.basename(kernel['file'])}:{kernel['line']}" if kernel["file"] else ""
         cells = [kernel["name"], line, " ".join(kernel["results"])]
-        rows.append([*map(_printable, cells), *(_cell(kernel["pods"].get(pod)) for pod in pods)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        rows.append(
+            [*map(_tables.printable, cells), *(_cell(kernel["pods"].get(pod)) for pod in pods)]
+        )
+    return _tables.align(rows)
 
 
 def _cell(outcome: _Json | None) -> str:
@@ -107,17 +108,13 @@ def _cell(outcome: _Json | None) -> str:
     return f"{outcome['verdict']}, {used:.3g} of {limit:.3g} MiB"
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else f"\\x{ord(c):02x}" for c in text)
-
-
 def _explain(kernels: Sequence[_Json]) -> None:
     for kernel in kernels:
         reports = {
             p: _library.render(on["findings"]) for p, on in kernel["pods"].items() if on["findings"]
         }
         for report, where in _group(reports).items():
-            print(f"\n{_printable(kernel['name'])} on {', '.join(where)}:\n{report}", end="")
+            print(f"\n{_tables.printable(kernel['name'])} on {', '.join(where)}:\n{report}", end="")
 
 
 def _group(texts: dict[str, str]) -> dict[str, list[str]]:

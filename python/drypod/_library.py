@@ -6,8 +6,9 @@ import functools
 import json
 import os
 import pathlib
+import weakref
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 NATIVE = pathlib.Path(__file__).parent / "_native"
@@ -110,13 +111,35 @@ class Session:
     def take_over(self, handover: str) -> None:
         _call("drypod_take_over", self._handle, handover.encode())
 
+    def is_profiling(self) -> bool:
+        return bool(self._handle) and bool(_load().drypod_is_profiling(self._handle))
+
     def request(self, function: str, *arguments: int | bytes) -> str:
         """Calls a function of the library that takes the session first, and returns its text."""
         return _call(function, self._handle, *arguments)
 
     def close(self, script_status: int) -> int:
         """Ends the job, and returns the exit status. Nothing may be called afterwards."""
-        return int(_load().drypod_close(self._handle, script_status))
+        handle, self._handle = self._handle, ctypes.c_void_p()
+        return int(_load().drypod_close(handle, script_status))
+
+
+class Plan:
+    """An XLA module that the timing model has priced. It takes a drypod.proto.Module."""
+
+    def __init__(self, session: Session, message: Mapping[str, Any]) -> None:
+        self._session = session
+        self._handle = ctypes.c_void_p()
+        text = json.dumps(message).encode()
+        _call("drypod_plan_module", session._handle, text, ctypes.byref(self._handle))
+        weakref.finalize(self, _load().drypod_free_module, self._handle).atexit = False
+
+    def launch(self) -> None:
+        """Counts one run of it in the profiles that are open."""
+        _load().drypod_launch_module(self._session._handle, self._handle)
+
+    def predict(self) -> dict[str, Any]:
+        return dict(json.loads(_call("drypod_predict_module", self._session._handle, self._handle)))
 
 
 def describe_pod(name: str, options: Sequence[str]) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""`drypod.profile`: predicted time and power for a part of a script."""
+"""`drypod.profile` and `drypod.predict`: time and power, for a part of a script."""
 
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from drypod import _session
@@ -33,6 +33,9 @@ class Profile:
         _session.wait_for_jax()
         path = b"" if directory is None else os.fsencode(os.path.abspath(directory))
         self._number = int(self._session.request("drypod_open_profile", path, *settings))
+        from drypod._jax import launches
+
+        launches.leave_fast_path()
 
     def end(self, host_file: str | os.PathLike[str] = "") -> None:
         """If `host_file` is a profile that JAX has written, the devices are added to it."""
@@ -45,7 +48,7 @@ class Profile:
 def profile(
     directory: str | os.PathLike[str] | None = None, **options: int | bool
 ) -> Iterator[Profile]:
-    """Predicts the time and power of the kernels that run inside it, and prints a summary.
+    """Predicts the time and power of what runs inside it, and prints a summary.
 
     As with JAX's profiler, block on the results inside it.
 
@@ -63,6 +66,23 @@ def profile(
         yield opened
     finally:
         opened.end()
+
+
+def predict(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """Returns the prediction for one call of `function`, as a profile has it, and runs nothing.
+
+    An argument may be a `jax.ShapeDtypeStruct`, with or without a sharding. Pass a real array where
+    its values steer a kernel, as the lengths of sequences do. It prints nothing, and no profile
+    counts it.
+
+    Raises:
+        RuntimeError: drypod is not installed.
+        Exception: what JAX raises on a TPU, if the function would not compile or fit there.
+    """
+    _session.installed()
+    from drypod._jax import prediction
+
+    return prediction.predict(function, args, kwargs)
 
 
 def _read_options(options: Mapping[str, Any]) -> list[int]:

@@ -13,11 +13,16 @@ from drypod import _interrupts, _library, _session
 
 
 def main(arguments: Sequence[str]) -> int:
-    """Returns the script's own status; the job's outcome is added to it at exit."""
     divide = arguments.index("--")
+    run_path = functools.partial(runpy.run_path, run_name="__main__")
+    return run_job(arguments[:divide], lambda: run(list(arguments[divide + 1 :]), run_path))
+
+
+def run_job(options: Sequence[str], script: Callable[[], int]) -> int:
+    """Returns the script's own status; the job's outcome is added to it at exit."""
     _interrupts.watch(_session.interrupt, may_end_process=True)
     try:
-        _session.select(arguments[:divide])
+        _session.select(options)
     except (ImportError, RuntimeError, ValueError) as error:
         print(f"drypod: {error}", file=sys.stderr)
         is_cluster = isinstance(error, _library.ClusterError)
@@ -30,9 +35,7 @@ def main(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     try:
-        status = run(
-            list(arguments[divide + 1 :]), functools.partial(runpy.run_path, run_name="__main__")
-        )
+        status = script()
     except SystemExit as ending:
         status = _status_of(ending)
     except BaseException as error:
@@ -70,8 +73,8 @@ def _status_of(ending: SystemExit) -> int:
 def _print_traceback(error: BaseException, report_follows: bool) -> None:
     """Leaves out our own frames, and a report that is about to be printed."""
     frames = error.__traceback__
-    ours = (__file__, runpy.run_path.__code__.co_filename)
-    while frames and frames.tb_frame.f_code.co_filename in ours:
+    ours = (os.path.dirname(__file__) + os.sep, runpy.run_path.__code__.co_filename)
+    while frames and frames.tb_frame.f_code.co_filename.startswith(ours):
         frames = frames.tb_next
     if report_follows and f"{_library.FAULT_CODE} drypod found" in str(error):
         lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames)]

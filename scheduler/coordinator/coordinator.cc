@@ -98,6 +98,11 @@ void Coordinator::settle_loans(int64_t execution, bool has_failed, const Complet
                 publish);
 }
 
+void Coordinator::show_failure(int64_t execution) {
+  if (observer_)
+    (*observer_)({.sequence = next_sequence_, .execution = execution, .has_failed = true});
+}
+
 void Coordinator::observe(Observer observer) {
   observer_ = observer ? std::make_shared<Observer>(std::move(observer)) : nullptr;
 }
@@ -214,10 +219,11 @@ void Coordinator::check(Submission& submission, OpenDispatch dispatch) {
         for (Site& site : finding.sites) site.stack.push_back(*label);
       }
     }
-    if (submission.observer) (*submission.observer)(std::move(check->activity));
     for (Finding& error : journal_.record(std::move(check->findings))) {
+      check->activity.has_failed = true;
       merge_into(submission.errors, std::move(error));
     }
+    if (submission.observer) (*submission.observer)(std::move(check->activity));
   };
   if (!checking_.is_idle() || !DispatchChecker::is_independent(check->activity)) {
     return checking_.run(replay, publish);

@@ -55,6 +55,8 @@ class Coordinator {
   void settle_loans(int64_t execution, bool has_failed, const Completion& completion);
 
   void observe(Observer observer);
+  // Tells the observer of a failure that may have kept the execution's dispatches from starting.
+  void show_failure(int64_t execution);
 
   bool is_busy() const { return !submissions_.empty() || !settling_.empty(); }
   // Records the findings that only the end of an execution decides. Does nothing while busy.

@@ -11,6 +11,8 @@ namespace drypod::scheduler {
 namespace {
 
 constexpr size_t kMostFailedExecutions = 256;
+// Of an interruption, whose execution may have ended well already.
+constexpr int64_t kNoKey = INT64_MIN;
 // A loop that tests the result of a skipped kernel might never reach its checkpoint.
 constexpr int64_t kMostSkippedCalls = 100'000;
 
@@ -93,7 +95,7 @@ void Rendezvous::interrupt() {
   if (last_execution_) executions.insert(*last_execution_);
   for (const Gang& gang : gangs_) executions.insert(gang.execution);
   for (const int64_t execution : executions) {
-    fail_execution({.execution = execution, .key = INT64_MIN},
+    fail_execution({.execution = execution, .key = kNoKey},
                    Failure::of_faults({{.kind = FindingKind::kInterrupted,
                                         .message = "the call was interrupted"}}));
   }
@@ -147,6 +149,7 @@ void Rendezvous::fail_execution(const Call& call, const Failure& failure) {
     for (const Finding& error : failure.errors) merge_into(failed->failure.errors, error);
     return;
   }
+  if (call.key != kNoKey) coordinator_.show_failure(call.execution);
   if (failed_.size() == kMostFailedExecutions) failed_.pop_front();
   failed_.push_back({call.execution, failure, call.key, {call.position}});
   release(failed_.back(), false);

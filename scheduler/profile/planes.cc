@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "drypod/scheduler/profile/op_figures.h"
+
 namespace drypod::scheduler {
 namespace {
 
@@ -23,6 +25,8 @@ std::pair<int64_t, std::string> row_for(const Track& track, bool is_tile, bool i
       return {2, "XLA Modules"};
     case Track::kKernels:
       return {3, "XLA Ops"};
+    case Track::kAsynchronous:
+      return {8 + track.lane, "Async XLA Ops"};
     case Track::kScopes:
       if (is_summarised && track.lane > 0) {
         return {100 + track.lane, fmt::format("XLA TraceMe, depth {}", track.lane)};
@@ -111,10 +115,15 @@ std::vector<Plane> lay_out(const timing::Simulator& simulator, const PowerTracks
   const timing::Hardware& hardware = simulator.hardware();
   std::vector<Plane> planes{{"/device:CUSTOM:Host dispatch", kHostDevice}};
   std::vector<size_t> first_plane;  // by chip, and then the end
+  int numbers = 0;
   for (ChipId chip = 0; chip < hardware.pod().devices(); ++chip) {
+    const int cores = hardware.is_tile(chip) ? 1 : hardware.spec(chip).cores;
+    const int first_number = std::exchange(numbers, numbers + cores);
     first_plane.push_back(planes.size());
-    for (int core = 0; core < (hardware.is_tile(chip) ? 1 : hardware.spec(chip).cores); ++core) {
-      planes.push_back({fmt::format("/device:TPU:{}", planes.size() - 1), chip});
+    if (simulator.stats().represented.contains(chip) && simulator.find_governor(chip) == nullptr)
+      continue;
+    for (int core = 0; core < cores; ++core) {
+      planes.push_back({fmt::format("/device:TPU:{}", first_number + core), chip});
     }
     add_graphs(simulator, tracks, planes[first_plane.back()]);
   }
@@ -149,7 +158,7 @@ std::vector<Plane> lay_out(const timing::Simulator& simulator, const PowerTracks
 }
 
 std::string title_of(Track::Kind kind, const timing::Label& label) {
-  if (kind == Track::kDispatches) return fmt::format("{}({})", label.name, label.kernel + 1);
+  if (kind == Track::kDispatches) return fmt::format("{}({})", label.name, program_of(label));
   return kind == Track::kWaits ? "Wait for " + label.name : label.name;
 }
 

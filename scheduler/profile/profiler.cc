@@ -72,6 +72,16 @@ std::string Profiler::close(int number, const std::filesystem::path& host_file) 
   return prediction;
 }
 
+bool Profiler::is_open() const {
+  const std::scoped_lock lock(state_->mutex);
+  return !state_->open.empty();
+}
+
+void Profiler::launch(const std::shared_ptr<const timing::ModulePlan>& module) {
+  const std::scoped_lock lock(state_->mutex);
+  for (const auto& [number, profile] : state_->open) profile->collector.launch(module);
+}
+
 int Profiler::add_profile(const std::string& directory, const PowerTracks& tracks) {
   auto profile = std::make_unique<Profile>(pod_, directory, tracks);
   const std::scoped_lock lock(state_->mutex);

@@ -11,6 +11,10 @@ namespace drypod::proto {
 class Report;
 }
 
+namespace drypod::timing {
+class ModulePlan;
+}
+
 namespace drypod::scheduler {
 
 // Predicts the time and power of a cluster's work, which is traced only while a profile is open.
@@ -30,6 +34,10 @@ class Profiler {
   // Waits for the profile's work, writes its files, prints its summary on stderr, and returns its
   // prediction as JSON. If `host_file` names a profile that JAX has written, the devices join it.
   std::string close(int number, const std::filesystem::path& host_file = {});
+
+  bool is_open() const;
+  // Tells the open profiles that a run of an XLA module begins.
+  void launch(const std::shared_ptr<const timing::ModulePlan>& module);
 
   // The rest is for a profile of a whole job. This opens one if the options ask for it, so that a
   // bad folder is refused before any host starts.

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <google/protobuf/arena.h>
 
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cmath>
 #include <map>
 #include <string_view>
 #include <type_traits>
@@ -10,6 +13,9 @@
 
 #include "drypod/core/base/text.h"
 #include "drypod/core/proto/xplane.pb.h"
+#include "drypod/devices/timing/module_plan.h"
+#include "drypod/scheduler/profile/hlo_program.h"
+#include "drypod/scheduler/profile/op_figures.h"
 
 namespace drypod::scheduler {
 namespace {
@@ -23,42 +29,45 @@ constexpr int64_t kGraphRow = 50;
 constexpr uint64_t kFlowEnds = 1;
 constexpr uint64_t kFlowStarts = 2;
 
-std::string describe_arrays(const std::vector<ArraySpec>& arrays) {
-  std::vector<std::string> shapes;
-  shapes.reserve(arrays.size());
-  for (const ArraySpec& array : arrays) {
-    shapes.push_back(fmt::format("{}[{}]", name_of(array.type), fmt::join(array.shape, ",")));
-  }
-  return fmt::format("({})", fmt::join(shapes, ", "));
+using Ops = std::map<timing::LabelId, OpFigures>;
+
+// XProf shows only the sum of reads and writes, but drops what is marked as neither.
+xplane::MemoryAccesses accesses_of(int64_t bytes) {
+  xplane::MemoryAccesses all;
+  xplane::MemoryAccesses::Access& access = *all.add_accesses();
+  access.set_direction(xplane::MemoryAccesses::READ);
+  access.set_memory(xplane::MemoryAccesses::HBM);
+  access.set_bytes(bytes);
+  return all;
 }
 
-// What XProf shows of a kernel: its text, and the mean of its events.
-struct Op {
-  std::string text;
-  int64_t flops = 0;
-  int64_t bytes = 0;
+// Marks a stat that is an encoded message.
+struct Encoded {
+  std::string bytes;
+};
 
-  explicit Op(const timing::Stats::Kernel& kernel) : text(kernel.name) {
-    if (kernel.executable) {
-      const KernelSpec& spec = kernel.executable->spec();
-      text = fmt::format("%{} = {} custom-call{}", kernel.name, describe_arrays(spec.results),
-                         describe_arrays(spec.operands));
-    }
-    for (const auto& [chip, use] : kernel.chips) {
-      for (const auto& [id, processor] : use.processors) flops += processor.work.flops;
-    }
-    for (const auto& [channel, carried] : kernel.bytes) {
-      if (channel->kind == timing::Channel::Kind::kMemory) bytes += carried;
-    }
-    flops /= kernel.spans;
-    bytes /= kernel.spans;
+// XProf's trace viewer keeps only 256 of a file's events that start in one picosecond, and
+// simulated chips run in lockstep. So the rest start in the next picosecond that has room. An event
+// that is placed after another, and did not start before it, still does not.
+class StartTimes {
+ public:
+  timing::Time place(timing::Time start) {
+    while (events_[start] == kMostAtOnce) ++start;
+    ++events_[start];
+    return start;
   }
+
+ private:
+  static constexpr int kMostAtOnce = 128;  // leaves room for the events that others add
+
+  boost::unordered_flat_map<timing::Time, int> events_;
 };
 
 class PlaneWriter {
  public:
-  PlaneWriter(const timing::Simulator& simulator, const std::vector<Op>& ops, xplane::Plane& plane)
-      : simulator_(simulator), ops_(ops), plane_(plane) {}
+  PlaneWriter(const timing::Simulator& simulator, const Ops& ops, StartTimes& starts,
+              xplane::Plane& plane)
+      : simulator_(simulator), ops_(ops), starts_(starts), plane_(plane) {}
 
   void write(const Plane& plane) {
     plane_.set_name(plane.name);
@@ -76,9 +85,20 @@ class PlaneWriter {
       for (const timing::Meter::Sample& sample : graph.samples) {
         xplane::Event& event = *line.add_events();
         event.set_kind_id(kind);
-        event.set_start_ps(sample.start);
+        event.set_start_ps(starts_.place(sample.start));
         add_stat(event, graph.series, sample.value);
       }
+    }
+  }
+
+  // The plane where XProf looks for programs.
+  void write_modules() {
+    plane_.set_name("/host:metadata");
+    for (int32_t index = 0; index < std::ssize(simulator_.stats().modules); ++index) {
+      const proto::Module& module = simulator_.stats().modules[index].plan->message();
+      const timing::Label label{.name = module.name(), .module = index};
+      xplane::EventKind& kind = add_kind(title_of(Track::kDispatches, label), program_of(label));
+      add_stat(kind, "Hlo Proto", Encoded{encode_hlo_program(module)});
     }
   }
 
@@ -104,10 +124,10 @@ class PlaneWriter {
 
   void add_span(Track::Kind kind, const Span& span, xplane::Event& event) {
     int64_t& kind_id = kinds_[{kind, span.label}];
-    if (kind_id == 0) kind_id = describe(kind, simulator_.timeline().label_of(span.label));
+    if (kind_id == 0) kind_id = describe(kind, span.label);
     event.set_kind_id(kind_id);
-    event.set_start_ps(span.start);
-    event.set_duration_ps(span.duration);
+    event.set_start_ps(starts_.place(span.start));
+    event.set_duration_ps(std::max<timing::Time>(span.start + span.duration - event.start_ps(), 0));
     if (span.count > 1) add_stat(event, "summarised_events", int64_t{span.count});
     if (carries_bytes(kind)) add_stat(event, "bytes_transferred", span.amount);
     if (span.flow != 0) {
@@ -120,27 +140,32 @@ class PlaneWriter {
     if (kind == Track::kExecutions) add_stat(event, "step_name", fmt::to_string(span.amount));
   }
 
-  int64_t describe(Track::Kind kind, const timing::Label& label) {
-    xplane::EventKind& described =
-        add_kind(kind == Track::kKernels ? ops_[label.kernel].text : title_of(kind, label));
+  int64_t describe(Track::Kind kind, timing::LabelId id) {
+    const timing::Label& label = simulator_.timeline().label_of(id);
+    const bool is_op = kind == Track::kKernels || kind == Track::kAsynchronous;
+    xplane::EventKind& described = add_kind(is_op ? ops_.at(id).text : title_of(kind, label));
     if (!label.file.empty()) {
       add_stat(described, "source", fmt::format("{}:{}", label.file, label.line));
     }
-    if (kind == Track::kKernels) {
-      const Op& op = ops_[label.kernel];
+    if (is_op) {
+      const OpFigures& op = ops_.at(id);
+      const int64_t bytes = std::llround(op.bytes);
       described.set_display_name(label.name);
-      add_stat(described, "program_id", static_cast<uint64_t>(label.kernel) + 1);
-      add_stat(described, "symbol_id", uint64_t{1});
-      add_stat(described, "hlo_category", std::string("custom-call"));
-      add_stat(described, "flops", op.flops);
-      add_stat(described, "model_flops", op.flops);
-      add_stat(described, "bytes_accessed", op.bytes);
+      add_stat(described, "program_id", op.program);
+      add_stat(described, "symbol_id", op.symbol);
+      add_stat(described, "hlo_category", op.category);
+      if (!op.scope.empty()) add_stat(described, "tf_op", op.scope + ':');
+      add_stat(described, "flops", std::llround(op.bf16_flops));
+      add_stat(described, "model_flops", std::llround(op.flops));
+      add_stat(described, "bytes_accessed", bytes);
+      add_stat(described, "memory_access_breakdown",
+               Encoded{accesses_of(bytes).SerializeAsString()});
     }
     return described.id();
   }
 
-  xplane::EventKind& add_kind(const std::string& name) {
-    const int64_t id = plane_.event_kinds_size() + 1;
+  xplane::EventKind& add_kind(const std::string& name, uint64_t given_id = 0) {
+    const auto id = static_cast<int64_t>(given_id != 0 ? given_id : plane_.event_kinds_size() + 1);
     xplane::EventKind& kind = (*plane_.mutable_event_kinds())[id];
     kind.set_id(id);
     kind.set_name(name);
@@ -160,6 +185,8 @@ class PlaneWriter {
     stat.set_name_id(known->second);
     if constexpr (std::is_same_v<Value, std::string>) {
       stat.set_text(value);
+    } else if constexpr (std::is_same_v<Value, Encoded>) {
+      stat.set_message(value.bytes);
     } else if constexpr (std::is_same_v<Value, double>) {
       stat.set_real(value);
     } else if constexpr (std::is_unsigned_v<Value>) {
@@ -170,7 +197,8 @@ class PlaneWriter {
   }
 
   const timing::Simulator& simulator_;
-  const std::vector<Op>& ops_;
+  const Ops& ops_;
+  StartTimes& starts_;
   xplane::Plane& plane_;
   std::map<std::pair<Track::Kind, timing::LabelId>, int64_t> kinds_;
   std::map<std::string_view, int64_t> stat_ids_;
@@ -180,7 +208,9 @@ class PlaneWriter {
 
 std::string encode_xplane(const timing::Simulator& simulator, std::span<const Plane* const> planes,
                           const std::string& host) {
-  const std::vector<Op> ops(simulator.stats().kernels.begin(), simulator.stats().kernels.end());
+  const Ops ops = figures_of_ops(simulator);
+  StartTimes starts;
+  int64_t devices = 0;
   // Messages that are joined end to end merge, so only one plane is in memory at a time.
   std::string bytes;
   for (size_t i = 0; i < planes.size(); ++i) {
@@ -188,8 +218,12 @@ std::string encode_xplane(const timing::Simulator& simulator, std::span<const Pl
     auto& space = *xplane::Space::default_instance().New(&arena);
     if (i == 0 && !host.empty()) space.add_hostnames(host);
     xplane::Plane& plane = *space.add_planes();
-    plane.set_id(static_cast<int64_t>(i));
-    PlaneWriter(simulator, ops, plane).write(*planes[i]);
+    // XProf numbers a custom plane apart from the devices, and has little room for that.
+    if (planes[i]->chip != kHostDevice) plane.set_id(devices++);
+    PlaneWriter(simulator, ops, starts, plane).write(*planes[i]);
+    if (planes[i]->chip == kHostDevice && !simulator.stats().modules.empty()) {
+      PlaneWriter(simulator, ops, starts, *space.add_planes()).write_modules();
+    }
     space.AppendToString(&bytes);
   }
   return bytes;

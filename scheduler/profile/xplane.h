@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <string>
 
@@ -7,7 +8,10 @@
 
 namespace drypod::scheduler {
 
-// The bytes of one host's XProf file. With no host name, they can be appended to another's.
+// XProf draws a file's further devices on top of its first.
+constexpr size_t kMostDevicePlanes = 500;
+
+// The bytes of one XProf file. With no host name, they can be appended to another's.
 std::string encode_xplane(const timing::Simulator& simulator, std::span<const Plane* const> planes,
                           const std::string& host);
 

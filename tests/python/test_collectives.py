@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from drypod._jax.hlo import replica_groups
+from drypod._xla.hlo import replica_groups
 from jax import lax
 from jax._src.lax.parallel import all_gather_start
 from jax.experimental import pallas as pl

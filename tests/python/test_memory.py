@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from drypod._jax.footprint import padded_bytes
+from drypod._xla.footprint import padded_bytes
 from jax.experimental import pallas as pl
 from jax.experimental import topologies
 from kit import run_script

@@ -2,16 +2,19 @@
 
 import collections
 import contextlib
+import gzip
 import itertools
 import json
 import pathlib
 import sys
+import tempfile
 
 import drypod
 import jax
 import jax.numpy as jnp
 import pytest
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 from kit import launch, like
 from workloads import all_gather_matmul, blocked_matmul, small_steps
 
@@ -39,10 +42,22 @@ import json, sys
 from xprof.convert import raw_to_tool_data
 
 def read(tool):
-    data, _ = raw_to_tool_data.xspace_to_tool_data(sys.argv[1:], tool, {"use_saved_result": False})
+    data, _ = raw_to_tool_data.xspace_to_tool_data(sys.argv[2:], tool, {"use_saved_result": False})
     return json.loads(data)
 
-print(json.dumps({tool: read(tool) for tool in ("trace_viewer@", "op_profile", "overview_page")}))
+print(json.dumps([read(tool) for tool in sys.argv[1].split()]))
+"""
+LOCKSTEP = """
+import jax, jax.numpy as jnp
+from jax.experimental import pallas as pl
+
+def kernel(x, out):
+    out[...] = x[...] + 1
+
+call = pl.pallas_call(kernel, jax.ShapeDtypeStruct((8, 128), jnp.float32))
+mesh = jax.sharding.Mesh(jax.devices(), "x")
+everywhere = jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)
+jax.jit(everywhere)(jnp.ones((8, 128))).block_until_ready()
 """
 
 
@@ -67,6 +82,20 @@ def power_tracks(directory):
 
 def chrome_events(directory):
     return json.loads((only_run(directory) / "drypod.trace.json").read_text())["traceEvents"]
+
+
+def read_with_xprof(directory, *tools):
+    files = only_run(directory).glob("*.xplane.pb")
+    ended = launch(PYTHON, "-c", READ_WITH_XPROF, " ".join(tools), *files)
+    assert ended.returncode == 0, ended.stderr
+    return json.loads(ended.stdout)
+
+
+def nodes_of(node):
+    """Yields all of a tree of the op profile."""
+    yield node
+    for child in node.get("children", []):
+        yield from nodes_of(child)
 
 
 def run_workload(workload):
@@ -112,10 +141,8 @@ def test_the_terminal_has_the_answer(jobs):
 
 
 def test_xprof_reads_it(jobs):
-    ended = launch(PYTHON, "-c", READ_WITH_XPROF, *only_run(jobs / "one").glob("*.xplane.pb"))
-    assert ended.returncode == 0, ended.stderr
-    tools = json.loads(ended.stdout)
-    events = tools["trace_viewer@"]["traceEvents"]
+    trace, ops, _ = read_with_xprof(jobs / "one", "trace_viewer@", "op_profile", "overview_page")
+    events = trace["traceEvents"]
     sent = [event for event in events if event.get("name") == "remote DMA of seen"]
     leaving, arriving = (
         {e["bind_id"] for e in sent if e.get(end)} for end in ("flow_out", "flow_in")
@@ -124,12 +151,68 @@ def test_xprof_reads_it(jobs):
     assert leaving == arriving
     graphs = {event["name"] for event in events if event.get("ph") == "C"}
     assert graphs == (FIRMWARE | SAMPLER | LEVELS | THERMAL | THROTTLE) - {"Power Throttle"}
-
-    def names(node):
-        return {node["name"]}.union(*map(names, node.get("children", [])))
-
     kernels = json.loads((jobs / "one.json").read_text())["prediction"]["kernels"]
-    assert {kernel["name"] for kernel in kernels} <= names(tools["op_profile"]["byProgram"])
+    assert {kernel["name"] for kernel in kernels} <= {n["name"] for n in nodes_of(ops["byProgram"])}
+
+
+def test_xprof_shows_every_core_of_a_large_pod(tmp_path):
+    (tmp_path / "script.py").write_text(LOCKSTEP)
+    ended = launch("run", "--pod=v5p:256", "--profile=.", "script.py", cwd=tmp_path)
+    assert ended.returncode == 0, ended.stderr
+    files = sorted(file.name for file in only_run(tmp_path).glob("*.xplane.pb"))
+    assert files == ["host0.xplane.pb", "host0_part2.xplane.pb"]
+
+    def spans(events):
+        planes = {
+            e["pid"]: e["args"]["name"][e["args"]["name"].index("/") :]
+            for e in events
+            if e.get("name") == "process_name"
+        }
+        return collections.Counter(planes[e["pid"]] for e in events if e.get("ph") == "X")
+
+    [trace] = read_with_xprof(tmp_path, "trace_viewer@")
+    shown = spans(trace["traceEvents"])
+    assert {f"/device:TPU:{core}" for core in range(512)} <= shown.keys()
+    assert shown == spans(chrome_events(tmp_path))
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.int8])
+def test_the_op_profile_and_the_roofline_agree_with_the_summary(dtype, tmp_path):
+    total = jnp.int32 if dtype == jnp.int8 else jnp.float32
+
+    def kernel(a, b, out):
+        out[...] = jnp.dot(a[...], b[...], preferred_element_type=total)
+
+    x = jnp.ones((1024, 256), dtype)
+    rows = pl.BlockSpec((256, 256), lambda i: (i, 0))
+    call = pl.pallas_call(
+        kernel,
+        jax.ShapeDtypeStruct(x.shape, total),
+        grid=(4,),
+        in_specs=[rows, rows],
+        out_specs=rows,
+        compiler_params=pltpu.CompilerParams(dimension_semantics=["parallel"]),
+        name="product",
+    )
+    with drypod.profile(tmp_path) as profile:
+        jax.block_until_ready([call(x, x) for _ in range(3)])
+    [row] = (row for row in profile.prediction["kernels"] if row["name"] == "product")
+    matrix, memory = (
+        pytest.approx(row[f"{unit}_utilization"], rel=1e-3) for unit in ("matrix", "memory")
+    )
+
+    ops, [roofline, *_] = read_with_xprof(tmp_path, "op_profile", "roofline_model")
+    op = next(node for node in nodes_of(ops["byProgram"]) if node["name"] == "product")["metrics"]
+    assert op["bandwidthUtils"][0] == memory
+    assert op["rawFlops"] == row["flops"]
+    columns = [column["id"] for column in roofline["cols"]]
+    points = (
+        dict(zip(columns, (cell["v"] for cell in point["c"]), strict=True))
+        for point in roofline["rows"]
+    )
+    point = next(point for point in points if point["operation"] == "product")
+    assert point["compute_efficiency"] == matrix
+    assert point["max_mem_bw_utilization"] == memory
 
 
 @pytest.mark.parametrize("rails", [FIRMWARE, SAMPLER], ids=["firmware", "sampler"])
@@ -194,6 +277,36 @@ def test_jax_s_own_profile_gains_the_devices(trace, tmp_path):
         jax.profiler.stop_trace()
 
 
+def test_jax_s_perfetto_trace_gains_the_devices(tmp_path):
+    with jax.profiler.trace(tmp_path, create_perfetto_trace=True):
+        run_workload(small_steps(4))
+    packed = (only_run(tmp_path) / "perfetto_trace.json.gz").read_bytes()
+    events = json.loads(gzip.decompress(packed))["traceEvents"]
+    planes = {e["args"]["name"]: e["pid"] for e in events if e.get("name") == "process_name"}
+    assert len(set(planes.values())) == len(planes)
+    busy = {event["pid"] for event in events if event.get("ph") == "X"}
+    assert {planes["/host:CPU"], planes["/device:TPU:0"]} <= busy
+    assert {"/host:CPU", "/device:TPU:0"} <= planes_of(tmp_path).keys()
+
+
+def test_a_file_url_names_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with jax.profiler.trace(f"file://{tmp_path}/logs"):
+        run_workload(small_steps(4))
+    assert [folder.name for folder in tmp_path.iterdir()] == ["logs"]
+    assert {"/host:CPU", "/device:TPU:0"} <= planes_of(tmp_path / "logs").keys()
+
+
+def test_with_a_remote_url_the_devices_stay_on_this_machine(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with jax.profiler.trace("ram://bucket/logs"):  # JAX keeps these files in memory
+        run_workload(small_steps(4))
+    [folder] = tmp_path.iterdir()
+    assert f"will go to {folder}" in capfd.readouterr().err
+    assert "XLA Ops" in planes_of(folder)["/device:TPU:0"]
+
+
 @pytest.mark.skipif(not hasattr(jax.profiler, "ProfileSession"), reason="this JAX has no sessions")
 def test_a_session_with_no_folder_gives_the_summary(capfd):
     with jax.profiler.ProfileSession() as session:
@@ -217,6 +330,27 @@ def test_named_scopes_nest(tmp_path):
     }
     outer, inner = spans["outer"], spans['in "quotes"']
     assert outer[0] < inner[0] < inner[1] <= outer[1] + 1e-9
+
+
+@pytest.mark.parametrize("buffers", [1, 2])
+def test_the_waits_of_emit_pipeline_name_its_operands(buffers, tmp_path):
+    def kernel(lhs, out, mine, sem):
+        def body(a, o):
+            o[...] = a[...] + mine[...]
+
+        pltpu.async_copy(lhs.at[:256], mine, sem).wait()
+        block = pl.BlockSpec((256, 512), lambda i: (i, 0), pipeline_mode=pl.Buffered(buffers))
+        pltpu.emit_pipeline(body, grid=(4,), in_specs=[block], out_specs=block)(lhs, out)
+
+    x, hbm = jnp.ones((1024, 512)), pl.BlockSpec(memory_space=pl.ANY)
+    scratch = [pltpu.VMEM((256, 512), x.dtype), pltpu.SemaphoreType.DMA]
+    call = pl.pallas_call(kernel, like(x), in_specs=[hbm], out_specs=hbm, scratch_shapes=scratch)
+    with drypod.profile(tmp_path):
+        call(x).block_until_ready()
+    names = {event["name"] for event in chrome_events(tmp_path)}
+    waits = {name.removeprefix("Wait for ") for name in names if name.startswith("Wait for ")}
+    assert waits == {"sem", "fetch of lhs", "write-back of out"}
+    assert {"DMA of lhs", "fetch of lhs", "write-back of out"} <= names
 
 
 def test_profiles_nest():
@@ -245,6 +379,7 @@ def test_a_long_run_is_summarised(tmp_path):
         ({"fw_thermal_events": True, "e2e_enable_fw_thermal_event": False}, "contradicts"),
         ({"power": 1}, "unknown profile option"),
         ({"directory": "/dev/null/profile"}, "cannot write"),
+        ({"directory": "ram://bucket/logs"}, "to a ram:// URL"),
     ],
 )
 def test_a_bad_keyword_is_refused_before_anything_runs(options, complaint):
@@ -254,10 +389,15 @@ def test_a_bad_keyword_is_refused_before_anything_runs(options, complaint):
 
 @pytest.mark.parametrize(
     ("flag", "complaint"),
-    [("--power-trace-level=3", "--power-trace-level"), ("--profile=script.py/x", "cannot write")],
+    [
+        ("--power-trace-level=3", "--power-trace-level"),
+        ("--profile=script.py/x", "cannot write"),
+        ("--profile=ram://bucket/logs", "to a ram:// URL"),
+    ],
 )
 def test_a_bad_flag_is_refused_before_anything_runs(flag, complaint, tmp_path):
     (tmp_path / "script.py").write_text("print('ran')")
     ended = launch("run", "--pod=v5p:1", flag, "script.py", cwd=tmp_path)
     assert (ended.returncode, ended.stdout) == (2, "")
     assert complaint in ended.stderr
+    assert [file.name for file in tmp_path.iterdir()] == ["script.py"]

@@ -77,9 +77,11 @@ void DmaEngine::perform(const devices::Dma& dma) {
   if (dma.departure) note(port_, *dma.departure, true, false);
   if (target != nullptr) note(*target, dma.arrival, !dma.departure, true);
 
-  if (!dma.indirection) {
+  const bool has_data =
+      target == nullptr || target->executable().holds_data(dma.destination.ref.buffer);
+  if (has_data && !dma.indirection) {
     move(dma, dma.source.ref, dma.destination.ref, target);
-  } else if (!gather_plainly(dma)) {
+  } else if (has_data && !gather_plainly(dma)) {
     dma.for_each_run([&](const memory::Ref& source, const memory::Ref& destination) {
       move(dma, source, destination, target);
     });

@@ -69,6 +69,7 @@ struct Executable final : devices::Executable {
     bool is_temporary = false;  // an operand that nothing else uses
     bool is_computed = false;   // an operand that one of XLA's own ops has made
     bool is_in_hbm = false;     // an operand that XLA has been told to keep there
+    bool is_in_smem = false;
     // The buffers of the other groups of its union, which share its memory on the hardware.
     std::vector<int32_t> rivals;
   };
@@ -98,11 +99,16 @@ struct Executable final : devices::Executable {
     return binding && kernel.is_operand(*binding) && !kernel.aliases.contains(*binding);
   }
 
+  // Whether what is copied into the buffer matters.
+  bool holds_data(int32_t buffer) const { return has_data || placements[buffer].is_in_smem; }
+
   KernelSpec kernel;
   devices::DebugInfo debug;
   bool uses_barrier = false;
   bool checks_bounds = true;  // so that the chip halts at a DMA that is out of bounds
   bool may_borrow = false;    // a later kernel may signal a semaphore that it waits on
+  // If not, only scalars are computed and moved, which is all that the timing model needs.
+  bool has_data = true;
   std::vector<std::unique_ptr<const CoreProgram>> programs;  // in rising order of kind
   std::vector<Placement> placements;                         // by buffer
   std::vector<Handles> handles;

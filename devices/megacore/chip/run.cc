@@ -124,7 +124,8 @@ std::shared_ptr<memory::Buffer> Run::make_buffer(int32_t index, CoreId owner,
   }
   std::byte* data = array.data();
   // The caller may still need an operand that it did not give up.
-  if (executable.is_lent(index) && (info.written || fabric_.has_several_kernels())) {
+  if (executable.is_lent(index) && executable.holds_data(index) &&
+      (info.written || fabric_.has_several_kernels())) {
     data = allocate(info.bytes());
     std::copy_n(array.data(), info.bytes(), data);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string_view>
 #include <utility>
 
 #include "drypod/devices/timing/spec.h"
@@ -23,9 +24,18 @@ timing::Counter counter_of(devices::Address semaphore) {
   return {semaphore.owner.chip, number_of(semaphore.owner), static_cast<uint32_t>(semaphore.index)};
 }
 
+constexpr const char* kFetch = "fetch of ";
+constexpr const char* kWriteBack = "write-back of ";
+
 const char* kind_of(const devices::Dma& dma) {
   if (dma.indirection) return dma.indirection->is_scatter ? "scatter of " : "gather of ";
   return dma.is_remote() ? "remote DMA of " : "DMA of ";
+}
+
+// JAX makes these for `emit_pipeline` and `sync_copy`, so their names tell the user nothing.
+bool is_internal(const devices::SemaphoreInfo& semaphore) {
+  const std::string_view name = semaphore.name;
+  return name.ends_with(".sem_recvs") || name.ends_with(".sem_sends") || name == "sync_copy.sem";
 }
 
 timing::Wait wait_for(const timing::TracedTransfer& transfer) {
@@ -76,7 +86,7 @@ void TimingProbe::transfer(const devices::Dma& dma) {
                     .sent = counter_of(departure.semaphore),
                     .landed_amount = dma.arrival.amount,
                     .sent_amount = departure.amount,
-                    .name = name_of(dma.source.ref.buffer, kind_of(dma))});
+                    .name = name_transfer(dma)});
 }
 
 void TimingProbe::wait(const Wait& wait) {
@@ -99,7 +109,7 @@ void TimingProbe::copy_block(const BlockCopy& copy) {
       .bytes = bytes_moved(copy.array),
       .landed = {core_.chip, number_of(core_), counter},
       .landed_amount = 1,
-      .name = name_of(copy.window.buffer, copy.is_fetch ? "fetch of " : "write-back of ")};
+      .name = name_of(copy.window.buffer, copy.is_fetch ? kFetch : kWriteBack)};
   tracer_.transfer(transfer);
   block_copies_[copy.window.buffer] = wait_for(transfer);
 }
@@ -154,6 +164,26 @@ timing::Place TimingProbe::place_of(CoreId core, int32_t buffer) const {
   const devices::BufferInfo& info = owner.debug.buffers[buffer];
   if (info.is_shared_vmem()) return {core.chip, timing::Subcore{core.core}.number()};
   return {core.chip, number_of(counterpart(core, info.kind))};
+}
+
+// A copy on a semaphore of JAX's own is named as a window's is, and lends that name to its waits.
+timing::Name TimingProbe::name_transfer(const devices::Dma& dma) {
+  const int32_t source = dma.source.ref.buffer;
+  const int32_t target = dma.destination.ref.buffer;
+  if (dma.is_remote() || dma.destination.core.chip != core_.chip)
+    return name_of(source, kind_of(dma));
+  const devices::SemaphoreInfo& array =
+      executable_.debug.semaphore_array(dma.departure.value_or(dma.arrival).semaphore.index);
+  if (!is_internal(array)) return name_of(source, kind_of(dma));
+
+  std::optional<timing::Name>& name =
+      semaphore_names_[&array - executable_.debug.semaphores.data()];
+  if (dma.indirection || executable_.is_on_core(source) == executable_.is_on_core(target)) {
+    name = name_of(source, kind_of(dma));
+  } else {
+    name = executable_.is_on_core(target) ? name_of(source, kFetch) : name_of(target, kWriteBack);
+  }
+  return *name;
 }
 
 timing::Name TimingProbe::name_of(int32_t buffer, const char* prefix) {

@@ -39,6 +39,7 @@ class TimingProbe final : public devices::Probe {
   int64_t bytes_moved(const memory::Ref& ref) const;
   int64_t bytes_moved(const devices::Dma& dma) const;
   timing::Place place_of(CoreId core, int32_t buffer) const;
+  timing::Name name_transfer(const devices::Dma& dma);
   timing::Name name_of(int32_t buffer, const char* prefix);
   void spend(double cycles);
 

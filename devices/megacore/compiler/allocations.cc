@@ -74,7 +74,8 @@ int32_t Allocations::add_binding(std::string name, const mosaic::Type& type, con
     array.space = mosaic::Space::kVmem;
   }
   executable_.debug.buffers.push_back(describe(std::move(name), array));
-  executable_.placements.push_back({.binding = binding});
+  executable_.placements.push_back(
+      {.binding = binding, .is_in_smem = array.space == mosaic::Space::kSmem});
   return static_cast<int32_t>(executable_.placements.size()) - 1;
 }
 
@@ -83,7 +84,8 @@ int32_t Allocations::add_buffer(std::string name, const mosaic::Type& type) {
   const devices::BufferInfo& info =
       executable_.debug.buffers.emplace_back(describe(std::move(name), type));
   int64_t& extent = executable_.scratch_bytes[{info.scope, info.kind}];
-  executable_.placements.push_back({.offset = extent});
+  executable_.placements.push_back(
+      {.offset = extent, .is_in_smem = type.space == mosaic::Space::kSmem});
   extent += round_up(type.bytes(), kCacheLine);
   return static_cast<int32_t>(executable_.placements.size()) - 1;
 }

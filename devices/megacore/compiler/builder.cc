@@ -93,7 +93,11 @@ void Builder::lower_op(const Op& op) {
     require(rule != nullptr, "it is not supported");
     require(op.regions.empty() || rule->effects == OpEffects::kOther, "it has a region");
     blocks_.begin_op(op);
+    const size_t first = next_address();
     rule->lower(*this);
+    if (!executable_.has_data && program_.kind == CoreKind::kMain && is_vector_work(op, types_)) {
+      skipped_.push_back({first, next_address(), values(op.results)});
+    }
     blocks_.end_op(op);
   } catch (const OpError&) {
     throw;
@@ -105,6 +109,7 @@ void Builder::lower_op(const Op& op) {
 }
 
 void Builder::finish() {
+  for (const SkippedOp& op : skipped_) skip(op, program_.code);
   program_.block_at.resize(program_.code.size(), Program::kNoBlock);
   program_.arena_bytes = arena_.extent();
   program_.vector_slots = static_cast<int32_t>(vector_slots_.extent());

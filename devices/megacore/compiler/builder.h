@@ -13,6 +13,7 @@
 #include "drypod/devices/megacore/compiler/basic_blocks.h"
 #include "drypod/devices/megacore/compiler/live_ranges.h"
 #include "drypod/devices/megacore/compiler/range_allocator.h"
+#include "drypod/devices/megacore/compiler/skipping.h"
 #include "drypod/devices/megacore/interpreter/registers.h"
 
 namespace drypod::megacore {
@@ -137,6 +138,7 @@ class Builder {
   std::unordered_map<mosaic::ValueId, int32_t> allocation_of_;  // by root
   std::unordered_map<int32_t, int32_t> constant_slots_;         // by bits
   std::vector<VectorStep> open_chain_;
+  std::vector<SkippedOp> skipped_;
   RangeAllocator arena_;
   RangeAllocator vector_slots_;
   RangeAllocator ref_slots_;

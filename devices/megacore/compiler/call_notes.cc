@@ -36,6 +36,7 @@ void read_call_notes(const mosaic::Attributes& module, Executable& executable) {
     placement.is_temporary = is_listed("drypod.temporaries");
     placement.is_computed = is_listed("drypod.computed");
     placement.is_in_hbm = is_listed("drypod.in_hbm");
+    placement.is_wanted &= executable.has_data;
   }
 
   if (module.has("drypod.kept_bytes"))

@@ -14,6 +14,7 @@ namespace drypod::megacore {
 //   drypod.in_hbm                      the operands that are constrained to HBM
 //   drypod.kept_bytes                  by result: how much of its start the caller uses, or -1
 //   drypod.call, drypod.concurrent_calls   as in DebugInfo
+//   drypod.without_data                it is run only to be timed
 //   drypod.mesh_axes, drypod.mesh_shape
 //
 // Call it once the arguments have their buffers. Throws InputError.

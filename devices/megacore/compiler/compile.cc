@@ -134,6 +134,7 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
     mosaic::place_kernel(module, kernel.call_stack);
     return mosaic::find_entries(module);
   });
+  executable->has_data = !module.attributes.flag("drypod.without_data");
   executable->debug.kernel = kernel.name;
   executable->debug.sites = std::move(module.sites);
   executable->debug.unused_indices.fill({true, true});

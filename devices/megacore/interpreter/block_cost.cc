@@ -14,23 +14,6 @@ using CoreSpec = timing::Spec::TensorCore;
 // With no bf16 arithmetic, the operands are unpacked and the result is packed again.
 constexpr double kOpsForEmulatedBf16 = 2.5;
 
-double speedup(ElementType type, const CoreSpec& core) {
-  if (bit_width(type) > 8) return 1;
-  if (is_float(type)) return core.fp8_speedup();
-  return bit_width(type) == 8 ? core.int8_speedup() : core.int4_speedup();
-}
-
-// The right operand is cut into squares of the unit's size. The rows stream through each, but never
-// in less time than the next square takes to load.
-double matrix_cycles(const BlockCost::Product& product, const timing::Spec& spec) {
-  const CoreSpec& core = spec.tensor_core;
-  const int64_t rows = std::max<int64_t>(round_up(product.rows, kSublanes), core.matrix_size() / 2);
-  const double flops = 2.0 * static_cast<double>(product.batches * product.passes * rows) *
-                       static_cast<double>(round_up(product.contracted, core.matrix_size()) *
-                                           round_up(product.columns, core.matrix_size()));
-  return flops * spec.clock_hz / (core.bf16_flops_per_second() * speedup(product.type, core));
-}
-
 // How many cycles each unit is busy for.
 struct Occupancy {
   double matrix = 0;
@@ -85,7 +68,7 @@ std::vector<timing::Work> price_blocks(std::span<const BlockCost> blocks,
     const timing::Work after = occupancy.work(spec.tensor_core);
     int64_t flops = 0;
     for (const BlockCost::Product& product : cost.products) {
-      flops += 2 * product.batches * product.rows * product.contracted * product.columns;
+      flops += product.flops();
     }
     prices.push_back({after.cycles - before.cycles, after.matrix_cycles - before.matrix_cycles,
                       after.vector_cycles - before.vector_cycles, flops});

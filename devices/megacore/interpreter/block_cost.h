@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "drypod/core/tensor/element_type.h"
+#include "drypod/devices/timing/product.h"
 #include "drypod/devices/timing/trace.h"
 
 namespace drypod::megacore {
@@ -12,14 +12,7 @@ namespace drypod::megacore {
 // The work that a basic block gives each unit of a TensorCore, whatever its generation. Vector work
 // is counted in 8x128 registers, and on a subcore in words.
 struct BlockCost {
-  struct Product {
-    int64_t batches;
-    int64_t rows;
-    int64_t contracted;
-    int64_t columns;
-    ElementType type;  // the wider of the operands'
-    int passes;
-  };
+  using Product = timing::Product;
 
   std::vector<Product> products;
   int64_t vector_ops = 0;

@@ -225,7 +225,7 @@ std::byte* Pipeline::place_in_array(const State& state, const Slot& slot) const 
 }
 
 void Pipeline::copy(const Ref& from, const Ref& to, uint32_t site) {
-  if (from.shape.product() == 0) return;
+  if (from.shape.product() == 0 || !core_.port().executable().holds_data(to.buffer)) return;
   memory::Taint* const taint = core_.fabric().is_checked() ? &taint_ : nullptr;
   core_.port().write(to, core_.port().read(from, nullptr, site, taint), taint);
 }

@@ -87,8 +87,7 @@ def hook() -> None:
     _override(_jax.Memory, "platform", _job_of_memory, lambda *_: "tpu")
     for name in ("platform", "device_kind", "num_cores", "coords", "core_on_chip"):
         _override(jax.Device, name, _job_of_device, functools.partial(_attribute_of_chip, name))
-    # A pod is one slice, however many machines emulate it.
-    _override(jax.Device, "slice_index", _job_of_process, lambda *_: 0)
+    _override(jax.Device, "slice_index", _job_with_slices, _slice_of)
 
     for name, describe in {"__str__": str_of_chip, "__repr__": repr_of_chip}.items():
 
@@ -125,15 +124,27 @@ def _job_of_memory(memory: Any) -> Job | None:
     return _job_of_device(memory.addressable_by_devices()[0])
 
 
-def _job_of_process(device: Any) -> Job | None:
+def _job_with_slices(device: Any) -> Job | None:
+    """A slice is an island of the pod, however many machines emulate it."""
     job = _job_of_device(device)
-    return job if job and job.session.controllers else None
+    return (
+        job
+        if job and (job.session.controllers or job.session.pod["devices"][-1]["slice"])
+        else None
+    )
+
+
+def chip_of(job: Job, device: Any) -> int:
+    controllers = job.session.controllers
+    return controllers.chip_of(device.process_index, device.id) if controllers else int(device.id)
+
+
+def _slice_of(job: Job, device: Any) -> object:
+    return job.session.pod["devices"][chip_of(job, device)]["slice"]
 
 
 def _attribute_of_chip(name: str, job: Job, device: Any) -> object:
-    controllers = job.session.controllers
-    chip = controllers.chip_of(device.process_index, device.id) if controllers else device.id
-    return describe_chip(job.session.pod, chip)[name]
+    return describe_chip(job.session.pod, chip_of(job, device))[name]
 
 
 def _connect_xla(session: _library.Session) -> int:

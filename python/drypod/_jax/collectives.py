@@ -10,27 +10,17 @@ scattered outermost. Failures are deferred to one checkpoint at the end of the m
 """
 
 import dataclasses
-import functools
 import json
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax.extend.xla
-from jaxlib import _hlo
-from jaxlib.mlir import ir
+from drypod._jax import backend, kernel_calls, modules, transformations
+from drypod._xla import hlo
 
-from drypod._jax import backend, hlo, kernel_calls, modules
-
-# A frontend attribute of the module: "JOB/MESH_SIZE/all" or "JOB/MESH_SIZE/conditional".
-_REQUEST = "drypod_collectives"
 _OPCODES = ("all-gather", "all-reduce", "all-to-all", "collective-permute", "reduce-scatter")
 # Below this many bytes, one dispatch that gathers all terms costs less than two that split them.
 _LEAST_SCATTERED_BYTES = 1 << 16
-
-# Fields of HloModuleProto.
-_OUTPUT_SHARDING, _PARAMETER_SHARDINGS = 12, 14
 
 _Value = tuple[str, hlo.Array]
 
@@ -42,13 +32,8 @@ def request_routing(module: Any, job: backend.Job, devices: Sequence[Any]) -> No
     is_all = job.session.pod["hosts"] > 1
     if not is_all and not _may_diverge(module):
         return
-    _register()
-    name = "mhlo.frontend_attributes"
-    attributes = module.operation.attributes
-    hints = {hint.name: hint.attr for hint in attributes[name]} if name in attributes else {}
     request = f"{job.number}/{len(devices)}/{'all' if is_all else 'conditional'}"
-    with module.context:
-        attributes[name] = ir.DictAttr.get(hints | {_REQUEST: ir.StringAttr.get(request)})
+    transformations.request(module, _route, request)
 
 
 def _may_diverge(module: Any) -> bool:
@@ -59,36 +44,9 @@ def _may_diverge(module: Any) -> bool:
     return any(True for _ in calls.reached_from(control_flow, *kernel_calls.XLA_COLLECTIVES))
 
 
-@functools.cache
-def _register() -> None:
-    jax.extend.xla.register_hlo_module_transformation(_route, name=_REQUEST, platforms="cpu")
-
-
-def _route(serialized: bytes) -> bytes | None:
-    if _REQUEST.encode() not in serialized:
-        return None
-    options = _hlo.HloPrintOptions()
-    options.print_large_constants = True
-    options.print_operand_shape = False
-    original = _hlo.HloModule.from_serialized_hlo_module_proto(serialized)
-    text = original.to_string(options)
-    request = re.search(rf'{_REQUEST}="(\d+)/(\d+)/(\w+)"', text)
-    if request is None:
-        return None
-    routed = _Router(hlo.Module(text), int(request[1]), int(request[2])).route(request[3] == "all")
-    if routed is None:
-        return None
-    # The text leaves out the shardings. Protobuf merges fields that are appended to a message.
-    shardings = [(_OUTPUT_SHARDING, original.spmd_output_sharding)]
-    shardings += [(_PARAMETER_SHARDINGS, s) for s in original.spmd_parameters_shardings or ()]
-    fields = (_field(number, s.SerializeToString()) for number, s in shardings if s is not None)
-    return b"".join([_hlo.hlo_module_from_text(routed).as_serialized_hlo_module_proto(), *fields])
-
-
-def _field(number: int, message: bytes) -> bytes:
-    """A field of a protobuf message: its tag, its length in groups of seven bits, and its bytes."""
-    length = [len(message) >> shift & 0x7F | 0x80 for shift in (0, 7, 14, 21)]
-    return bytes([number << 3 | 2, *length[:-1], length[-1] & 0x7F]) + message
+def _route(text: str, request: str) -> str | None:
+    job, mesh_size, extent = request.split("/")
+    return _Router(hlo.Module(text), int(job), int(mesh_size)).route(extent == "all")
 
 
 def _find_at_risk(

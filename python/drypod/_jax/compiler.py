@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import inspect
+import os
+import re
 import threading
 from typing import Any
 
@@ -17,12 +19,17 @@ from drypod._jax import (
     kernel_calls,
     launches,
     modules,
+    partitioning,
     precision,
+    programs,
     refusals,
+    skipping,
     topology,
 )
 from drypod._jax.patching import wrap
 
+# A compiler option of our own. It gives an executable that can be predicted, and must not be run.
+WITHOUT_DATA = "xla_drypod_without_data"
 _EMPTY_MODULE = "func.func @main() { return }"
 # Ranks number their calls alike only if each compiles one module at a time.
 _turn = threading.Lock()
@@ -44,33 +51,46 @@ def hook() -> None:
 
 
 def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]) -> Any:
-    devices = arguments["executable_devices"]
+    devices, options = arguments["executable_devices"], arguments["compile_options"]
+    flags = _flags_of(options)
+    _adapt_options(options)
+    has_data = WITHOUT_DATA not in flags and not skipping.skips(arguments["computation"])
+    chips = [backend.chip_of(job, device) for device in devices]
+    source = partitioning.Source(arguments["computation"], arguments["backend"], devices, options)
+    program = programs.Program(source, job.session.pod, chips, flags, job.session, has_data)
+    if not has_data:
+        stub = program.partition()
+        kernels = [call["kernel"] for call in program.partitioned.kernels]
+        refusals.judge(kernels, job.session.pod, flags, job)
+        return programs.attach(stub, program)
+
     module, kernels = _rewrite(arguments["computation"], job.number, len(devices))
-    refusals.judge(kernels, job.session.pod, arguments["compile_options"], job)
+    refusals.judge(kernels, job.session.pod, flags, job)
     collectives.request_routing(module, job, devices)
-    _adapt_options(arguments["compile_options"])
     with _turn if job.session.controllers else contextlib.nullcontext():
         if job.session.controllers:
             job.session.begin_executable(device.id for device in devices)
         executable = original(**arguments | {"computation": module})
     if kernels:
         launches.note_kernels(executable)
-    return executable
+    return programs.attach(executable, program)
 
 
 def _compile_only(arguments: dict[str, Any]) -> Any:
     """XLA partitions for any number of devices, and never asks whether they are distinct."""
-    count = len(arguments["executable_devices"])
+    count, options = len(arguments["executable_devices"]), arguments["compile_options"]
+    pod = arguments["backend"].pod
     # Its kernels never run, and any job can compile them.
     module, kernels = _rewrite(arguments["computation"], 0, count)
-    options = arguments["compile_options"]
-    refusals.judge(
-        kernels, arguments["backend"].pod, options, backend.job_of(xla_bridge.get_backend())
-    )
+    flags = _flags_of(options)
+    refusals.judge(kernels, pod, flags, backend.job_of(xla_bridge.get_backend()))
     _adapt_options(options)
     host = topology.host_device()
-    return host.client.compile_and_load(
-        module, xla_client.DeviceList((host,) * count), options, arguments["host_callbacks"]
+    devices = xla_client.DeviceList((host,) * count)
+    source = partitioning.Source(arguments["computation"], host.client, devices, options)
+    return programs.attach(
+        host.client.compile_and_load(module, devices, options, arguments["host_callbacks"]),
+        programs.Program(source, pod, [0] * count, flags, session=None, has_data=True),
     )
 
 
@@ -81,6 +101,13 @@ def _rewrite(lowered: Any, job: int, devices: int) -> tuple[Any, list[dict[str, 
         expansions.expand(module)
         precision.round_products(module, devices)
         return module, kernel_calls.redirect(module, job, devices)
+
+
+def _flags_of(options: Any) -> dict[str, str]:
+    """An option of the one compilation overrides the environment's flag."""
+    words = os.environ.get("LIBTPU_INIT_ARGS", "")
+    given = [*re.findall(r"--(\w+)(?:[= ]+(?!--)(\S*))?", words), *options.env_option_overrides]
+    return {name: str(value).strip("'\"") for name, value in given}
 
 
 def _adapt_options(options: Any) -> None:

@@ -10,8 +10,9 @@ from jax._src.interpreters import pxla
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from drypod._jax import hlo, modules
+from drypod._jax import modules
 from drypod._jax.patching import wrap
+from drypod._xla import hlo
 
 TARGET = "drypod_dot"
 # For smaller matrices, XLA's own loops are quicker than a call.

@@ -1,7 +1,7 @@
 """Expands the ops that only a TPU's compiler knows into ones that XLA:CPU has."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ from drypod._jax import modules
 _POISON_WORDS = (0xFFFF7FFF, 0x7FFFFFFF)
 
 
-def expand(module: Any) -> None:
+def expand(module: Any, keeping: Collection[str] = ()) -> None:
     ops = modules.ops_by_kind(module.operation)
     if ops["Pin"] or ops["CreateBuffer"]:
         _make_buffers_tensors([op for same in ops.values() for op in same])
@@ -27,7 +27,7 @@ def expand(module: Any) -> None:
         settings["is_fallback"] = ir.BoolAttr.get(True)
         op.attributes["mhlo.backend_config"] = ir.DictAttr.get(settings)
     for kind, rule in _RULES.items():
-        for op in ops[kind]:
+        for op in () if kind in keeping else ops[kind]:
             with ir.InsertionPoint(op), op.location:
                 values = rule(module, op)
             modules.replace(op, values)

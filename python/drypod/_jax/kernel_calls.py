@@ -13,6 +13,7 @@ from drypod._jax import call_notes, concurrency, modules
 TARGET = "drypod"
 _HBM_COLOR = 0
 _DROPPED = "drypod.dropped"
+_BORROWS = "drypod.borrows"
 # Holds, as JSON, what only the lowering knew of a kernel.
 SOURCE = "drypod.source"
 XLA_COLLECTIVES = tuple(
@@ -21,15 +22,14 @@ XLA_COLLECTIVES = tuple(
 )
 
 
-def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
-    """Returns the kernels, each as a drypod.proto.Kernel."""
-    calls = modules.CallGraph(module)
+def describe(calls: modules.CallGraph, mesh_size: int, **notes: bool) -> dict[Any, dict[str, Any]]:
+    """Gives each kernel call as a drypod.proto.Kernel, with these further notes."""
     _release_dataflow_effects(calls.ops["tpu_custom_call"])
     configs = {
         op: json.loads(op.attributes["backend_config"].value) for op in calls.ops["tpu_custom_call"]
     }
     if not configs:
-        return []
+        return {}
     borrowers = set()
     if mesh_size > 1:
         semaphores = {
@@ -39,17 +39,36 @@ def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
             for op, config in configs.items()
         }
         borrowers = call_notes.find_borrowers(calls, semaphores)
+    for op in borrowers:
+        op.attributes[_BORROWS] = ir.UnitAttr.get()
     overlaps = _note_overlaps(calls, configs)
-    kernels = {
-        op: _describe(calls, op, config, op in borrowers, overlaps.get(op, {}))
+    return {
+        op: _describe(calls, op, config, op in borrowers, overlaps.get(op, {}) | notes)
         for op, config in configs.items()
     }
+
+
+def is_sharded(calls: modules.CallGraph, op: Any) -> bool:
+    """A `vmap` may take all of a `shard_map`'s axes, and then each chip runs the whole kernel."""
+    return bool(calls.ops["SPMDFullToShardShape"]) or calls.is_within(op, "sdy.manual_computation")
+
+
+def name_of(op: Any) -> str:
+    return str(op.attributes["kernel_name"].value) if "kernel_name" in op.attributes else "kernel"
+
+
+def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
+    """Returns the kernels, each as a drypod.proto.Kernel."""
+    calls = modules.CallGraph(module)
+    kernels = describe(calls, mesh_size)
+    if not kernels:
+        return []
     keys = _pair_branches(calls, kernels)
     deferring = set()
     # When all of a mesh's work is in communicating kernels, its chips already fail together. A
     # wait that no later kernel satisfies is found only at the end.
     if mesh_size > 1 and (
-        borrowers
+        any(_BORROWS in op.attributes for op in kernels)
         or any(calls.ops[kind] for kind in XLA_COLLECTIVES)
         or not all(kernel["has_communication"] for kernel in kernels.values())
     ):
@@ -58,10 +77,6 @@ def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
             if inside and _add_checkpoint(computation, job, mesh_size):
                 deferring |= inside
     for op, kernel in kernels.items():
-        # A `vmap` may take all of a `shard_map`'s axes, and then each chip runs the whole kernel.
-        is_sharded = calls.ops["SPMDFullToShardShape"] or calls.is_within(
-            op, "sdy.manual_computation"
-        )
         with ir.InsertionPoint(op), op.location:
             kept = (
                 "has_side_effect",
@@ -80,7 +95,7 @@ def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
                 attributes,
                 kernel=json.dumps(kernel),
                 job=job,
-                mesh_size=mesh_size if is_sharded else 1,
+                mesh_size=mesh_size if is_sharded(calls, op) else 1,
                 shared_key=keys.get(op, 0),
                 defers_failure=int(op in deferring),
             )
@@ -125,7 +140,7 @@ def _describe(
     op: Any,
     config: dict[str, Any],
     may_borrow: bool,
-    overlaps: dict[str, Any],
+    further_notes: dict[str, Any],
 ) -> dict[str, Any]:
     call = config["custom_call_config"]
     source = _source(op)
@@ -146,11 +161,11 @@ def _describe(
         ],
         "kept_bytes": call_notes.kept_bytes(calls, op),
         **call_notes.describe_operands(calls, op),
-        **overlaps,
+        **further_notes,
     }
     communicates = call.get("has_communication", False)
     kernel = {
-        "name": op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel",
+        "name": name_of(op),
         "module": base64.b64encode(call_notes.as_text(_body(config), notes).encode()).decode(),
         "operands": _describe_arrays(op.operands, source.pop("operands_on_core", ())),
         "results": _describe_arrays(op.results, source.pop("results_on_core", ())),

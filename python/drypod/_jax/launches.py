@@ -3,8 +3,8 @@
 XLA:CPU hands a launch to its devices one at a time. Two threads can so queue two launches in
 different orders on different devices, which then wait for each other. While the program has a
 second thread, launches on several devices take turns. A launch with large results is first checked
-for room. And the fast path would raise a kernel's fault as a ValueError, if XLA runs the launch at
-once.
+for room. A profile counts every launch. And the fast path would raise a kernel's fault as a
+ValueError, if XLA runs the launch at once.
 """
 
 import contextlib
@@ -15,9 +15,9 @@ from typing import Any
 from jax._src.interpreters import pxla
 from jax._src.lib import _jax
 
-from drypod._jax import backend, memory
-from drypod._jax.footprint import Buffer
+from drypod._jax import backend, memory, programs
 from drypod._jax.patching import wrap
+from drypod._xla.footprint import Buffer
 
 _turn = threading.RLock()
 _may_race = False  # whether a launch on several devices has a fast path
@@ -29,8 +29,8 @@ def note_kernels(executable: Any) -> None:
     _with_kernels.add(executable.fingerprint)
 
 
-def has_kernels(executable: Any) -> bool:
-    return executable.fingerprint in _with_kernels
+def leave_fast_path() -> None:
+    _jax.PjitFunctionCache.clear_all()
 
 
 def hook() -> None:
@@ -40,16 +40,18 @@ def hook() -> None:
         global _may_race
         if _may_race and _is_users(thread):
             _may_race = False
-            _jax.PjitFunctionCache.clear_all()
+            leave_fast_path()
         original(thread)
 
     make_fast_path = pxla.MeshExecutableFastpathData
 
     def fast_path(executable: Any, tree: Any, ins: Any, outs: Any, avals: Any, *rest: Any) -> Any:
         global _may_race
-        if backend.job_of(executable.client):
-            if has_kernels(executable) or memory.is_large(
-                executable.client, memory.shards_of(avals, outs)
+        if job := backend.job_of(executable.client):
+            if (
+                job.session.is_profiling()
+                or executable.fingerprint in _with_kernels
+                or memory.is_large(executable.client, memory.shards_of(avals, outs))
             ):
                 return None
             if len(executable.local_devices()) > 1:
@@ -62,10 +64,13 @@ def hook() -> None:
 
     @wrap(pxla.ExecuteReplicated, "__call__")
     def _(original: Any, launch: Any, *arguments: Any) -> Any:
-        if backend.job_of(launch.backend) is None:
+        job = backend.job_of(launch.backend)
+        if job is None:
             return original(launch, *arguments)
         _require_room(launch)
         with _turn if len(launch._local_devices) > 1 else contextlib.nullcontext():
+            if job.session.is_profiling() and (program := programs.find(launch.xla_executable)):
+                program.plan().launch()
             return original(launch, *arguments)
 
 

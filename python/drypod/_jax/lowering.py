@@ -12,7 +12,7 @@ from typing import Any
 import jax
 from jax._src import callback, source_info_util, tpu_custom_call
 from jax._src.pallas import mpmd, pallas_call
-from jax._src.pallas.mosaic import lowering
+from jax._src.pallas.mosaic import helpers, lowering
 from jaxlib.mlir import ir
 
 from drypod._jax import kernel_calls
@@ -81,7 +81,11 @@ def _name_scoped_buffers() -> None:
 
     def lower(rule: Any, *args: Any, jaxpr: Any, **params: Any) -> Any:
         results = rule(*args, jaxpr=jaxpr, **params)
-        _name_allocations(_last_op(), _argument_names(jaxpr))
+        names = _argument_names(jaxpr)
+        # The profile tells this one from a user's own "sem", and names its waits by their copy.
+        if names == ["sem"] and jaxpr.debug_info.func_filename == helpers.__file__:
+            names = ["sync_copy.sem"]
+        _name_allocations(_last_op(), names)
         return results
 
     for rules in lowering.lowering_rules.values():

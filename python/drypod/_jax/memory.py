@@ -10,9 +10,10 @@ import jax
 from jax._src import core
 from jax._src.interpreters import pxla
 
-from drypod._jax import backend, footprint, topology
-from drypod._jax.footprint import Buffer
+from drypod._jax import backend, programs, topology
 from drypod._jax.patching import wrap
+from drypod._xla import footprint
+from drypod._xla.footprint import Buffer
 
 # Counting what is in use takes time, so it is done only before this share of HBM is asked for.
 _LARGE = 1 / 256
@@ -32,7 +33,7 @@ def hook() -> None:
     def _(original: Any, executable: Any) -> Any:
         unloaded, analysis = executable._unloaded_executable, original(executable)
         is_ours = unloaded is not None and _pod_of(unloaded.backend)
-        return _analyse(_program_of(unloaded), analysis) if is_ours else analysis
+        return _analyse(unloaded, analysis) if is_ours else analysis
 
     # The first place that knows both the partitioned module and which arrays are on the host.
     @wrap(pxla.UnloadedMeshExecutable, "load")
@@ -66,7 +67,7 @@ def shards_of(avals: Iterable[Any], shardings: Iterable[Any]) -> list[Buffer]:
             and not _is_on_host(sharding)
         ):
             shape = sharding.shard_shape(aval.shape)
-            size = footprint.padded_bytes(shape, jax.dtypes.itemsize_bits(aval.dtype))
+            size = footprint.padded_bytes(tuple(shape), jax.dtypes.itemsize_bits(aval.dtype))
             buffers.append(Buffer(f"{aval.dtype.name}{list(shape)}", size))
     return buffers
 
@@ -162,13 +163,18 @@ class CompiledMemoryStats(types.SimpleNamespace):
     """jaxlib's class of this name cannot be changed or constructed."""
 
 
-def _analyse(program: footprint.Program, on_cpu: Any) -> CompiledMemoryStats:
+def _analyse(unloaded: Any, on_cpu: Any) -> CompiledMemoryStats:
+    program = _program_of(unloaded)
     fields = {name: 0 for name in dir(on_cpu) if not name.startswith("_") and "proto" not in name}
     lists = {"argument": program.arguments, "output": program.results, "alias": program.donated}
     for name, buffers in lists.items():
         fields[f"{name}_size_in_bytes"] = footprint.total(buffers)
         fields[f"host_{name}_size_in_bytes"] = footprint.total(buffers, on_host=True)
-    fields["temp_size_in_bytes"] = program.estimate_temporaries()
+    # An executable that was read from a file has lost its module.
+    compiled = programs.find(unloaded.xla_executable)
+    fields["temp_size_in_bytes"] = (
+        compiled.temporary_bytes() if compiled else on_cpu.temp_size_in_bytes
+    )
     fields["peak_memory_in_bytes"] = (
         sum(fields[f"{name}_size_in_bytes"] for name in ("argument", "output", "temp"))
         - fields["alias_size_in_bytes"]

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -23,7 +22,7 @@ observer: Callable[[Mapping[str, Any], Mapping[str, Any], Sequence[_Finding]], N
 def judge(
     kernels: Sequence[Mapping[str, Any]],
     pod: Mapping[str, Any],
-    options: Any,
+    flags: Mapping[str, str],
     job: backend.Job | None,
 ) -> None:
     """Raises what JAX would on a TPU. The job's options may silence a finding."""
@@ -32,7 +31,7 @@ def judge(
     settings = {
         "chip": base64.b64encode(bytes.fromhex(pod["chip"])).decode(),
         "jax_version": _jax.version(),
-        "scoped_vmem_bytes": _scoped_limit(options),
+        "scoped_vmem_bytes": _scoped_limit(flags),
     }
     errors = []
     for request, kernel in {json.dumps(settings | {"kernel": k}): k for k in kernels}.items():
@@ -51,17 +50,10 @@ def judge(
         raise _exception_for(errors)
 
 
-def _scoped_limit(options: Any) -> int | None:
-    """An option of the one compilation overrides the environment's flag."""
-    flags = re.findall(rf"--{_LIMIT_FLAG}[= ]+(\S*)", os.environ.get("LIBTPU_INIT_ARGS", ""))
-    given = [
-        *flags,
-        *(value for name, value in options.env_option_overrides if name == _LIMIT_FLAG),
-    ]
-    if not given:
-        return None
-    if not re.fullmatch(r"-1|\d{1,12}", kibibytes := str(given[-1]).strip("'\"")):
-        raise ValueError(f"{_LIMIT_FLAG} must be a number of KiB, and is {given[-1]!r}")
+def _scoped_limit(flags: Mapping[str, str]) -> int | None:
+    kibibytes = flags.get(_LIMIT_FLAG, "-1")
+    if not re.fullmatch(r"-1|\d{1,12}", kibibytes):
+        raise ValueError(f"{_LIMIT_FLAG} must be a number of KiB, and is {kibibytes!r}")
     # That is the flag's default, which leaves the choice to the chip.
     return None if kibibytes == "-1" else int(kibibytes) * 1024
 

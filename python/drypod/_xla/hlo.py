@@ -1,7 +1,9 @@
 """Reads the text of an HLO module. jaxlib's bindings show neither shapes nor attributes."""
 
 import dataclasses
+import functools
 import math
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +29,10 @@ class Array:
         """Of an element."""
         width = re.search(r"\d+", self.element)
         return int(width[0]) if width else {"pred": 8}.get(self.element, 0)
+
+    @property
+    def is_float(self) -> bool:
+        return self.element[0] in "bcf"
 
     @property
     def size(self) -> int:
@@ -65,8 +71,14 @@ class Instruction:
     @property
     def callees(self) -> list[str]:
         return _NAME.findall(
-            self.attributes.partition(", control-predecessors=")[0].partition(", metadata=")[0]
+            re.split(", (?:control-predecessors|frontend_attributes|metadata)=", self.attributes)[0]
         )
+
+    @property
+    def scope(self) -> str:
+        """JAX's path to the op, or a parameter's name."""
+        found = re.search(r'op_name=("(?:[^"\\]|\\.)*")', self.attributes)
+        return _unescape(found[1]) if found else ""
 
     def attribute(self, name: str) -> str | None:
         """The text of an attribute, up to the next one."""
@@ -93,6 +105,20 @@ class Module:
                 table[int(found[1])] = found[2]
             elif line.isalpha():
                 table = self._tables[line] = {}
+
+    @property
+    def name(self) -> str:
+        return self.lines[0].partition(",")[0].removeprefix("HloModule ")
+
+    @functools.cached_property
+    def donated(self) -> set[int]:
+        """The numbers of the parameters that the caller gives up."""
+        return set(map(int, re.findall(r"\((\d+), \{\}", self.lines[0])))
+
+    def place_of(self, instruction: Instruction) -> str:
+        """As in " at model.py:12", or else empty."""
+        frame = next(self.stack_of(instruction), None)
+        return f" at {os.path.basename(str(frame['file']))}:{frame['line']}" if frame else ""
 
     def stack_of(self, instruction: Instruction) -> Iterator[dict[str, object]]:
         """Yields the user's frames, innermost first, as a finding has them."""

@@ -1,20 +1,24 @@
 """How much of a chip's HBM an array or a compiled program takes."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import re
 from collections.abc import Sequence
 
-from drypod._jax import hlo
+from drypod._xla import hlo
 
 _LANES = 128
 _SUBLANES = 8
-# Their results are memory that their operands already have.
-_VIEWS = ("bitcast", "get-tuple-element", "opt-barrier", "parameter", "tuple", "while")
 
 
-def padded_bytes(shape: Sequence[int], bits: int, is_row_major: bool = False) -> int:
+def bytes_of(array: hlo.Array) -> int:
+    return padded_bytes(array.shape, array.bits)
+
+
+@functools.lru_cache(maxsize=4096)
+def padded_bytes(shape: tuple[int, ...], bits: int, is_row_major: bool = False) -> int:
     """Two dimensions are cut into tiles of up to 8 rows of 128 words, and each tile is whole.
 
     Narrow elements share a word with those of the rows below. XLA puts whichever dimensions last
@@ -78,12 +82,16 @@ class Program:
             # Tokens of ordered effects come first, and have no place in `on_host`.
             kinds = [False] * (len(named) - len(on_host)) + list(on_host)
             return [
-                Buffer(f"{array}, {name}", padded_bytes(array.shape, array.bits), kind)
+                Buffer(f"{array}, {name}", bytes_of(array), kind)
                 for (name, array), kind in zip(named, kinds, strict=False)
             ]
 
         self.arguments = buffers(
-            [(f"the argument {_name_of(op)}", array) for op in parameters for array in op.arrays],
+            [
+                (f"the argument {op.scope or op.arguments}", array)
+                for op in parameters
+                for array in op.arrays
+            ],
             host_arguments,
         )
         self.results = buffers(
@@ -105,10 +113,6 @@ class Program:
         meanwhile = [*kept, *sorted(stored, key=lambda b: b.size)[-1:]]
         return [b for b in max(at_end, meanwhile, key=total) if not b.is_on_host]
 
-    def estimate_temporaries(self) -> int:
-        """The most that is live at once in XLA:CPU's order, apart from arguments and results."""
-        return self._peak(self._module.entry)
-
     def _stored(self) -> list[Buffer]:
         """A kernel's results exist in full, since nothing is fused into a kernel's output."""
         return [
@@ -127,28 +131,3 @@ class Program:
     def _place_of(self, op: hlo.Instruction) -> str:
         frame = next(self._module.stack_of(op), None)
         return f" at {frame['file']}:{frame['line']}" if frame else ""
-
-    def _peak(self, computation: str) -> int:
-        ops = self._module.computations[computation]
-        owners: dict[str, set[str]] = {}
-        last_use: dict[str, int] = {}
-        for step, op in enumerate(ops.values()):
-            read = {owner for operand in op.operands for owner in owners.get(operand, ())}
-            owners[op.name] = read if op.opcode in _VIEWS else {op.name}
-            last_use |= dict.fromkeys(read | owners[op.name], step)
-        returned = next(owners[op.name] for op in ops.values() if op.is_root)
-        live, peak, freed = 0, 0, [0] * len(ops)
-        for step, op in enumerate(ops.values()):
-            if op.opcode not in _VIEWS and op.name not in returned:
-                size = sum(padded_bytes(array.shape, array.bits) for array in op.arrays)
-                live += size
-                freed[last_use[op.name]] += size
-            called = op.callees if op.opcode in ("call", "conditional", "while") else ()
-            peak = max(peak, live + max(map(self._peak, called), default=0))
-            live -= freed[step]
-        return peak
-
-
-def _name_of(parameter: hlo.Instruction) -> str:
-    found = re.search(r'op_name="(.*?)"[ }]', parameter.attributes)
-    return found[1].replace("\\'", "'") if found else parameter.arguments
