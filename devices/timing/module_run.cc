@@ -13,9 +13,7 @@ ModuleRun::ModuleRun(Simulator& simulator, int32_t module, ChipId chip, Time sta
       plan_(*simulator.stats().modules[module].plan),
       chip_(chip),
       is_counted_(chip == plan_.simulated_chips().front()),
-      now_(start) {
-  simulator.stats().op_uses[chip];
-}
+      now_(start) {}
 
 Time ModuleRun::advance(Time now, bool to_end) {
   if (running_op_ && is_counted_)
@@ -171,10 +169,12 @@ void ModuleRun::count(const ModulePlan::Item& item, Time start) {
 }
 
 void ModuleRun::count_use(const Price& price, double repeats) {
-  Stats::OpUse& use = simulator_.stats().op_uses[chip_];
-  use.matrix_cycles += repeats * price.load.matrix_cycles;
-  use.memory_bytes += repeats * price.load.memory_bytes;
-  use.link_seconds += repeats * price.link_seconds;
+  const Spec& spec = simulator_.hardware().spec(chip_);
+  const double runs = repeats * simulator_.chips_alike();
+  Stats::FurtherUse& use = simulator_.stats().further;
+  use.matrix_seconds += runs * price.load.matrix_cycles / (spec.clock_hz * spec.cores);
+  use.memory_seconds += runs * price.load.memory_bytes / spec.memory.bytes_per_second();
+  if (is_counted_) use.link_seconds += repeats * price.link_seconds;
   count_flops(repeats * price.flops);
 }
 

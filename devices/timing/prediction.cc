@@ -96,7 +96,7 @@ void describe(const Stats::Kernel& kernel, const Simulator& simulator, Predictio
   row.set_name(kernel.name);
   if (!label.file.empty()) row.set_source(fmt::format("{}:{}", label.file, label.line));
   row.set_calls(static_cast<double>(use.calls));
-  row.set_chips(static_cast<int32_t>(kernel.chips.size()));
+  row.set_chips(std::max(static_cast<int32_t>(kernel.chips.size()), kernel.represented_chips));
   row.set_seconds(seconds);
   row.set_flops(static_cast<double>(work.flops));
   row.set_matrix_utilization(ratio(seconds_at_peak(work.matrix_cycles, spec), seconds));
@@ -151,26 +151,20 @@ void add_utilization(const Simulator& simulator, Prediction& prediction) {
     if (channel->kind == Channel::Kind::kLink) link = std::max(link, seconds);
     if (channel->kind == Channel::Kind::kMemory) chips[channel->chip].memory_seconds = seconds;
   }
-  double matrix = 0;
-  double memory = 0;
-  double op_link = 0;
-  for (const auto& [chip, use] : simulator.stats().op_uses) {
-    const Spec& spec = simulator.hardware().spec(chip);
-    matrix += use.matrix_cycles / (spec.clock_hz * spec.cores);
-    chips[chip].memory_seconds += use.memory_bytes / spec.memory.bytes_per_second();
-    op_link = std::max(op_link, use.link_seconds);
-  }
+  const Stats::FurtherUse& further = simulator.stats().further;
+  double matrix = further.matrix_seconds;
+  double memory = further.memory_seconds;
+  for (const ChipId chip : simulator.stats().module_chips) chips.try_emplace(chip);
   for (const auto& [chip, busy] : chips) {
     matrix += seconds_at_peak(busy.matrix_cycles, simulator.hardware().spec(chip));
     memory += busy.memory_seconds;
   }
   const double chip_seconds = prediction.device_seconds() * static_cast<double>(chips.size());
-  for (const ChipId chip : simulator.stats().represented) chips[chip];
   prediction.set_chips(static_cast<int32_t>(chips.size()));
   prediction.set_matrix_utilization(ratio(matrix, chip_seconds));
   prediction.set_memory_utilization(ratio(memory, chip_seconds));
   prediction.set_link_utilization(
-      std::min(ratio(link + op_link, prediction.device_seconds()), 1.0));
+      std::min(ratio(link + further.link_seconds, prediction.device_seconds()), 1.0));
 }
 
 void add_waits(const Simulator& simulator, Prediction& prediction) {
@@ -193,10 +187,10 @@ void add_waits(const Simulator& simulator, Prediction& prediction) {
 }
 
 void add_power(const Simulator& simulator, Prediction& prediction) {
-  Governor::Totals all{.joules = simulator.stats().represented_joules};
+  Governor::Totals all{.joules = simulator.stats().further.joules};
   for (ChipId chip = 0; chip < simulator.hardware().pod().devices(); ++chip) {
     const Governor* const governor = simulator.find_governor(chip);
-    if (governor == nullptr && simulator.stats().represented.contains(chip)) {
+    if (governor == nullptr && simulator.stats().module_chips.contains(chip)) {
       all.joules += simulator.hardware().spec(chip).idle_watts() * to_seconds(simulator.now());
     }
     if (governor == nullptr) continue;

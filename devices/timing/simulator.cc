@@ -49,6 +49,8 @@ void Simulator::run(std::span<const Task> execution,
                 {start, dispatch, timeline_.label({"Dispatch"})});
   stats_.host_time += dispatch;
   const std::optional<int32_t> index = module ? std::optional(index_of(module)) : std::nullopt;
+  chips_alike_ =
+      module ? module->message().chips_size() / module->message().simulated_partitions() : 1;
   const double joules_before = active_joules(chips);
   const Time time = replay(*this, execution, index, now()) - now();
   if (index) {
@@ -76,7 +78,7 @@ int32_t Simulator::index_of(const std::shared_ptr<const ModulePlan>& module) {
   if (is_new) {
     stats_.modules.push_back({module, std::vector<Stats::Module::Op>(module->ops().size())});
     const auto& chips = module->message().chips();
-    stats_.represented.insert(chips.begin() + std::ssize(module->simulated_chips()), chips.end());
+    stats_.module_chips.insert(chips.begin(), chips.end());
   }
   return known->second;
 }
@@ -88,14 +90,14 @@ double Simulator::active_joules(const std::set<ChipId>& chips) {
 }
 
 void Simulator::count_run(Stats::Module& module, Time time, double active_joules) {
-  const std::span<const ChipId> simulated = module.plan->simulated_chips();
   const double chips = module.plan->message().chips_size();
-  const double all_active = active_joules * chips / static_cast<double>(simulated.size());
+  const double all_active = active_joules * chips_alike_;
   ++module.runs;
   module.time += time;
-  module.joules +=
-      all_active + chips * hardware_.spec(simulated[0]).idle_watts() * to_seconds(time);
-  stats_.represented_joules += all_active - active_joules;
+  module.joules += all_active + chips *
+                                    hardware_.spec(module.plan->simulated_chips()[0]).idle_watts() *
+                                    to_seconds(time);
+  stats_.further.joules += all_active - active_joules;
 }
 
 void Simulator::finish() {

@@ -52,6 +52,8 @@ class Simulator {
   int32_t kernel_of(const Task& task, const devices::MeshMember& member);
   LabelId label_at(std::string name, int32_t kernel, uint32_t site);
   LabelId label_of_op(int32_t module, int32_t op);
+  // How many chips each one that is simulated stands for.
+  int32_t chips_alike() const { return chips_alike_; }
   uint64_t new_flow() { return ++flows_; }
 
  private:
@@ -69,6 +71,7 @@ class Simulator {
   std::map<std::pair<Executable, std::string>, int32_t> kernels_by_executable_;
   std::multimap<std::string, int32_t> kernels_by_name_;
   std::map<const ModulePlan*, int32_t> modules_;
+  int32_t chips_alike_ = 1;
   uint64_t flows_ = 0;
 };
 

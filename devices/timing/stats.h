@@ -36,6 +36,7 @@ struct Stats {
     LabelId label = 0;
     int64_t spans = 0;  // on the timeline's kernel tracks, before any were merged
     std::map<ChipId, ChipUse> chips;
+    int32_t represented_chips = 0;  // if one was simulated for them all
     std::unordered_map<const Channel*, int64_t> bytes;
   };
   struct CriticalWait {
@@ -58,20 +59,19 @@ struct Stats {
     double flops = 0;
     double joules = 0;  // of all its chips
   };
-  // What the ops of modules did on a chip, apart from the kernels that were replayed.
-  struct OpUse {
-    double matrix_cycles = 0;
-    double memory_bytes = 0;
-    double link_seconds = 0;
+  // What the kernels' own figures leave out: XLA's ops, and the chips that were not simulated.
+  struct FurtherUse {
+    double matrix_seconds = 0;  // at the peak rates, summed over the chips
+    double memory_seconds = 0;
+    double link_seconds = 0;  // of one chip
+    double joules = 0;        // beyond the idle power
   };
 
   std::vector<Kernel> kernels;  // in order of their first start
   std::map<LabelId, CriticalWait> critical_waits;
   std::vector<Module> modules;
-  std::map<ChipId, OpUse> op_uses;
-  // The chips that another was simulated for, and what they drew beyond their idle power.
-  std::set<ChipId> represented;
-  double represented_joules = 0;
+  FurtherUse further;
+  std::set<ChipId> module_chips;  // whether simulated or not
   int64_t executions = 0;
   int64_t failed_executions = 0;
   Time longest_execution = 0;

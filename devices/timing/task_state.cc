@@ -63,6 +63,11 @@ class Binder {
       const BoundTransfer& bound = processor.transfers[i];
       for (const Channel* channel : bound.queue->route.channels) {
         kernel.bytes[channel] += starts[i] * bound.transfer->bytes;
+        if (channel->kind != Channel::Kind::kMemory) continue;
+        simulator_.stats().further.memory_seconds +=
+            static_cast<double>((simulator_.chips_alike() - 1) * starts[i] *
+                                bound.transfer->bytes) /
+            channel->peak_bytes_per_second;
       }
     }
   }

@@ -80,11 +80,16 @@ void TimelineWriter::left_kernel(const ChipState& chip, Time now) {
   Stats::ChipUse& use = kernel.chips[chip.id];
   ++use.calls;
   use.time += span.duration;
+  kernel.represented_chips = std::max(kernel.represented_chips, simulator_.chips_alike());
+  const Spec& spec = simulator_.hardware().spec(chip.id);
   for (const ProcessorState* processor : chip.processors) {
     const ProcessorId id = processor->trace.id;
     Stats::ProcessorUse& sum = use.processors[{id.core, id.processor}];
     sum.work += processor->use.work;
     sum.busy += processor->use.busy;
+    simulator_.stats().further.matrix_seconds +=
+        static_cast<double>((simulator_.chips_alike() - 1) * processor->use.work.matrix_cycles) /
+        (spec.clock_hz * spec.cores);
   }
 
   // A tile chip is drawn as one device, and a TPU as one for each TensorCore and SparseCore.

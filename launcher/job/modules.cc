@@ -56,7 +56,8 @@ class KernelTracer {
                  std::move(transport::make_local(1).front()), journal_) {
     cluster_.observe([this](scheduler::Activity activity) {
       if (activity.mesh.empty()) return;
-      timing::Task& task = tasks_[activity.mesh[0].chip] = {.mesh = std::move(activity.mesh)};
+      timing::Task& task = tasks_[activity.mesh[0].chip];
+      task = {.mesh = std::move(activity.mesh)};
       for (std::string& trace : activity.traces) {
         task.traces.push_back(std::make_shared<const std::string>(std::move(trace)));
       }

@@ -120,7 +120,7 @@ std::vector<Plane> lay_out(const timing::Simulator& simulator, const PowerTracks
     const int cores = hardware.is_tile(chip) ? 1 : hardware.spec(chip).cores;
     const int first_number = std::exchange(numbers, numbers + cores);
     first_plane.push_back(planes.size());
-    if (simulator.stats().represented.contains(chip) && simulator.find_governor(chip) == nullptr)
+    if (simulator.stats().module_chips.contains(chip) && simulator.find_governor(chip) == nullptr)
       continue;
     for (int core = 0; core < cores; ++core) {
       planes.push_back({fmt::format("/device:TPU:{}", first_number + core), chip});

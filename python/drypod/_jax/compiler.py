@@ -30,7 +30,6 @@ from drypod._jax.patching import wrap
 
 # A compiler option of our own. It gives an executable that can be predicted, and must not be run.
 WITHOUT_DATA = "xla_drypod_without_data"
-_EMPTY_MODULE = "func.func @main() { return }"
 # Ranks number their calls alike only if each compiles one module at a time.
 _turn = threading.Lock()
 
@@ -121,11 +120,8 @@ def _adapt_options(options: Any) -> None:
 
 @functools.cache
 def _is_cpu_option(name: str, value: Any) -> bool:
-    options = xla_client.CompileOptions()
-    options.env_option_overrides = [(name, value)]
-    host = topology.host_device()
     try:
-        host.client.compile_and_load(_EMPTY_MODULE, xla_client.DeviceList((host,)), options)
+        topology.compile_on_host(topology.EMPTY_MODULE, [(name, value)])
     except RuntimeError:
         return False
     return True

@@ -41,10 +41,7 @@ def _compile(text: str) -> Any:
     module = _jax.mlir.hlo_to_stablehlo(
         _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
     )
-    options = xla_client.CompileOptions()
-    options.env_option_overrides = [("xla_backend_optimization_level", 0)]
-    host = topology.host_device()
-    return host.client.compile_and_load(module, xla_client.DeviceList((host,)), options)
+    return topology.compile_on_host(module, [("xla_backend_optimization_level", 0)])
 
 
 def _on_host(value: Any) -> Any:

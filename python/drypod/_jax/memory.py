@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -59,17 +60,17 @@ def hook() -> None:
 
 def shards_of(avals: Iterable[Any], shardings: Iterable[Any]) -> list[Buffer]:
     """What one chip holds of these arrays."""
-    buffers = []
-    for aval, sharding in zip(avals, shardings, strict=True):
-        if (
-            isinstance(aval, core.ShapedArray)
-            and _is_plain(aval.dtype)
-            and not _is_on_host(sharding)
-        ):
-            shape = sharding.shard_shape(aval.shape)
-            size = footprint.padded_bytes(tuple(shape), jax.dtypes.itemsize_bits(aval.dtype))
-            buffers.append(Buffer(f"{aval.dtype.name}{list(shape)}", size))
-    return buffers
+    shards = (_shard_of(aval, sharding) for aval, sharding in zip(avals, shardings, strict=True))
+    return [shard for shard in shards if shard]
+
+
+@functools.lru_cache(maxsize=1024)
+def _shard_of(aval: Any, sharding: Any) -> Buffer | None:
+    if not isinstance(aval, core.ShapedArray) or not _is_plain(aval.dtype) or _is_on_host(sharding):
+        return None
+    shape = tuple(sharding.shard_shape(aval.shape))
+    size = footprint.padded_bytes(shape, jax.dtypes.itemsize_bits(aval.dtype))
+    return Buffer(f"{aval.dtype.name}{list(shape)}", size)
 
 
 def reused_results(executable: Any) -> set[int]:
@@ -89,9 +90,7 @@ def require_room(devices: Sequence[Any], wanted: Sequence[Buffer]) -> None:
     if pod is None or not is_large(client, wanted):
         return
     more = footprint.total(wanted)
-    for device, held in _arrays_on(client).items():
-        if device not in devices:
-            continue
+    for device, held in _arrays_on(client, devices).items():
         used = footprint.total(held)
         if used + more > pod["hbm_bytes"]:
             _refuse(
@@ -117,21 +116,38 @@ def _is_on_host(sharding: Any) -> bool:
     return "host" in (sharding.memory_kind or "")
 
 
-def _arrays_on(client: Any) -> dict[Any, list[Buffer]]:
-    """A shard may be live as an array of its own too, so shards are told apart by address."""
-    found: dict[Any, dict[int, Buffer]] = {device: {} for device in client.local_devices()}
+def _arrays_on(client: Any, devices: Iterable[Any]) -> dict[Any, list[Buffer]]:
+    """A shard may be live as an array of its own too, so shards are told apart by address.
+
+    That makes an object of each, which is too slow for the pods of a dry run.
+    """
+    own = (device for device in devices if device.process_index == client.process_index())
+    found: dict[Any, dict[int, Buffer]] = {device: {} for device in own}
     for array in client.live_arrays():
+        holders = array.sharding.device_set.intersection(found)
+        buffer = _shard_of(array.aval, array.sharding) if holders else None
+        if buffer is None:
+            continue
         # One that failed, or that another thread has just deleted, has no memory.
         with contextlib.suppress(RuntimeError):
-            for buffer in shards_of([array.aval], [array.sharding]):
-                for shard in array._arrays:
-                    [device] = shard.sharding.device_set
-                    found[device][shard.unsafe_buffer_pointer()] = buffer
+            for device in holders:
+                found[device][id(array) if programs.is_dry_run else _address_on(device, array)] = (
+                    buffer
+                )
     return {device: list(buffers.values()) for device, buffers in found.items()}
 
 
+def _address_on(device: Any, array: Any) -> int:
+    return int(array._arrays[_positions_in(array.sharding)[device]].unsafe_buffer_pointer())
+
+
+@functools.lru_cache(maxsize=1024)
+def _positions_in(sharding: Any) -> dict[Any, int]:
+    return {device: i for i, device in enumerate(sharding._addressable_device_assignment)}
+
+
 def _statistics(device: Any, limit: int) -> dict[str, int]:
-    held = _arrays_on(device.client).get(device)
+    held = _arrays_on(device.client, [device]).get(device)
     if held is None:
         raise jax.errors.JaxRuntimeError(
             "INVALID_ARGUMENT: MemoryStats is only supported for addressable PjRt devices."

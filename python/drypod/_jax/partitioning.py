@@ -29,7 +29,6 @@ _PASSES = (
     "tuple-simplifier",
     "while-loop-trip-count-annotator",
     "zero_sized_hlo_elimination",
-    *transformations.PASSES,
 )
 # The model knows these as a TPU does.
 _UNEXPANDED = ("AllocateBuffer", "chlo.ragged_dot", "ragged_all_to_all")
@@ -77,7 +76,7 @@ def partition(source: Source, has_data: bool) -> tuple[Partitioned, Any]:
         on_host = [i for i, mark in enumerate(marks) if _names_host(mark, "mhlo.memory_kind")]
     transformations.request(module, _capture, request)
     options = xla_client.CompileOptions.ParseFromString(source.options.SerializeAsString())
-    options.env_option_overrides = [("xla_enable_hlo_passes_only", ",".join(_PASSES))]
+    options.env_option_overrides = transformations.only(_PASSES)
     try:
         stub = source.client.compile_and_load(module, source.devices, options)
         return Partitioned(_partitioned[request], kernels, on_host), stub

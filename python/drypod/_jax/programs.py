@@ -33,6 +33,8 @@ _NO_INTEGERS = "Integers with no values are operands of a kernel. They are taken
 # The arguments of a launch, by the numbers of its parameters. None stands for one with no values.
 Arguments = Sequence[Any]
 _Json = dict[str, Any]
+# Whether the script runs without data. Then chips that do the same work are simulated once.
+is_dry_run = False
 _programs: weakref.WeakValueDictionary[int, "Program"] = weakref.WeakValueDictionary()
 
 
@@ -135,8 +137,11 @@ class Program:
             for node in graph.walk()
             if node.opcode == KERNEL
             for position, value in enumerate(node.operands)
-            if _may_steer(value) and not value.array.is_float
+            if _may_steer(value) and _is_for_scalar_unit(value, self._kernel_of(node))
         }
+
+    def _kernel_of(self, node: Node) -> _Json:
+        return dict(self.partitioned.kernels[_number_of(node)]["kernel"])
 
     def _slice(
         self, module: hlo.Module, graph: Graph, wanted: Sequence[Value], arguments: Arguments
@@ -176,7 +181,8 @@ class Program:
         count = len(self._target.chips)
         if self.has_data:
             numbers = list(map(_number_of, self._model.kernels))
-            kernels, simulated = self.partitioned.kernels, count
+            kernels = self.partitioned.kernels
+            simulated = count if kernels or not is_dry_run else 1
         else:
             calls = [self._call(node, steering["scalars"]) for node in self._model.kernels]
             are_alike = all(len(call["partitions"]) == 1 for call in calls)
@@ -217,9 +223,17 @@ def _may_steer(value: Value) -> bool:
     return 0 < value.array.size <= _MOST_STEERING and value.array.bits >= 8
 
 
+def _is_for_scalar_unit(operand: Value, kernel: _Json) -> bool:
+    """Whether it may be a bound of the grid, or reach SMEM."""
+    array = operand.array
+    in_smem = f"i{array.bits}, #tpu.memory_space<smem>".encode()
+    return not array.is_float and (array.size == 1 or in_smem in base64.b64decode(kernel["module"]))
+
+
 def _number_of(kernel: Node) -> int:
     return kernel.integers("backend_config")[0]
 
 
 def _shard_of(arguments: Arguments, partition: int, number: int) -> Any:
-    return arguments[number].addressable_data(partition)
+    array = arguments[number]
+    return array if array.is_fully_replicated else array.addressable_data(partition)

@@ -21,7 +21,6 @@ from drypod._jax import backend, evaluation, modules, programs
 from drypod._jax.patching import wrap
 
 _MAP_NORESERVE = 0x4000  # Python names it from 3.13.
-_is_on = False
 _has_skipped = False
 
 
@@ -31,7 +30,7 @@ def has_skipped() -> bool:
 
 def skips(module: Any) -> bool:
     """Whether this StableHLO module is one to skip."""
-    if not _is_on:
+    if not programs.is_dry_run:
         return False
     for kind, ops in modules.ops_by_kind(module.operation).items():
         types = {value.type for op in ops for value in (*op.operands, *op.results)}
@@ -45,8 +44,7 @@ def skips(module: Any) -> bool:
 
 
 def hook() -> None:
-    global _is_on
-    _is_on = True
+    programs.is_dry_run = True
     # Launches on the fast path would not be seen.
     setattr(pxla, "MeshExecutableFastpathData", lambda *_: None)  # noqa: B010
 

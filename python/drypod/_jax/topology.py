@@ -13,6 +13,8 @@ from drypod import _library
 from drypod._jax import backend
 from drypod._jax.patching import wrap
 
+EMPTY_MODULE = "func.func @main() { return }"
+
 
 class AbsentMemory(str):
     """jaxlib compares the memories of a device that is not its own with their kinds."""
@@ -81,6 +83,13 @@ class AbsentClient:
 def host_device() -> Any:
     """Of a client of its own, since a script may have turned the backend `cpu` off."""
     return xla_client.make_cpu_client(num_devices=1).devices()[0]
+
+
+def compile_on_host(module: Any, overrides: Sequence[tuple[str, object]]) -> Any:
+    options = xla_client.CompileOptions()
+    options.env_option_overrides = list(overrides)
+    host = host_device()
+    return host.client.compile_and_load(module, xla_client.DeviceList((host,)), options)
 
 
 def hook() -> None:

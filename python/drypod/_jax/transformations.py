@@ -2,15 +2,19 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.extend.xla
+from jax._src.interpreters import mlir
 from jaxlib import _hlo
 from jaxlib.mlir import ir
 
-# The passes that call us. XLA numbers them.
-PASSES = ("apply-xla-transforms", *(f"apply-xla-transforms-{number}" for number in range(4)))
+from drypod._jax import topology
+
+_PASS = "apply-xla-transforms"
+_NUMBERS_TRIED = 128
+_MOST_NUMBERS = 1 << 22
 # A frontend attribute of the module: the name of a rule, a space, and what to pass it.
 _REQUEST = "drypod_transformation"
 # Fields of HloModuleProto.
@@ -19,6 +23,8 @@ _OUTPUT_SHARDING, _PARAMETER_SHARDINGS = 12, 14
 # Takes the module's text and an argument. Returns the new text, or None to change nothing.
 Rule = Callable[[str, str], str | None]
 _rules: dict[str, Rule] = {}
+_first_number = 0
+_calls = 0
 
 
 def request(module: Any, rule: Rule, argument: str) -> None:
@@ -31,6 +37,40 @@ def request(module: Any, rule: Rule, argument: str) -> None:
     with module.context:
         mark = ir.StringAttr.get(f"{rule.__name__} {argument}")
         attributes[name] = ir.DictAttr.get(hints | {_REQUEST: mark})
+
+
+def only(passes: Sequence[str]) -> list[tuple[str, str]]:
+    """The compiler options that run these passes, and the one that calls our rules, and no other.
+
+    A newer XLA gives that pass the next number in each compilation, and does not say which. So an
+    empty module is compiled with one range of numbers after another, until a rule is called.
+    """
+    global _first_number
+
+    def options(count: int) -> list[tuple[str, str]]:
+        numbered = (f"{_PASS}-{_first_number + i}" for i in range(count))
+        return [("xla_enable_hlo_passes_only", ",".join([*passes, _PASS, *numbered]))]
+
+    while not _calls_rules(options(_NUMBERS_TRIED)):
+        _first_number += _NUMBERS_TRIED
+        if _first_number > _MOST_NUMBERS:
+            raise RuntimeError("this version of XLA does not let drypod see a partitioned module")
+    # Other threads may be compiling.
+    return options(4 * _NUMBERS_TRIED)
+
+
+def _calls_rules(options: list[tuple[str, str]]) -> bool:
+    with mlir.make_ir_context():
+        module = ir.Module.parse(topology.EMPTY_MODULE)
+    request(module, _count_call, "")
+    before = _calls
+    topology.compile_on_host(module, options)
+    return _calls > before
+
+
+def _count_call(_text: str, _argument: str) -> None:
+    global _calls
+    _calls += 1
 
 
 def text_of(module: Any) -> str:

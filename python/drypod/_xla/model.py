@@ -1,12 +1,11 @@
 """One chip's share of a partitioned module, as a TPU's compiler would make it."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from drypod._xla import footprint, fusion, hlo, liveness, transfers, work
+from drypod._xla import footprint, fusion, hlo, liveness, rewrites, transfers, work
 from drypod._xla.graph import Graph, Node, Value
 from drypod._xla.target import Target
 
@@ -34,8 +33,8 @@ class Model:
 
         for number in on_host:
             entry.parameters[number].is_on_host = True
-        _copy_returned_arguments(entry, module.donated)
-        transfers.simplify(entry)
+        rewrites.copy_returned_arguments(entry, module.donated)
+        rewrites.simplify(entry)
         transfers.place_on_host(entry)
         self._add_computation(entry)
         self._liveness = liveness.Liveness(entry, self._ops, module.donated)
@@ -163,15 +162,6 @@ class Model:
             return f"{buffer.value.array}, the argument {op.scope or op.arguments}"
         maker = os.path.basename(op.scope) or "a loop's value"
         return f"{buffer.value.array}, {maker}{self._module.place_of(op)}"
-
-
-def _copy_returned_arguments(entry: Graph, donated: Collection[int]) -> None:
-    kept = {value for number, value in enumerate(entry.parameters) if number not in donated}
-    for position, value in enumerate(entry.results):
-        if value in kept and not value.is_on_host:
-            op = dataclasses.replace(value.node.op, name=f"copy.{position}", opcode="copy")
-            entry.nodes.append(Node(op, "copy", [value]))
-            entry.results[position] = entry.nodes[-1].results[0]
 
 
 def _is_fusion(op: fusion.Op) -> bool:

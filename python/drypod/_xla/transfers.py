@@ -1,6 +1,5 @@
 """Decides what a module's collectives and host copies move, and which run beside other work."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,38 +28,6 @@ _ON_HOST = (
     "transpose",
 )
 _Groups = tuple[tuple[int, ...], ...]
-
-
-def simplify(graph: Graph) -> None:
-    """Gives each loop arrays of its own to fill, and turns all-reduces into reduce-scatters."""
-    nodes = []
-    for node in graph.nodes:
-        for position, value in enumerate(node.operands if node.opcode == "while" else ()):
-            if value.node.opcode in ("broadcast", "AllocateBuffer") and len(value.users) > 1:
-                nodes.append(Node(value.node.op, value.node.opcode, [*value.node.operands]))
-                node.replace_operand(position, nodes[-1].results[0])
-        if node.opcode == "all-reduce" and node.results[0] not in graph.results:
-            _scatter(node)
-        for body in node.bodies:
-            simplify(body)
-        nodes.append(node)
-    graph.nodes = nodes
-
-
-def _scatter(node: Node) -> None:
-    """The partitioner writes a reduce-scatter as an all-reduce of which each chip keeps a part."""
-    chain = node.results[:1]
-    while len(chain[-1].users) == 1 and chain[-1].users[0].opcode in ("convert", "reshape"):
-        chain.append(chain[-1].users[0].results[0])
-    users = chain[-1].users
-    if len(node.results) > 1 or [user.opcode for user in users] != ["dynamic-slice"]:
-        return
-    if all(index.node.opcode == "constant" for index in users[0].operands[1:]):
-        return
-    node.opcode = "reduce-scatter"
-    users[0].opcode = "reshape"
-    for value in chain:
-        value.array = dataclasses.replace(value.array, shape=users[0].results[0].array.shape)
 
 
 def place_on_host(graph: Graph) -> None:

@@ -89,6 +89,8 @@ def _vector_work(node: Node, op: fusion.Op) -> dict[str, float]:
     result = node.results[0].array
     operand = node.operands[0].array if node.operands else result
     match node.opcode:
+        case "reduce" if node.op.opcode == "dot":
+            return {"vector_ops": 2 * max(_registers(value.array) for value in node.operands)}
         case "reduce":
             crosses_lanes = len(operand.shape) - 1 in node.integers("dimensions")
             return {
