@@ -23,8 +23,7 @@ Time ModuleRun::advance(Time now, bool to_end) {
   for (const size_t pause = next_pause(to_end); next_ < pause; ++next_) {
     const ModulePlan::Item& item = plan_.items()[next_];
     if (item.action.kind == Action::kStart) {
-      transfers_.push_back({static_cast<int32_t>(next_),
-                            from_seconds(op_of(next_).price.load.seconds * item.repeats)});
+      start(next_);
     } else if (item.action.kind == Action::kAwait) {
       await(item);
     } else if (!is_replayed(next_)) {
@@ -79,6 +78,18 @@ size_t ModuleRun::next_pause(bool to_end) const {
     if (is_replayed(item) && ahead-- == 0) break;
   }
   return item;
+}
+
+// What the core loses to an asynchronous collective is charged at its start.
+void ModuleRun::start(size_t index) {
+  const ModulePlan::Item& item = plan_.items()[index];
+  const PricedOp& op = op_of(index);
+  const double seconds = op.price.load.seconds * item.repeats;
+  transfers_.push_back({static_cast<int32_t>(index), from_seconds(seconds)});
+  if (!op.is_async() || op.price.carriers >= 1U << kBetweenSlices) return;
+  const Time begin = now_;
+  pass(from_seconds(seconds * simulator_.hardware().spec(chip_).xla.interference_share()));
+  count(item, begin);
 }
 
 void ModuleRun::run(const ModulePlan::Item& item) {
@@ -152,7 +163,7 @@ void ModuleRun::finish(const Transfer& transfer, Time end) {
 void ModuleRun::count(const ModulePlan::Item& item, Time start) {
   if (is_counted_) {
     Stats::Module::Op& use = simulator_.stats().modules[module_].ops[item.action.op];
-    use.calls += item.repeats;
+    use.calls += item.action.kind == Action::kStart ? 0 : item.repeats;
     use.time += now_ - start;
   }
   if (now_ == start) return;

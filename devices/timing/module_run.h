@@ -38,6 +38,7 @@ class ModuleRun {
   const PricedOp& op_of(size_t item) const { return plan_.ops()[plan_.items()[item].action.op]; }
   bool is_replayed(size_t item) const;
   size_t next_pause(bool to_end) const;
+  void start(size_t index);
   void run(const ModulePlan::Item& item);
   void await(const ModulePlan::Item& item);
   void pass(Time duration);

@@ -2,7 +2,7 @@
 
     python timing_published.py [--only PATTERN]
 
-Use the Python that has drypod installed. Each pod gets a process of its own. The kernels are ours,
+Use the Python that has drypod installed. Each pod gets a process of its own. The programs are ours,
 written to do what the measured ones did.
 """
 
@@ -23,7 +23,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas.ops.tpu import splash_attention
-from workloads import DMA, IN_HBM, noise, ring_offset, spmd
+from workloads import noise
 
 BF16, F32 = jnp.bfloat16, jnp.float32
 SMALL, LARGE = (128, 128, 128), (512, 1024, 1024)
@@ -158,41 +158,55 @@ def add_one():
     return pl.pallas_call(kernel, jax.ShapeDtypeStruct(zeros.shape, zeros.dtype)), (zeros,)
 
 
-def hbm_copy(size):
-    zeros = jnp.zeros((size // 2048, 1024), BF16)
-    shape = jax.ShapeDtypeStruct(zeros.shape, BF16)
-    return pl.pallas_call(pltpu.sync_copy, shape, in_specs=[IN_HBM], out_specs=IN_HBM), (zeros,)
+def xla_matmul(size):
+    return jnp.matmul, (jax.ShapeDtypeStruct((size, size), BF16),) * 2
 
 
-def swap(size):
+def xla_copy(size):
+    return jnp.copy, (jax.ShapeDtypeStruct((size // 2,), BF16),)
+
+
+def xla_take():
+    table = jax.ShapeDtypeStruct((4096, 128), jnp.int32)
+    return functools.partial(jnp.take, axis=0), (table, jax.ShapeDtypeStruct((1 << 22,), jnp.int32))
+
+
+def xla_collective(function, grid, shard, dtype=F32):
+    """It goes along the second axis of a grid of the devices."""
+    mesh = jax.sharding.Mesh(grid(np.array(jax.devices())), ("x", "y"))
+    spec = jax.P(("x", "y"))
+    call = jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec)
+    shape = (mesh.size * shard[0], *shard[1:])
+    return call, (jax.ShapeDtypeStruct(shape, dtype, sharding=jax.NamedSharding(mesh, spec)),)
+
+
+def xla_swap(size):
     """Two neighbours exchange an array."""
-
-    def kernel(x, out, sent, landed):
-        pltpu.async_remote_copy(x, out, sent, landed, 1 - lax.axis_index("chip")).wait()
-
-    shape = jax.ShapeDtypeStruct((size // 512, 128), F32)
-    call = pl.pallas_call(
-        kernel, shape, in_specs=[IN_HBM], out_specs=IN_HBM, scratch_shapes=[DMA, DMA]
-    )
-    return spmd(call, 2), (noise((2 * shape.shape[0], 128), chips=2),)
+    swap = functools.partial(lax.ppermute, axis_name="y", perm=[(0, 1), (1, 0)])
+    return xla_collective(swap, lambda devices: devices.reshape(-1, 2), (size // 512, 128))
 
 
-def all_gather(chips=4):
-    """Each chip sends its shard straight to every other."""
+def xla_all_gather(shard, dtype=F32):
+    """Each group has one device of each of four neighbouring chips."""
 
-    def kernel(x, out, sent, landed):
-        mine = out.at[ring_offset(0)]
-        peers = map(ring_offset, range(1, chips))
-        copies = [pltpu.async_remote_copy(x, mine, sent, landed, peer) for peer in peers]
-        pltpu.sync_copy(x, mine)
-        for copy in copies:
-            copy.wait()
+    def grid(devices):
+        dies = 1 + max(device.core_on_chip for device in devices)
+        return devices.reshape(-1, dies).T.reshape(-1, 4)
 
-    shape = jax.ShapeDtypeStruct((chips, 64, 256), BF16)
-    call = pl.pallas_call(
-        kernel, shape, in_specs=[IN_HBM], out_specs=IN_HBM, scratch_shapes=[DMA, DMA]
-    )
-    return spmd(call, chips), (noise((chips * 64, 256), BF16, chips=chips),)
+    gather = functools.partial(lax.all_gather, axis_name="y", tiled=True)
+    return xla_collective(gather, grid, shard, dtype)
+
+
+def xla_sharded_product(contracted_axis):
+    mesh = jax.sharding.Mesh(np.array(jax.devices()).reshape(2, 4), ("x", "y"))
+
+    def array(shape, *axes):
+        return jax.ShapeDtypeStruct(
+            shape, jnp.int32, sharding=jax.NamedSharding(mesh, jax.P(*axes))
+        )
+
+    product = jax.jit(jnp.matmul, out_shardings=jax.NamedSharding(mesh, jax.P("x", "y")))
+    return product, (array((1024, 2048), "x", contracted_axis), array((2048, 8192), None, "y"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -249,20 +263,63 @@ ROWS = [
     *(plotted_row(n, 128, rate, dtype=F32) for n, rate in {4096: 10.6, 8192: 10.3}.items()),
     *(plotted_row(n, 256, rate, dtype=F32) for n, rate in {4096: 41.2, 8192: 40.6}.items()),
     *(plotted_row(n, 512, rate, dtype=F32) for n, rate in {4096: 83.8, 8192: 92.0}.items()),
-    *(
-        device_row("U", f"XLA's matmul, {n}³", "7x:1", lambda n=n: matmul(n, (n,) * 3), time)
-        for n, time in {128: 1.619, 256: 1.835, 1024: 6.140}.items()
-    ),
-    *(
-        device_row("U", f"XLA's copy of {n} MiB", "7x:1", lambda n=n: hbm_copy(n << 20), time)
-        for n, time in {2: 3.041, 8: 7.469, 32: 22.297, 1024: 671.42}.items()
-    ),
     device_row(
         "S", "Causal splash attention, 8 x 8192 x 128", "v5p:4", causal_splash_attention, 778, True
     ),
-    device_row("B", "XLA's all-gather of 128 KiB on 4", "v5e:4x1", all_gather, 8),
+    Row("J1", "XLA's matmul, 1024³", lambda: xla_matmul(1024), 119.430),
+    Row("J3", "XLA's gather of 4,194,304 rows", xla_take, 18_100, True, "7x:1"),
     *(
-        device_row("M", f"XLA's ppermute of {n} MiB", pod, lambda n=n: swap(n << 20), time)
+        device_row(
+            "U",
+            f"XLA's matmul, {n}³",
+            "7x:1",
+            lambda n=n: xla_matmul(n),
+            2e-6 * n**3 / rate,
+            n in (128, 16384, 32768),
+        )
+        for n, rate in {128: 2.590, 256: 18.286, 1024: 349.73, 16384: 950.13, 32768: 956.38}.items()
+    ),
+    *(
+        device_row(
+            "U", f"XLA's copy of {n} MiB", "7x:1", lambda n=n: xla_copy(n << 20), time, n == 8192
+        )
+        for n, time in {2: 3.041, 8: 7.469, 32: 22.297, 1024: 671.42, 8192: 5351.2}.items()
+    ),
+    *(
+        device_row(
+            "U",
+            f"XLA's all-gather of {n // 64} MiB, in {shape}",
+            f"7x:{shape}",
+            lambda n=n: xla_all_gather((n, 8, 128)),
+            time,
+            shape == "2x2x1",
+        )
+        for shape, times in {
+            "2x2x1": (21.92, 155.44, 2252.34),
+            "2x2x2": (22.62, 155.26, 2252.49),
+        }.items()
+        for n, time in zip((64, 1024, 16384), times, strict=True)
+    ),
+    device_row(
+        "B",
+        "XLA's all-gather of 128 KiB on 4",
+        "v5e:4x1",
+        lambda: xla_all_gather((64, 256), BF16),
+        8,
+        True,
+    ),
+    *(
+        device_row(
+            "B",
+            f"XLA's i32 product on 2x4{words}",
+            "v5e:4x2",
+            lambda axis=axis: xla_sharded_product(axis),
+            time,
+        )
+        for words, axis, time in (("", None, 224), (", after an all-gather", "y", 311))
+    ),
+    *(
+        device_row("M", f"XLA's ppermute of {n} MiB", pod, lambda n=n: xla_swap(n << 20), time)
         for pod, times in {"v5p:4": (16.94, 781.98), "v6e:8": (17.45, 776.34)}.items()
         for n, time in zip((1, 64), times, strict=True)
     ),
@@ -271,9 +328,7 @@ ROWS = [
 
 def compare(row: Row) -> str:
     call, arguments = row.build()
-    with drypod.profile() as profile:
-        jax.block_until_ready(call(*arguments))
-    predicted = 1e6 * profile.prediction[row.figure]
+    predicted = 1e6 * drypod.predict(call, *arguments)[row.figure]
     cells = [row.source, row.pod.split(":")[0], row.name, f"{row.microseconds:,.1f}"]
     cells += [f"{predicted:,.1f}", f"{predicted / row.microseconds - 1:+.1%}"]
     return f"| {' | '.join(cells)} | {'fitted' if row.is_fitted else ''} |"

@@ -3,14 +3,15 @@
 A fusion reads its operands from memory once, and writes only what other ops need. It has at most
 one product, with the elementwise work before and after that, and ends at a reduction.
 
-Nodes are taken from the last to the first. One that costs next to nothing, such as a broadcast or a
-widening, is repeated in every fusion that uses it. Any other joins the earliest of its users' ops
-if it can, and is written out for the rest. So the ops stay in a valid order, that of their roots.
+Nodes are taken from the last to the first. One is repeated in every fusion that uses it if it
+takes few steps to compute, from no more bytes than it has. Any other joins the earliest of its
+users' ops if it can, and is written out for the rest. So the ops stay in the order of their roots.
 """
 
 import dataclasses
 import functools
 import heapq
+from collections.abc import Collection
 
 from drypod._xla import footprint, transfers
 from drypod._xla.graph import Graph, Node, Value
@@ -20,7 +21,7 @@ SLICES = ("slice", "dynamic-slice")
 # These write into their first operand.
 UPDATES = ("dynamic-update-slice", "scatter")
 _SOURCES = ("broadcast", "constant", "iota", "partition-id", "replica-id")
-_REPEATED = ("bitcast", "bitcast-convert", "convert", "reshape", "transpose", *SLICES)
+_MOVES = ("bitcast", "bitcast-convert", "convert", "reshape", "transpose", *SLICES)
 # Each is an op by itself, into which only sources fuse.
 _ALONE = (
     "cholesky",
@@ -36,6 +37,9 @@ _ALONE = (
     "triangular-solve",
 )
 _UNFUSED = ("after-all", "conditional", "opt-barrier", "while", *transfers.COLLECTIVES)
+_MAY_HAVE_EFFECTS = ("conditional", "custom-call", "while")
+_MOST_REPEATED_STEPS = 12
+_SLACK = 1.1  # for the small operands beside a large one
 
 
 @dataclasses.dataclass(eq=False)
@@ -84,33 +88,51 @@ def fuse(graph: Graph) -> list[Op]:
     ops: list[Op] = []
     homes: dict[Node, list[Op]] = {}
     returned = set(graph.results)
+    cheap = _find_cheap(graph)
     for position, node in reversed(list(enumerate(graph.nodes))):
         needs = (op for value in node.results for user in value.users for op in homes.get(user, ()))
         users = list(dict.fromkeys(needs))
         is_returned = not returned.isdisjoint(node.results)
-        if not users and not is_returned and _is_fusible(node):
+        if not users and not is_returned and node.op.opcode not in _MAY_HAVE_EFFECTS:
             continue
-        joined = _choose(node, users)
-        for op in joined:
+        takers = [op for op in users if _may_join(node) and op.takes(node)]
+        is_written = is_returned or not users or len(takers) < len(users)
+        is_repeated = _moves_only(node) or (node in cheap and not is_written)
+        if not is_repeated:
+            earliest = min(users, key=lambda op: op.position, default=None)
+            takers = [op for op in takers if op is earliest]
+            is_written |= len(users) > 1
+        for op in takers:
             op.nodes.append(node)
             op.has_product |= node.opcode in PRODUCTS
-        if is_returned or not users or len(joined) < len(users):
-            if joined and not _is_repeated(node):
-                joined[0].writes += node.results
-            else:
-                ops.append(Op([node], position, [*node.results], node.opcode in PRODUCTS))
-                joined = [*joined, ops[-1]]
-        homes[node] = joined
+        if is_written and takers and not is_repeated:
+            takers[0].writes += node.results
+        elif is_written:
+            ops.append(Op([node], position, [*node.results], node.opcode in PRODUCTS))
+            takers.append(ops[-1])
+        homes[node] = takers
     return _order(ops[::-1], returned)
 
 
-def _choose(node: Node, users: list[Op]) -> list[Op]:
-    """The ops among its users' that the node becomes part of."""
-    if not users or not _is_fusible(node) or node.opcode in ("reduce", *UPDATES, *_ALONE):
-        return []
-    if not _is_repeated(node):
-        users = [min(users, key=lambda op: op.position)]
-    return [op for op in users if op.takes(node)]
+def _find_cheap(graph: Graph) -> Collection[Node]:
+    cheap: dict[Node, tuple[set[Node], set[Value]]] = {}  # its steps, and what they start from
+    for node in graph.nodes:
+        if not _may_join(node) or node.opcode in PRODUCTS:
+            continue
+        steps = set() if _moves_only(node) else {node}
+        sources: set[Value] = set()
+        for value in node.operands:
+            earlier_steps, earlier_sources = cheap.get(value.node, (set(), {value}))
+            steps |= earlier_steps
+            sources |= earlier_sources
+        is_small = sum(map(hbm_bytes, sources)) <= _SLACK * hbm_bytes(node.results[0])
+        if is_small and len(steps) <= _MOST_REPEATED_STEPS:
+            cheap[node] = steps, sources
+    return cheap
+
+
+def _may_join(node: Node) -> bool:
+    return _is_fusible(node) and node.opcode not in ("reduce", *UPDATES, *_ALONE)
 
 
 def _is_fusible(node: Node, on_host: bool = False) -> bool:
@@ -121,11 +143,10 @@ def _is_fusible(node: Node, on_host: bool = False) -> bool:
     )
 
 
-def _is_repeated(node: Node) -> bool:
-    result = node.results[0].array
+def _moves_only(node: Node) -> bool:
     if node.opcode in _SOURCES:
         return True
-    return node.opcode in _REPEATED and node.operands[0].array.bits <= result.bits
+    return node.opcode in _MOVES and node.operands[0].array.bits <= node.results[0].array.bits
 
 
 def _row_of(value: Value) -> int:

@@ -28,6 +28,7 @@ class Model:
         self._transfers = transfers.Transfers(target)
         self._ops: dict[Graph, list[fusion.Op]] = {}
         self._computations: list[_Json] = []
+        self._prefetches: set[Node] = set()
         self._notes: dict[str, None] = {}
         self.kernels: list[Node] = []
 
@@ -85,6 +86,8 @@ class Model:
         if root.bodies:
             body = max(root.bodies, key=_weight)
             trips = self._trips_of(root)
+            if root.opcode == "while":
+                self._prefetches |= transfers.find_prefetches(body)
             yield {"loop": {"body": self._add_computation(body), "trips": trips}}
         elif root.opcode == KERNEL:
             self.kernels.append(root)
@@ -92,7 +95,7 @@ class Model:
         elif not _is_fusion(op) and not op.is_view:
             if root.opcode == "ragged-all-to-all":
                 self._note(root, "The ragged all-to-all{} is taken to be full and balanced.")
-            yield from self._transfers.describe(root)
+            yield from self._transfers.describe(root, root in self._prefetches)
         elif not _is_free(op):
             yield {
                 "category": work.category(op),

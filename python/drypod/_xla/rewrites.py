@@ -26,6 +26,8 @@ def simplify(graph: Graph) -> None:
                 node.replace_operand(position, nodes[-1].results[0])
         if node.opcode == "all-reduce" and node.results[0] not in graph.results:
             _scatter(node)
+        if node.opcode == "scatter":
+            _keep_scatter_local(node)
         if node.opcode == "dot":
             _reduce_strength(node)
         for body in node.bodies:
@@ -48,6 +50,19 @@ def _scatter(node: Node) -> None:
     users[0].opcode = "reshape"
     for value in chain:
         value.array = dataclasses.replace(value.array, shape=users[0].results[0].array.shape)
+
+
+def _keep_scatter_local(node: Node) -> None:
+    """Indices that are put together from several arrays mostly begin with a range over the batch.
+
+    A TPU's compiler simplifies them before it partitions, and can see that. XLA:CPU cannot, and has
+    every chip scatter the whole batch.
+    """
+    gathers = [value.node for value in node.operands[1:]]
+    if all(gather.opcode == "all-gather" for gather in gathers):
+        parts = [gather.operands[0] for gather in gathers]
+        for position, part in enumerate(parts if parts[0].node.opcode == "concatenate" else (), 1):
+            node.replace_operand(position, part)
 
 
 def _reduce_strength(node: Node) -> None:

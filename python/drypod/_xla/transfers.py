@@ -58,6 +58,19 @@ def _inherit(values: Sequence[Value], sources: Sequence[Value]) -> bool:
     return bool(moved)
 
 
+def find_prefetches(body: Graph) -> set[Node]:
+    """The all-gathers of a loop that need nothing of the turn before but its counter."""
+    ends = zip(body.parameters, body.results, strict=True)
+    changing = {old for old, new in ends if old is not new and old.array.size > 1}
+    for node in body.nodes:
+        if node.opcode == "opt-barrier":
+            pairs = zip(node.operands, node.results, strict=True)
+            changing |= {result for operand, result in pairs if operand in changing}
+        elif not changing.isdisjoint(node.operands):
+            changing.update(node.results)
+    return {n for n in body.nodes if n.opcode == "all-gather" and n.results[0] not in changing}
+
+
 def is_host_copy(node: Node) -> bool:
     return node.opcode in (TO_HOST, TO_DEVICE) and node.operands[0].is_on_host == (
         node.opcode == TO_DEVICE
@@ -73,7 +86,7 @@ class Transfers:
         self._numbers: dict[int, int] = {}
         self.groups: list[dict[str, Any]] = []
 
-    def describe(self, node: Node) -> Iterator[dict[str, Any]]:
+    def describe(self, node: Node, is_prefetch: bool) -> Iterator[dict[str, Any]]:
         """A collective over several slices is two ops: one within each, and one between them."""
         if is_host_copy(node):
             copy = {"is_to_host": node.opcode == TO_HOST, "bytes": _bytes_of(node.results)}
@@ -93,7 +106,15 @@ class Transfers:
         steps = []
         if members > 1:
             collective = {"bytes": size, "groups": self._number(within), "shares": shares}
-            steps.append({"collective": collective, "is_async": self._is_async(node.opcode)})
+            is_async = self._is_async(node.opcode)
+            is_pipelined = (
+                is_async
+                and is_prefetch
+                and self._target.switch("xla_tpu_enable_ag_backward_pipelining")
+            )
+            steps.append(
+                {"collective": collective, "is_async": is_async, "is_pipelined": is_pipelined}
+            )
         if between:
             collective = {
                 "bytes": size if kind == "ALL_TO_ALL" else size / members,
