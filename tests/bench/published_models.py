@@ -47,7 +47,7 @@ def predict(run, folder, options):
         )
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
-        sys.exit(f"{run['name']} failed:\n{(folder / 'log').read_text()[-4000:]}")
+        sys.exit(f"{run['name']} failed:\n{(folder / 'log').read_text()[-8000:]}")
     step = json.loads(report.read_text())["prediction"]["step"]
     return step, time.monotonic() - start, usage.ru_maxrss / 2**20
 
