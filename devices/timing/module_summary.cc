@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <tuple>
 
 #include "drypod/devices/timing/module_plan.h"
 
@@ -108,27 +109,36 @@ void add_step(const Simulator& simulator, Prediction& prediction) {
   }
 }
 
+// Calls from different places share a row if they take the same time.
 void add_priced_kernels(const Stats& stats, std::vector<Prediction::Kernel>& rows) {
+  std::map<std::tuple<std::string, std::string, double>, Prediction::Kernel> sums;
   for_each_priced_kernel(stats, [&](const ModulePlan& plan, const Prediction& once, double calls) {
-    for (Prediction::Kernel row : once.kernels()) {
-      row.set_chips(plan.message().chips_size());
-      row.set_calls(calls);
-      row.set_seconds(calls * row.seconds());
-      row.set_flops(calls * row.flops());
-      row.set_memory_bytes(calls * row.memory_bytes());
-      rows.push_back(std::move(row));
+    for (const Prediction::Kernel& row : once.kernels()) {
+      Prediction::Kernel& sum =
+          sums.try_emplace({row.name(), row.source(), row.seconds()}).first->second;
+      const double all_calls = sum.calls() + calls;
+      sum = row;
+      sum.set_chips(plan.message().chips_size());
+      sum.set_calls(all_calls);
+      sum.set_seconds(all_calls * row.seconds());
+      sum.set_flops(all_calls * row.flops());
+      sum.set_memory_bytes(all_calls * row.memory_bytes());
     }
   });
+  for (auto& [key, sum] : sums) rows.push_back(std::move(sum));
 }
 
 void add_priced_waits(const Stats& stats, std::vector<Prediction::Wait>& rows) {
+  std::map<std::tuple<std::string, std::string, int32_t, std::string>, Prediction::Wait> sums;
   for_each_priced_kernel(stats, [&](const ModulePlan&, const Prediction& once, double calls) {
     for (Prediction::Wait row : once.critical_waits()) {
-      row.set_count(calls * row.count());
-      row.set_seconds(calls * row.seconds());
-      rows.push_back(std::move(row));
+      Prediction::Wait& sum = sums[{row.kernel(), row.file(), row.line(), row.awaited()}];
+      row.set_count(sum.count() + calls * row.count());
+      row.set_seconds(sum.seconds() + calls * row.seconds());
+      sum = std::move(row);
     }
   });
+  for (auto& [key, sum] : sums) rows.push_back(std::move(sum));
 }
 
 }  // namespace drypod::timing

@@ -132,7 +132,7 @@ class Plan:
         self._handle = ctypes.c_void_p()
         text = json.dumps(message).encode()
         _call("drypod_plan_module", session._handle, text, ctypes.byref(self._handle))
-        weakref.finalize(self, _load().drypod_free_module, self._handle).atexit = False
+        weakref.finalize(self, _load().drypod_free_module, self._handle)
 
     def launch(self) -> None:
         """Counts one run of it in the profiles that are open."""

@@ -41,6 +41,11 @@ xplane::MemoryAccesses accesses_of(int64_t bytes) {
   return all;
 }
 
+// XProf adds one for the source line, and one for each level of the scope.
+int events_shown_for(const OpFigures& op) {
+  return 3 + static_cast<int>(std::ranges::count(op.scope, '/'));
+}
+
 // Marks a stat that is an encoded message.
 struct Encoded {
   std::string bytes;
@@ -51,9 +56,10 @@ struct Encoded {
 // that is placed after another, and did not start before it, still does not.
 class StartTimes {
  public:
-  timing::Time place(timing::Time start) {
-    while (events_[start] == kMostAtOnce) ++start;
-    ++events_[start];
+  timing::Time place(timing::Time start, int events = 1) {
+    while (events_[start] > 0 && events_[start] + events > kMostAtOnce)
+      events_[start++] = kMostAtOnce;
+    events_[start] += events;
     return start;
   }
 
@@ -126,7 +132,8 @@ class PlaneWriter {
     int64_t& kind_id = kinds_[{kind, span.label}];
     if (kind_id == 0) kind_id = describe(kind, span.label);
     event.set_kind_id(kind_id);
-    event.set_start_ps(starts_.place(span.start));
+    event.set_start_ps(starts_.place(
+        span.start, kind == Track::kKernels ? events_shown_for(ops_.at(span.label)) : 1));
     event.set_duration_ps(std::max<timing::Time>(span.start + span.duration - event.start_ps(), 0));
     if (span.count > 1) add_stat(event, "summarised_events", int64_t{span.count});
     if (carries_bytes(kind)) add_stat(event, "bytes_transferred", span.amount);

@@ -41,8 +41,11 @@ READ_WITH_XPROF = """
 import json, sys
 from xprof.convert import raw_to_tool_data
 
+raw_to_tool_data.xspace_to_tool_names(sys.argv[2:])  # It unpacks the modules.
+
 def read(tool):
-    data, _ = raw_to_tool_data.xspace_to_tool_data(sys.argv[2:], tool, {"use_saved_result": False})
+    options = {"use_saved_result": False, "module_name": "jit_layer(1000001)", "memory_space": "0"}
+    data, _ = raw_to_tool_data.xspace_to_tool_data(sys.argv[2:], tool, options)
     return json.loads(data)
 
 print(json.dumps([read(tool) for tool in sys.argv[1].split()]))
@@ -129,7 +132,7 @@ def test_each_host_has_a_file_and_each_core_a_plane(jobs):
     planes = planes_of(jobs / "two")
     assert {name for name in planes if "TPU" in name} == {f"/device:TPU:{n}" for n in range(8)}
     lines = planes["/device:TPU:0"]
-    assert [len(lines[name]) for name in ("Steps", "XLA Modules", "XLA Ops")] == [2, 2, 2]
+    assert [len(lines[name]) for name in ("Steps", "XLA Modules", "XLA Ops")] == [2, 2, 3]
     assert "Wait for landed" in {event.name for event in lines["Tensor Core Sync Flag"]}
     assert lines["XLA Modules"][0].start_ns == 105_000
 
@@ -168,12 +171,40 @@ def test_xprof_shows_every_core_of_a_large_pod(tmp_path):
             for e in events
             if e.get("name") == "process_name"
         }
-        return collections.Counter(planes[e["pid"]] for e in events if e.get("ph") == "X")
+        lines = {
+            (e["pid"], e["tid"]): e["args"]["name"]
+            for e in events
+            if e.get("name") == "thread_name"
+        }
+        return collections.Counter(
+            (planes[e["pid"]], lines[e["pid"], e["tid"]]) for e in events if e.get("ph") == "X"
+        )
 
     [trace] = read_with_xprof(tmp_path, "trace_viewer@")
     shown = spans(trace["traceEvents"])
-    assert {f"/device:TPU:{core}" for core in range(512)} <= shown.keys()
-    assert shown == spans(chrome_events(tmp_path))
+    assert {(f"/device:TPU:{core}", "XLA Modules") for core in range(512)} <= shown.keys()
+    # XProf adds this line, for the first 500 planes only.
+    assert all(shown[f"/device:TPU:{core}", "Framework Ops"] for core in range(0, 500, 2))
+    assert not spans(chrome_events(tmp_path)) - shown
+
+
+def test_xprof_shows_xlas_ops_with_their_scopes_lines_and_buffers(tmp_path):
+    @jax.jit
+    def layer(x):
+        with jax.named_scope("mlp"):
+            return jnp.tanh(x @ x) @ x
+
+    x = jnp.ones((1024, 1024), jnp.bfloat16)
+    with drypod.profile(tmp_path) as profile:
+        layer(x).block_until_ready()
+    trace, ops, memory = read_with_xprof(tmp_path, "trace_viewer@", "op_profile", "memory_viewer")
+    names = {event.get("name", "") for event in trace["traceEvents"]}
+    assert "mlp" in names
+    assert any(name.startswith(f"{__file__}:") for name in names)
+    [products] = (n for n in nodes_of(ops["byProgram"]) if n["name"] == "convolution fusion")
+    assert products["metrics"]["rawFlops"] == profile.prediction["step"]["flops"] == 4 * 1024**3
+    assert memory["peakHeapMib"] * 2**20 == profile.prediction["peak_hbm_bytes"] == 3 * x.nbytes
+    assert sum("mlp/" in buffer.get("tfOpName", "") for buffer in memory["maxHeap"]) == 2
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.int8])

@@ -210,6 +210,11 @@ def test_offloaded_arrays_cross_to_the_host_and_back(use_pod):
     assert 1e6 * step["exposed_communication_seconds"] == pytest.approx(2 * 256, rel=0.05)
 
 
+def test_equal_results_each_have_their_own_memory():
+    step = step_of(lambda x: (x, jnp.zeros_like(x), jnp.zeros_like(x)), array(512, 1024))
+    assert step["memory"]["result_bytes"] == 3 * MIB
+
+
 def test_a_profile_counts_each_launch_as_a_prediction_does():
     function = jax.jit(lambda x: jnp.tanh(x @ x))
     x = jnp.ones((512, 512), BF16)

@@ -13,7 +13,7 @@ from jax._src.lib import _jax, xla_client
 from jax.experimental import mesh_utils
 from jaxlib.mlir import ir
 
-from drypod._jax import compiler, modules, programs
+from drypod._jax import compiler, modules, programs, steering
 from drypod._xla import hlo
 
 _BYTECODE = b"ML\xefR"
@@ -30,7 +30,7 @@ def predict(
     return program.plan(_arguments_of(compiled, jax.tree.leaves((args, kwargs)))).predict()
 
 
-def _arguments_of(compiled: Any, leaves: Sequence[Any]) -> programs.Arguments:
+def _arguments_of(compiled: Any, leaves: Sequence[Any]) -> steering.Arguments:
     """Static arguments are not among the executable's, and are told apart by having no shape."""
     if len(leaves) != compiled.in_tree.num_leaves:
         leaves = [leaf for leaf in leaves if hasattr(leaf, "shape")]
@@ -39,8 +39,8 @@ def _arguments_of(compiled: Any, leaves: Sequence[Any]) -> programs.Arguments:
     executable = compiled._executable
     kept = [leaves[position] for position in sorted(executable._kept_var_idx)]
     return [
-        programs.values_of(jax.device_put(leaf, sharding))
-        if not isinstance(leaf, jax.ShapeDtypeStruct) and not programs.is_large(leaf)
+        steering.values_of(jax.device_put(leaf, sharding))
+        if not isinstance(leaf, jax.ShapeDtypeStruct) and not steering.is_large(leaf)
         else None
         for leaf, sharding in zip(kept, executable._in_shardings, strict=False)
     ]
@@ -68,7 +68,7 @@ def launch_module(contents: bytes) -> None:
         num_replicas=1,
         num_partitions=len(devices),
         device_assignment=devices.reshape(1, -1),
-        env_options_overrides={compiler.WITHOUT_DATA: True},
+        env_options_overrides={compiler.WITHOUT_DATA: "true"},
         backend=client,
     )
     options.executable_build_options.use_shardy_partitioner = bool(calls.ops["sdy.mesh"])

@@ -17,7 +17,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib import xla_client
 from jaxlib.mlir import ir
 
-from drypod._jax import backend, evaluation, modules, programs
+from drypod._jax import backend, evaluation, modules, programs, steering
 from drypod._jax.patching import wrap
 
 _MAP_NORESERVE = 0x4000  # Python names it from 3.13.
@@ -37,7 +37,7 @@ def skips(module: Any) -> bool:
         shapes = (type_.shape for type_ in types if isinstance(type_, ir.ShapedType))
         if (
             kind == "tpu_custom_call"
-            or max(map(math.prod, shapes), default=0) > programs.MOST_ELEMENTS
+            or max(map(math.prod, shapes), default=0) > steering.MOST_ELEMENTS
         ):
             return True
     return False
@@ -71,7 +71,7 @@ def hook() -> None:
             for array, sharding in zip(args, shardings, strict=True)
         ]
         kinds = [
-            xla_client.ArrayCopySemantics.REUSE_INPUT if programs.is_large(array) else copy
+            xla_client.ArrayCopySemantics.REUSE_INPUT if steering.is_large(array) else copy
             for array, copy in zip(moved, copies, strict=True)
         ]
         return original(shardings, layouts, kinds, moved, *rest, **options)
@@ -87,7 +87,7 @@ def hook() -> None:
         **options: Any,
     ) -> Any:
         if (
-            programs.is_large(aval)
+            steering.is_large(aval)
             and _is_on_pod(sharding)
             and not isinstance(shards[0], jax.Array)
         ):
@@ -100,7 +100,7 @@ def _is_on_pod(sharding: Any) -> bool:
 
 
 def _must_move(array: Any, sharding: Any) -> bool:
-    if not programs.is_large(array) or not _is_on_pod(sharding):
+    if not steering.is_large(array) or not _is_on_pod(sharding):
         return False
     return not isinstance(array, jax.Array) or not array.sharding.is_equivalent_to(
         sharding, array.ndim
@@ -116,15 +116,13 @@ def _skip(launch: Any, program: programs.Program, given: Sequence[Any]) -> list[
     arrays = [None] * tokens + launch.in_handler(
         [*kept, *(launch.mut.in_mut if launch.mut else ())]
     )
-    arguments = [
-        None if a is None or programs.is_large(a) else programs.values_of(a) for a in arrays
-    ]
+    arguments = [None if a is None else steering.values_of(a) for a in arrays]
     job = backend.job_of(launch.backend)
     if job and job.session.is_profiling():
         program.plan(arguments).launch()
 
     handler = launch.out_handler
-    are_all_large = all(map(programs.is_large, handler.out_avals))
+    are_all_large = all(map(steering.is_large, handler.out_avals))
     small = {} if are_all_large else program.small_results(arguments)
     spare = [arrays[i] for i in program.partitioned.module.donated if arguments[i] is None]
     results = []
@@ -165,7 +163,7 @@ def _make_up(aval: Any, sharding: Any, value: Any = None) -> Any:
         is_float = jax.dtypes.issubdtype(aval.dtype, np.floating)
         if value is not None:
             shard[...] = value
-        elif is_float and aval.ndim > 1 and not programs.is_large(aval):
+        elif is_float and aval.ndim > 1 and not steering.is_large(aval):
             shard[...] = evaluation.noise(shard.shape, shard.dtype)
         shards = [shard] * len(devices)
     return xla_client.batched_device_put(

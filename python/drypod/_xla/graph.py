@@ -123,7 +123,8 @@ def _shaped(node: Node) -> Tree:
     for mark in re.findall(r"[()\[]", re.sub(r"\{[^}]*\}", "", node.op.type)):
         if mark == "(":
             stack.append([])
+        elif mark == ")":
+            stack[-2].append(stack.pop())
         else:
-            item: Tree = stack.pop() if mark == ")" else next(results)
-            stack[-1].append(item)
+            stack[-1].append(next(results))
     return stack[0][0]

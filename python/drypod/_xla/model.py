@@ -34,7 +34,7 @@ class Model:
 
         for number in on_host:
             entry.parameters[number].is_on_host = True
-        rewrites.copy_returned_arguments(entry, module.donated)
+        rewrites.separate_results(entry, module.donated)
         rewrites.simplify(entry)
         transfers.place_on_host(entry)
         self._add_computation(entry)
@@ -165,6 +165,10 @@ class Model:
             return f"{buffer.value.array}, the argument {op.scope or op.arguments}"
         maker = os.path.basename(op.scope) or "a loop's value"
         return f"{buffer.value.array}, {maker}{self._module.place_of(op)}"
+
+
+def number_of_kernel(node: Node) -> int:
+    return node.integers("backend_config")[0]
 
 
 def _is_fusion(op: fusion.Op) -> bool:

@@ -7,13 +7,15 @@ from collections.abc import Collection
 from drypod._xla.graph import Graph, Node
 
 
-def copy_returned_arguments(entry: Graph, donated: Collection[int]) -> None:
+def separate_results(entry: Graph, donated: Collection[int]) -> None:
+    """Copies each result that is also an earlier one, or an argument that the caller keeps."""
     kept = {value for number, value in enumerate(entry.parameters) if number not in donated}
     for position, value in enumerate(entry.results):
         if value in kept and not value.is_on_host:
             op = dataclasses.replace(value.node.op, name=f"copy.{position}", opcode="copy")
             entry.nodes.append(Node(op, "copy", [value]))
             entry.results[position] = entry.nodes[-1].results[0]
+        kept.add(value)
 
 
 def simplify(graph: Graph) -> None:

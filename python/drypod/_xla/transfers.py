@@ -103,7 +103,8 @@ class Transfers:
         whole = node.results if kind == "ALL_GATHER" else node.operands
         size = _bytes_of(whole[:1] if node.opcode == "ragged-all-to-all" else whole)
         shares = node.operands[0].array.size // max(node.results[0].array.size, 1)
-        steps = []
+        steps: list[dict[str, Any]] = []
+        collective: dict[str, float]
         if members > 1:
             collective = {"bytes": size, "groups": self._number(within), "shares": shares}
             is_async = self._is_async(node.opcode)
