@@ -24,7 +24,7 @@ _COLUMNS: dict[str, Callable[[_Json], str]] = {
     "Of peak": lambda step: f"{step['flops_utilization']:.0%}",
     "Exposed transfers": lambda step: f"{step['exposed_communication_seconds']:.3g} s",
     "HBM": lambda step: _describe_memory(step["memory"]),
-    "Energy": lambda step: f"{step['energy_joules']:.4g} J",
+    "Energy": lambda step: f"{step['energy_joules'] / 1000:.4g} kJ",
 }
 
 
@@ -73,7 +73,8 @@ def _compare(
     for pod, (run, results) in runs.items():
         step = results.get("prediction", {}).get("step")
         if run.returncode != 0:
-            print(f"drypod: on {pod} the script did not finish:\n{run.stderr}", file=sys.stderr)
+            cause = run.stderr.rstrip() or f"its status was {run.returncode}"
+            print(f"drypod: on {pod} the script did not finish:\n{cause}", file=sys.stderr)
         if run.returncode == 0 and step:
             rows.append([pod, *(cell(step) for cell in _COLUMNS.values())])
         else:

@@ -87,14 +87,14 @@ MODELS = {
 BFLOAT16_ERROR = 2**-8
 
 
-def run(program, pod, folder, settings, launcher=(), options=()):
+def run(program, pod, folder, settings, launcher=(), options=(), verb="run"):
     """Returns what MaxText printed, and drypod's report."""
     folder.mkdir(exist_ok=True)
     report = folder / "report.json"
     settings = (
         SMALL | {"base_output_directory": folder, "jax_cache_dir": folder / "cache"} | settings
     )
-    command = [*launcher, DRYPOD, "run", "--pod", pod, "--report", report, *options, *program]
+    command = [*launcher, DRYPOD, verb, "--pod", pod, "--report", report, *options, *program]
     ended = subprocess.run(
         [*command, *(f"{name}={value}" for name, value in settings.items())],
         env=os.environ | OFFLINE,
@@ -176,6 +176,28 @@ def test_a_step_compiles_for_a_pod_that_is_not_there(tmp_path):
     program = ["-m", "maxtext.trainers.pre_train.train_compile"]
     output, _ = run(program, "v5e:1", tmp_path, settings)
     assert "Memory analysis: CompiledMemoryStats(" in output
+
+
+def test_a_step_is_predicted_with_its_power_under_maxtexts_own_switches(tmp_path):
+    settings = {
+        "base_emb_dim": 4096,
+        "base_mlp_dim": 16384,
+        "max_target_length": 4096,
+        "profiler": "xplane",
+        "profiler_steps": 1,
+        "profile_power_events": True,
+        "xprof_tpu_power_trace_level": 1,
+        "xprof_e2e_enable_fw_thermal_event": True,
+    }
+    program = ["-m", "maxtext.trainers.pre_train.train"]
+    _, report = run(program, "v5e:4x4", tmp_path, settings, verb="predict")
+    step = report["prediction"]["step"]
+    assert (step["name"], step["runs"]) == ("jit_train_step", 3)
+    assert {"kernel", "convolution fusion", "all-gather"} < {kind["kind"] for kind in step["kinds"]}
+    [trace] = tmp_path.rglob("drypod.trace.json")
+    events = json.loads(trace.read_text())["traceEvents"]
+    for track in ("VDD Core FW Power Meter PL1(W)", "Compute Die FW Max Temperature(C)"):
+        assert max(e["ts"] for e in events if e["name"] == track) > 1e6 * step["seconds"]
 
 
 def test_the_tutorials_command(tmp_path):

@@ -25,7 +25,8 @@ mesh = jax.sharding.Mesh(np.array(jax.devices()), ("i",))
 rows, columns = (jax.NamedSharding(mesh, spec) for spec in (jax.P("i"), jax.P(None, "i")))
 initial = lambda key: jax.random.normal(key, (layers, 32768, 32768))
 weights = jax.jit(initial, out_shardings=columns)(jax.random.key(0))
-batch = jax.device_put(jnp.ones((1024 * mesh.size, 32768), jnp.bfloat16), rows)
+batch = jnp.ones((1024 * mesh.size, 32768), jnp.bfloat16, device=rows)
+batch += jax.device_put(jnp.ones(batch.shape, batch.dtype), rows)
 
 def layer(x, w):
     return jax.lax.with_sharding_constraint(jnp.tanh(x @ w.astype(x.dtype)), rows), None

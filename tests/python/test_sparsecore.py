@@ -250,7 +250,10 @@ def test_kernels_overlap_unless_one_needs_the_other(is_needed):
     seconds = [kernel["seconds"] for kernel in profile.prediction["kernels"]]
     wanted = sum(seconds) if is_needed else max(seconds)
     assert len(seconds) == 2
-    assert profile.prediction["device_seconds"] == pytest.approx(wanted)
+    [in_kernels] = (
+        k["seconds"] for k in profile.prediction["step"]["kinds"] if k["kind"] == "kernel"
+    )
+    assert in_kernels == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize("chip", ["v5p", "v6e", "7x"])

@@ -206,8 +206,8 @@ def test_offloaded_arrays_cross_to_the_host_and_back(use_pod):
     assert step["memory"]["host_bytes"] / (64 * MIB) == pytest.approx(8, abs=1)
     assert step["memory"]["temporary_bytes"] < 6 * 64 * MIB
     assert 1e6 * step["communication_seconds"] == pytest.approx(2 * 8 * 256)
-    # Only the copies of one turn in each loop have no product to hide behind.
-    assert 1e6 * step["exposed_communication_seconds"] == pytest.approx(2 * 256, rel=0.05)
+    # Only the last copy to the host has no product to hide behind.
+    assert 1e6 * step["exposed_communication_seconds"] == pytest.approx(256)
 
 
 def test_equal_results_each_have_their_own_memory():

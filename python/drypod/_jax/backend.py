@@ -25,6 +25,10 @@ class Job:
     number: int
 
 
+# A dry run skips every program that has more. XLA:CPU can run none on over twice as many.
+MOST_RUN_DEVICES = 1024
+# Whether the script runs without data. It is set before the first client is made.
+is_dry_run = False
 _jobs: dict[_library.Session, Job] = {}
 _jobs_by_client: dict[Any, Job] = {}
 _platforms_without_pod = jax.config.values["jax_platforms"]
@@ -167,11 +171,16 @@ def _client_of(job: Job) -> Any:
     controllers = job.session.controllers
     devices = len(controllers.own_chips if controllers else job.session.pod["devices"])
     # With fewer threads, launches that wait their turn can fill XLA's pool and hang it.
-    os.environ["PJRT_NPROC"] = str(max(2 * devices + 1, len(os.sched_getaffinity(0))))
+    runs_nothing = is_dry_run and devices > MOST_RUN_DEVICES
+    threads = 1 if runs_nothing else 2 * devices + 1
+    os.environ["PJRT_NPROC"] = str(max(threads, len(os.sched_getaffinity(0))))
     if controllers:
         client = distributed.make_client(devices)
     else:
         client = xla_client.make_cpu_client(num_devices=devices)
     del os.environ["PJRT_NPROC"]
+    if runs_nothing:
+        # It has threads for each device even so, and would take a minute to join them at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))
     _jobs_by_client[client] = job
     return client

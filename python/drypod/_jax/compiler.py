@@ -53,7 +53,9 @@ def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]
     devices, options = arguments["executable_devices"], arguments["compile_options"]
     flags = _flags_of(options)
     _adapt_options(options)
-    has_data = WITHOUT_DATA not in flags and not skipping.skips(arguments["computation"])
+    has_data = WITHOUT_DATA not in flags and not skipping.skips(
+        arguments["computation"], list(devices)
+    )
     chips = [backend.chip_of(job, device) for device in devices]
     source = partitioning.Source(arguments["computation"], arguments["backend"], devices, options)
     program = programs.Program(source, job.session.pod, chips, flags, job.session, has_data)

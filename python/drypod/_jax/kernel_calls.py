@@ -13,7 +13,6 @@ from drypod._jax import call_notes, concurrency, modules
 TARGET = "drypod"
 _HBM_COLOR = 0
 _DROPPED = "drypod.dropped"
-_BORROWS = "drypod.borrows"
 # Holds, as JSON, what only the lowering knew of a kernel.
 SOURCE = "drypod.source"
 XLA_COLLECTIVES = tuple(
@@ -22,14 +21,16 @@ XLA_COLLECTIVES = tuple(
 )
 
 
-def describe(calls: modules.CallGraph, mesh_size: int, **notes: bool) -> dict[Any, dict[str, Any]]:
-    """Gives each kernel call as a drypod.proto.Kernel, with these further notes."""
+def describe(
+    calls: modules.CallGraph, mesh_size: int, **notes: bool
+) -> tuple[dict[Any, dict[str, Any]], set[Any]]:
+    """Gives each kernel call as a drypod.proto.Kernel with these notes, and those that borrow."""
     _release_dataflow_effects(calls.ops["tpu_custom_call"])
     configs = {
         op: json.loads(op.attributes["backend_config"].value) for op in calls.ops["tpu_custom_call"]
     }
     if not configs:
-        return {}
+        return {}, set()
     borrowers = set()
     if mesh_size > 1:
         semaphores = {
@@ -39,13 +40,11 @@ def describe(calls: modules.CallGraph, mesh_size: int, **notes: bool) -> dict[An
             for op, config in configs.items()
         }
         borrowers = call_notes.find_borrowers(calls, semaphores)
-    for op in borrowers:
-        op.attributes[_BORROWS] = ir.UnitAttr.get()
     overlaps = _note_overlaps(calls, configs)
     return {
         op: _describe(calls, op, config, op in borrowers, overlaps.get(op, {}) | notes)
         for op, config in configs.items()
-    }
+    }, borrowers
 
 
 def is_sharded(calls: modules.CallGraph, op: Any) -> bool:
@@ -60,7 +59,7 @@ def name_of(op: Any) -> str:
 def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
     """Returns the kernels, each as a drypod.proto.Kernel."""
     calls = modules.CallGraph(module)
-    kernels = describe(calls, mesh_size)
+    kernels, borrowers = describe(calls, mesh_size)
     if not kernels:
         return []
     keys = _pair_branches(calls, kernels)
@@ -68,7 +67,7 @@ def redirect(module: Any, job: int, mesh_size: int) -> list[dict[str, Any]]:
     # When all of a mesh's work is in communicating kernels, its chips already fail together. A
     # wait that no later kernel satisfies is found only at the end.
     if mesh_size > 1 and (
-        any(_BORROWS in op.attributes for op in kernels)
+        borrowers
         or any(calls.ops[kind] for kind in XLA_COLLECTIVES)
         or not all(kernel["has_communication"] for kernel in kernels.values())
     ):

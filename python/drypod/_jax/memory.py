@@ -131,7 +131,7 @@ def _arrays_on(client: Any, devices: Iterable[Any]) -> dict[Any, list[Buffer]]:
         # One that failed, or that another thread has just deleted, has no memory.
         with contextlib.suppress(RuntimeError):
             for device in holders:
-                found[device][id(array) if programs.is_dry_run else _address_on(device, array)] = (
+                found[device][id(array) if backend.is_dry_run else _address_on(device, array)] = (
                     buffer
                 )
     return {device: list(buffers.values()) for device, buffers in found.items()}

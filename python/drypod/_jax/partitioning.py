@@ -9,11 +9,12 @@ import itertools
 import json
 from typing import Any
 
+import numpy as np
 from jax._src.interpreters import mlir
 from jax._src.lib import _jax, xla_client
 from jaxlib.mlir import ir
 
-from drypod._jax import dots, expansions, kernel_calls, modules, transformations
+from drypod._jax import backend, dots, expansions, kernel_calls, modules, transformations
 from drypod._xla import hlo, model, transfers
 
 _PASSES = (
@@ -62,7 +63,9 @@ def partition(source: Source, has_data: bool) -> tuple[Partitioned, Any]:
         module = _prepare(source.lowered)
         calls = modules.CallGraph(module)
         described = (
-            {} if has_data else kernel_calls.describe(calls, len(source.devices), without_data=True)
+            {}
+            if has_data
+            else kernel_calls.describe(calls, len(source.devices), without_data=True)[0]
         )
         kernels = [
             {
@@ -77,8 +80,16 @@ def partition(source: Source, has_data: bool) -> tuple[Partitioned, Any]:
     transformations.request(module, _capture, request)
     options = xla_client.CompileOptions.ParseFromString(source.options.SerializeAsString())
     options.env_option_overrides = transformations.only(_PASSES)
+    devices = source.devices
+    if len(devices) > 1 and source.client.device_count() > backend.MOST_RUN_DEVICES:
+        # XLA never asks whether they are distinct.
+        first = source.client.local_devices()[0]
+        devices = xla_client.DeviceList((first,) * len(devices))
+        options.device_assignment = xla_client.DeviceAssignment.create(
+            np.full((1, len(devices)), first.id)
+        )
     try:
-        stub = source.client.compile_and_load(module, source.devices, options)
+        stub = source.client.compile_and_load(module, devices, options)
         return Partitioned(_partitioned[request], kernels, on_host), stub
     finally:
         _partitioned.pop(request, None)

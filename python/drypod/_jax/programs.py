@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from drypod import _library
-from drypod._jax import partitioning, steering
+from drypod._jax import backend, partitioning, steering
 from drypod._xla.graph import Graph
 from drypod._xla.model import Model, number_of_kernel
 from drypod._xla.target import Target
 
-# Whether the script runs without data. Then chips that do the same work are simulated once.
-is_dry_run = False
 _programs: weakref.WeakValueDictionary[int, "Program"] = weakref.WeakValueDictionary()
 
 
@@ -93,7 +91,7 @@ class Program:
         if scalars is None:
             kernels = self.partitioned.kernels
             numbers = list(map(number_of_kernel, self._model.kernels))
-            is_once = not kernels and (is_dry_run or not self.has_data)
+            is_once = not kernels and (backend.is_dry_run or not self.has_data)
             simulated = 1 if is_once else len(self._target.chips)
         else:
             calls, simulated = self._kernel_calls.describe(self._model.kernels, scalars)

@@ -28,10 +28,12 @@ def has_skipped() -> bool:
     return _has_skipped
 
 
-def skips(module: Any) -> bool:
+def skips(module: Any, devices: Sequence[Any]) -> bool:
     """Whether this StableHLO module is one to skip."""
-    if not programs.is_dry_run:
+    if not backend.is_dry_run:
         return False
+    if len(devices) > 1 and devices[0].client.device_count() > backend.MOST_RUN_DEVICES:
+        return True
     for kind, ops in modules.ops_by_kind(module.operation).items():
         types = {value.type for op in ops for value in (*op.operands, *op.results)}
         shapes = (type_.shape for type_ in types if isinstance(type_, ir.ShapedType))
@@ -44,7 +46,7 @@ def skips(module: Any) -> bool:
 
 
 def hook() -> None:
-    programs.is_dry_run = True
+    backend.is_dry_run = True
     # Launches on the fast path would not be seen.
     setattr(pxla, "MeshExecutableFastpathData", lambda *_: None)  # noqa: B010
 
@@ -86,11 +88,7 @@ def hook() -> None:
         *rest: Any,
         **options: Any,
     ) -> Any:
-        if (
-            steering.is_large(aval)
-            and _is_on_pod(sharding)
-            and not isinstance(shards[0], jax.Array)
-        ):
+        if steering.is_large(aval) and _is_on_pod(sharding):
             return _make_up(aval, sharding)
         return original(aval, sharding, shards, devices, *rest, **options)
 
