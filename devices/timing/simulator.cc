@@ -109,8 +109,10 @@ void Simulator::finish() {
 Governor& Simulator::governor(ChipId chip) {
   std::unique_ptr<Governor>& governor = governors_[chip];
   if (!governor) {
-    const int samples =
-        std::clamp(kSamplesOfPod / hardware_.pod().devices(), kFewestSamples, kMostSamples);
+    // The first may stand for the whole pod.
+    const int samples = chip == 0 ? kMostSamples
+                                  : std::clamp(kSamplesOfPod / hardware_.pod().devices(),
+                                               kFewestSamples, kMostSamples);
     governor = std::make_unique<Governor>(hardware_.spec(chip), chip, samples, timeline_);
   }
   return *governor;

@@ -132,8 +132,7 @@ class BudgetCheck {
     const ArraySpec& array = kernel.array(*allocation.binding);
     return fmt::format(
         "{0}, the {1} window allocation for operator {1} {2}. The window shape is {3}, while the "
-        "full "
-        "shape is {4}. This allocation {5}.",
+        "full shape is {4}. This allocation {5}.",
         held, is_input ? "input" : "output",
         is_input ? allocation.operand : *allocation.binding - std::ssize(kernel.operands),
         describe(allocation.type), describe(array.type, array.shape),

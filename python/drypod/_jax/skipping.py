@@ -15,6 +15,7 @@ import numpy as np
 from jax._src import core
 from jax._src.interpreters import pxla
 from jax._src.lib import xla_client
+from jax._src.sharding_impls import physical_sharding
 from jaxlib.mlir import ir
 
 from drypod._jax import backend, evaluation, modules, programs, steering
@@ -148,10 +149,8 @@ def _make_up(aval: Any, sharding: Any, value: Any = None) -> Any:
     if aval.dtype == jax.dtypes.float0:
         return np.zeros(aval.shape, aval.dtype)
     if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
-        words = core.physical_aval(aval)
-        value = np.zeros(words.shape, words.dtype) if value is None else value
-        keys = jax.random.wrap_key_data(jax.device_put(value), impl=aval.dtype._impl)
-        return jax.device_put(keys, sharding)
+        words = _make_up(core.physical_aval(aval), physical_sharding(aval, sharding), value)
+        return jax.random.wrap_key_data(words, impl=aval.dtype._impl)
     devices = sharding._addressable_device_assignment
     if value is not None and not sharding.is_fully_replicated:
         places = sharding.addressable_devices_indices_map(aval.shape)
