@@ -27,7 +27,7 @@ rows, columns = (jax.NamedSharding(mesh, spec) for spec in (jax.P("i"), jax.P(No
 initial = lambda key: jax.random.normal(key, (layers, 32768, 32768))
 weights = jax.jit(initial, out_shardings=columns)(jax.random.key(0))
 batch = jnp.ones((1024 * mesh.size, 32768), jnp.bfloat16, device=rows)
-batch += jax.device_put(jnp.ones(batch.shape, batch.dtype), rows)
+bias = jax.device_put(jnp.ones((65536, 32768)), rows)
 
 def layer(x, w):
     return jax.lax.with_sharding_constraint(jnp.tanh(x @ w.astype(x.dtype)), rows), None
@@ -75,6 +75,59 @@ def test_a_script_is_steered_by_small_values_and_stores_no_large_ones(tmp_path):
     assert 3 * step["energy_joules"] == pytest.approx(prediction["energy_joules"], rel=0.05)
     assert 64 * 80 < step["energy_joules"] / step["seconds"] < 64 * prediction["peak_watts"]
     assert "jit_train waits for communication" in ended.stderr
+
+
+def test_skipped_calls_give_arrays_that_behave_as_real_ones(tmp_path):
+    source = """
+        import jax, jax.numpy as jnp
+        from jax import lax
+
+        mesh = jax.sharding.Mesh(jax.devices(), "i")
+        rows = jax.NamedSharding(mesh, jax.P("i"))
+        x = jnp.ones((2048, 2048))
+        print(x.committed, jax.pmap(lambda x: x @ x)(jnp.stack([x, x])).shape)
+
+        @jax.jit
+        def advance(x, key, step):
+            rate = lax.cond(step > 2, lambda: 1.0, lambda: step / 2)
+            power = lax.fori_loop(0, step, lambda _, n: 2 * n, 1)
+            return x + 1, jax.random.split(key)[1], rate, power
+
+        for step in (1, 3):
+            _, key, *numbers = advance(x, jax.random.key(7), step)
+            print(jax.random.key_data(key), *numbers)
+
+        large, count = jax.new_ref(x), jax.new_ref(0)
+
+        @jax.jit
+        def update():
+            large[...] += 1
+            count[...] += 1
+
+        update(), update()
+        print(count[...])
+
+        offload = jax.jit(lambda x: x * 2, out_shardings=rows.with_memory_kind("pinned_host"))
+        print(offload(jax.device_put(x, rows)).sharding)
+        print(jax.jit(jnp.matmul).lower(x, x).compile().cost_analysis()["flops"] // 1e9)
+    """
+    ended, _ = predict(tmp_path, source, "--pod", "v5e:2")
+    real = launch("run", "--pod", "v5e:2", "script.py", cwd=tmp_path)
+    assert (ended.returncode, real.returncode) == (0, 0), ended.stderr + real.stderr
+    assert ended.stdout == real.stdout
+
+
+def test_a_pod_that_is_too_large_for_xla_to_run_on_is_predicted(tmp_path):
+    ended, report = predict(
+        tmp_path,
+        TRAINING.replace("arange(64.0)", "ones(4096)"),
+        "--pod",
+        "v5p:16x16x16",
+        arguments=["2"],
+    )
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.splitlines()[-1] == "3 4096.0 True"
+    assert report["prediction"]["step"]["chips"] == 4096
 
 
 def test_several_pods_are_compared(tmp_path):

@@ -49,6 +49,14 @@ def hook() -> None:
         return original(**arguments)
 
 
+def compile_for_pod(client: Any, module: Any, devices: Any, options: Any) -> Any:
+    """Of a module that JAX has not lowered. The options must have `WITHOUT_DATA`."""
+    job = backend.job_of(client)
+    assert job is not None
+    arguments = {"backend": client, "computation": module, "executable_devices": devices}
+    return _compile_and_load(job, None, arguments | {"compile_options": options})
+
+
 def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]) -> Any:
     devices, options = arguments["executable_devices"], arguments["compile_options"]
     flags = _flags_of(options)

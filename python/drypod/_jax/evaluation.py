@@ -48,7 +48,7 @@ def _on_host(value: Any) -> Any:
     host = topology.host_device()
     return xla_client.batched_device_put(
         core.ShapedArray(value.shape, value.dtype),
-        jax.sharding.SingleDeviceSharding(host),
+        jax.NamedSharding(jax.sharding.Mesh([host], "host"), jax.P()),
         [value],
         [host],
         committed=True,

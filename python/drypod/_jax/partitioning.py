@@ -7,6 +7,7 @@ shapes and shardings, quickly, and that must never be run.
 import dataclasses
 import itertools
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -139,5 +140,9 @@ def _capture(text: str, request: str) -> str:
             name = f"metadata={{op_name={json.dumps(op.scope, ensure_ascii=False)}}}"
             writer.add(op.type, op.opcode, literal=op.arguments, attributes=name)
     call = f'custom_call_target="{dots.TARGET}", api_version=API_VERSION_TYPED_FFI'
-    writer.add(next(op.type for op in entry if op.is_root), "custom-call", attributes=call)
+    # Only the header says which results are in the host's memory.
+    [results] = re.findall(
+        r"entry_computation_layout=\{.*?\)->(.*?)\}(?:, [a-z_]+=|$)", module.lines[0]
+    )
+    writer.add(results, "custom-call", attributes=call)
     return f"{module.lines[0]}\nENTRY {writer.as_computation()}"

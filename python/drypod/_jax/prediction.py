@@ -74,8 +74,8 @@ def launch_module(contents: bytes) -> None:
     options.executable_build_options.use_shardy_partitioner = bool(calls.ops["sdy.mesh"])
     options.executable_build_options.allow_spmd_sharding_propagation_to_output = [True]
     try:
-        executable = jax_compiler.compile_or_get_cached(
-            client, module, devices, options, (), xla_client.DeviceList(tuple(devices))
+        executable = compiler.compile_for_pod(
+            client, module, xla_client.DeviceList(tuple(devices)), options
         )
     except RuntimeError as error:
         raise ValueError(f"it does not compile: {error}") from None

@@ -61,6 +61,9 @@ class Program:
     def temporary_bytes(self) -> int:
         return int(self._model.memory["temporary_bytes"])
 
+    def costs(self) -> dict[str, float]:
+        return self._model.costs()
+
     def small_results(self, arguments: steering.Arguments) -> dict[int, Any]:
         return self._small_results.compute(arguments)
 

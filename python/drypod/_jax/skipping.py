@@ -7,6 +7,7 @@ zeros and takes none of the machine's memory.
 
 import math
 import mmap
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from drypod._jax.patching import wrap
 
 _MAP_NORESERVE = 0x4000  # Python names it from 3.13.
 _has_skipped = False
+# Whether a launch commits its results to their devices.
+_commits: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
 def has_skipped() -> bool:
@@ -51,12 +54,21 @@ def hook() -> None:
     # Launches on the fast path would not be seen.
     setattr(pxla, "MeshExecutableFastpathData", lambda *_: None)  # noqa: B010
 
+    @wrap(pxla.UnloadedMeshExecutable, "build_unsafe_call")
+    def _(original: Any, unloaded: Any) -> Any:
+        launch = original(unloaded)
+        _commits[launch] = unloaded.committed
+        return launch
+
     @wrap(pxla.ExecuteReplicated, "__call__")
     def _(original: Any, launch: Any, *arguments: Any) -> Any:
-        program = programs.find(launch.xla_executable)
-        if program is None or program.has_data:
-            return original(launch, *arguments)
-        return _skip(launch, program, arguments)
+        program = _skipped_program(launch.xla_executable)
+        return _skip(launch, program, arguments) if program else original(launch, *arguments)
+
+    @wrap(pxla.MeshExecutable, "cost_analysis")
+    def _(original: Any, executable: Any) -> Any:
+        program = _skipped_program(executable.xla_executable)
+        return program.costs() if program else original(executable)
 
     # Moving a large array would touch its pages.
     @wrap(pxla, "shard_args")
@@ -86,12 +98,17 @@ def hook() -> None:
         sharding: Any,
         shards: Any,
         devices: Any,
-        *rest: Any,
+        committed: bool = True,
         **options: Any,
     ) -> Any:
         if steering.is_large(aval) and _is_on_pod(sharding):
-            return _make_up(aval, sharding)
-        return original(aval, sharding, shards, devices, *rest, **options)
+            return _make_up(aval, sharding, is_committed=committed)
+        return original(aval, sharding, shards, devices, committed, **options)
+
+
+def _skipped_program(executable: Any) -> programs.Program | None:
+    program = programs.find(executable)
+    return None if program is None or program.has_data else program
 
 
 def _is_on_pod(sharding: Any) -> bool:
@@ -110,46 +127,37 @@ def _skip(launch: Any, program: programs.Program, given: Sequence[Any]) -> list[
     global _has_skipped
     _has_skipped = True
     kept = [argument for i, argument in enumerate(given) if i in launch.kept_var_idx]
+    kept += launch.mut.in_mut if launch.mut else ()
     # The tokens of ordered effects come first, among the parameters and the results.
     tokens = len(launch.ordered_effects)
-    arrays = [None] * tokens + launch.in_handler(
-        [*kept, *(launch.mut.in_mut if launch.mut else ())]
-    )
-    arguments = [None if a is None else steering.values_of(a) for a in arrays]
+    arguments = [*[None] * tokens, *map(steering.values_of, launch.in_handler(kept))]
     job = backend.job_of(launch.backend)
     if job and job.session.is_profiling():
         program.plan(arguments).launch()
 
-    handler = launch.out_handler
-    are_all_large = all(map(steering.is_large, handler.out_avals))
-    small = {} if are_all_large else program.small_results(arguments)
-    spare = [arrays[i] for i in program.partitioned.module.donated if arguments[i] is None]
+    avals, shardings = launch.out_handler.out_avals, launch.out_handler.out_shardings
+    small = {} if all(map(steering.is_large, avals)) else program.small_results(arguments)
+    updated = launch.mut.out_mut if launch.mut else [None] * len(avals)
     results = []
-    for number, (aval, sharding) in enumerate(
-        zip(handler.out_avals, handler.out_shardings, strict=True), tokens
-    ):
-        alike = (i for i, array in enumerate(spare) if _can_be(array, aval, sharding))
-        position = next(alike, None)
-        results.append(
-            _make_up(aval, sharding, small.get(number)) if position is None else spare.pop(position)
-        )
-    # The results that only update a `Ref` are not the caller's.
-    updates = launch.mut.out_mut if launch.mut else [None] * len(results)
-    return [array for array, ref in zip(results, updates, strict=True) if ref is None]
+    for number, (aval, sharding, ref) in enumerate(zip(avals, shardings, updated, strict=True)):
+        array = _make_up(aval, sharding, small.get(tokens + number), _commits[launch])
+        if ref is None:
+            results.append(array)
+        elif aval.dtype != jax.dtypes.float0:
+            kept[ref]._refs._buf._replace_with(array)
+    return results
 
 
-def _can_be(array: Any, aval: Any, sharding: Any) -> bool:
-    return bool(array.aval == aval and array.sharding == sharding and array.committed)
-
-
-def _make_up(aval: Any, sharding: Any, value: Any = None) -> Any:
+def _make_up(aval: Any, sharding: Any, value: Any = None, is_committed: bool = True) -> Any:
     """A small matrix is noise, so that what the script chooses by it is balanced."""
     if aval is core.abstract_token:
         return jax.lax.create_token()
     if aval.dtype == jax.dtypes.float0:
         return np.zeros(aval.shape, aval.dtype)
     if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
-        words = _make_up(core.physical_aval(aval), physical_sharding(aval, sharding), value)
+        words = _make_up(
+            core.physical_aval(aval), physical_sharding(aval, sharding), value, is_committed
+        )
         return jax.random.wrap_key_data(words, impl=aval.dtype._impl)
     devices = sharding._addressable_device_assignment
     if value is not None and not sharding.is_fully_replicated:
@@ -164,7 +172,7 @@ def _make_up(aval: Any, sharding: Any, value: Any = None) -> Any:
             shard[...] = evaluation.noise(shard.shape, shard.dtype)
         shards = [shard] * len(devices)
     return xla_client.batched_device_put(
-        aval, sharding, shards, list(devices), committed=True, enable_x64=True
+        aval, sharding, shards, list(devices), committed=is_committed, enable_x64=True
     )
 
 

@@ -53,6 +53,19 @@ class Model:
             "buffers": [self._describe_buffer(buffer) for buffer in self._liveness.in_hbm],
         }
 
+    def costs(self) -> dict[str, float]:
+        """As XLA's `cost_analysis` has them: a loop counts once, and a kernel not at all."""
+        ops = [
+            op for computation in self._computations for op in computation["ops"] if "fusion" in op
+        ]
+        products = (product for op in ops for product in op["fusion"]["products"])
+        return {
+            "flops": sum(
+                2.0 * p["batches"] * p["rows"] * p["contracted"] * p["columns"] for p in products
+            ),
+            "bytes accessed": sum(op["memory_bytes"] for op in ops),
+        }
+
     def _add_computation(self, graph: Graph) -> int:
         ops = self._ops[graph] = fusion.fuse(graph)
         in_vmem = self._keep_in_vmem(graph, ops)
