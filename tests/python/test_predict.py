@@ -39,7 +39,7 @@ def train(weights, batch, step, rates):
     return weights - rates[step] * gradient, step + 1, rates.sum(), jnp.isfinite(gradient).all()
 
 step = jax.device_put(0, jax.NamedSharding(mesh, jax.P()))
-rates = jax.device_put(jnp.arange(64.0), rows)
+rates = jax.device_put(np.arange(64.0), rows)
 while step < 3:
     weights, step, total, is_finite = train(weights, batch, step, rates)
     print(step, total, is_finite)
