@@ -43,6 +43,8 @@ def keep_bits(array, mantissa_bits):
 erf = np.vectorize(math.erf)
 UNARY = {
     "exp_tile(0)": np.exp,
+    "exp_tile_init<true, 0x3E000000>(); exp_tile<true>(0)": lambda x: np.exp(x / 8),
+    "exp_tile_init<false, 0x3E000000>(); exp_tile(0)": np.exp,
     "exp_tile<false, true>(0, VectorMode::RC, 0x4000)": lambda x: np.exp(2 * x),
     "expm1_tile(0)": np.expm1,
     "abs_tile(0); log_tile(0)": lambda x: np.log(abs(x)),

@@ -47,6 +47,24 @@ CASES = {
             *WORD(get_write_ptr(0)) = 1;  // here
             noc_async_write_barrier();""",
     }),
+    "a posted write flushed as another": ("race", "source of a NoC write", {
+        "writer 0": """
+            const uint32_t own = get_write_ptr(0);
+            noc_async_write_one_packet<true, true>(own, AT(1, own), 64);  // here
+            noc_async_write_barrier();
+            noc_async_posted_writes_flushed();  // fix
+            *WORD(own) = 1;  // here
+            noc_async_full_barrier();""",
+    }),
+    "a write flushed as a posted one": ("race", "source of a NoC write", {
+        "writer 0": """
+            const uint32_t own = get_write_ptr(0);
+            noc_async_write(own, AT(1, own), 64);  // here
+            noc_async_posted_writes_flushed();
+            noc_async_writes_flushed();  // fix
+            *WORD(own) = 1;  // here
+            noc_async_write_barrier();""",
+    }),
     "pop before the flush": ("race", "NoC", {
         "reader 0": FILL.replace("get_write_ptr(0));", "get_write_ptr(0));  // here"),
         "writer 0": """
@@ -268,6 +286,48 @@ def test_fault(case):
         assert message in error["message"]
         assert {(s["stack"][0]["file"], s["stack"][0]["line"]) for s in error["sites"]} == marked
         run_kernels(without(kernels, "// bug", "// bug here"), *options).clean()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "noc_async_read_one_packet(far, own, {})",
+        "noc_async_write<4096>(own, far, {})",
+        "noc_async_read_one_packet_set_state(far, {});"
+        "noc_async_read_one_packet_with_state(own, own)",
+    ],
+)
+def test_one_packet_has_a_limit(call):
+    def run_with(size):
+        start = "const uint32_t own = get_write_ptr(1); const uint64_t far = AT(1, own);"
+        body = f"{start} {call.format(size)}; noc_async_full_barrier();"
+        return run_kernels({"reader 0": body}, more=buffer(1, "x", pages=8))
+
+    run_with(8192).clean()
+    assert "a packet's 8192 bytes" in run_with(8208).error("out-of-bounds")["message"]
+
+
+@pytest.mark.parametrize(("processor", "words"), [("reader", 1024), ("compute", 512)])
+def test_a_stack_is_no_larger_than_its_processors_memory(processor, words):
+    def fill(count):
+        body = f"volatile uint32_t table[{count}]; for (auto& word : table) word = 1;"
+        return run_kernels({f"{processor} 0": body})
+
+    fill(words - 32).clean()
+    assert "stack overflows" in fill(words + 1).error("memory-exhausted")["message"]
+
+
+@pytest.mark.parametrize("between", [32, 64])
+def test_a_plain_read_overwrites_the_state(between):
+    body = f"""
+        const uint32_t own = get_write_ptr(0);
+        noc_async_read_one_packet_set_state(AT(1, own), 64);
+        noc_async_read(AT(1, own), own + 256, {between});
+        noc_async_read_one_packet_with_state(own, own);
+        noc_async_read_barrier();"""
+    findings = run_kernels({"reader 0": body}).findings
+    expected = [("broken-promise", "moves 32 bytes")] if between != 64 else []
+    assert [(f["kind"], f["sites"][0]["action"][-14:]) for f in findings] == expected
 
 
 IDIOMS = {

@@ -14,6 +14,13 @@ namespace {
 
 constexpr uint32_t kMostL1Bytes = 1 << 24;
 
+uint32_t stack_in(uint32_t memory_bytes) {
+  constexpr uint32_t kLargestStack = abi::kContext - abi::kLocalMemory;
+  constexpr uint32_t kStackAlignment = 16;
+  if (memory_bytes == 0) return kLargestStack;
+  return std::min(memory_bytes, kLargestStack) / kStackAlignment * kStackAlignment;
+}
+
 bool are_coordinates(const std::vector<uint32_t>& values) {
   return !values.empty() && values.back() < 1U << abi::kCoordinateBits &&
          std::ranges::adjacent_find(values, std::greater_equal()) == values.end();
@@ -32,7 +39,9 @@ Geometry Geometry::of(const ChipSpec& chip) {
                     .circular_buffers = in.circular_buffers(),
                     .bank_bytes = in.dram_bank_bytes(),
                     .dram_alignment = in.dram_read_alignment(),
-                    .largest_packet_bytes = in.largest_packet_bytes()};
+                    .largest_packet_bytes = in.largest_packet_bytes(),
+                    .mover_stack_bytes = stack_in(in.mover_memory_bytes()),
+                    .compute_stack_bytes = stack_in(in.compute_memory_bytes())};
   for (const auto& bank : in.dram_banks()) {
     geometry.banks.push_back({bank.x(), bank.y(), bank.offset()});
   }

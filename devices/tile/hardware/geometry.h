@@ -42,6 +42,8 @@ struct Geometry {
   uint32_t bank_bytes = 0;
   uint32_t dram_alignment = 0;
   uint32_t largest_packet_bytes = 0;
+  uint32_t mover_stack_bytes = 0;
+  uint32_t compute_stack_bytes = 0;
 };
 
 constexpr int64_t divide_up(int64_t n, int64_t divisor) { return (n + divisor - 1) / divisor; }

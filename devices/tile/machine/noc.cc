@@ -47,6 +47,7 @@ bool Noc::call(abi::Call call, const CallArguments& a) {
     return send_header(options_in(0).noc, a[1], static_cast<int32_t>(a[2]));
   const uint32_t bytes = call == Call::kIncrement ? sizeof(uint32_t) : a[4];
   const Request request{uint64_t{a[1]} << 32 | a[0], options_in(2), a[3], bytes, a[5]};
+  if (call == Call::kRead || call == Call::kWrite) check_packet(request);
   if (call == Call::kRead && bytes != 0) read(request);
   if (call == Call::kWrite && bytes != 0) send(Pending::Kind::kWrite, request);
   if (call == Call::kWriteWord) write_word(request, a[4]);
@@ -76,6 +77,26 @@ void Noc::check_alignment(uint32_t local, const Endpoint& remote, bool reads) co
        fmt::format("moves {} bytes between {:#x} and its own L1 address {:#x}", remote.span.bytes,
                    remote.address, local),
        "the hardware would deliver the wrong bytes"});
+}
+
+void Noc::check_packet(const Request& request) const {
+  const uint32_t limit = chip_.geometry().largest_packet_bytes;
+  if (request.options.one_packet && request.bytes > limit) {
+    issuer_.report(
+        {FindingKind::kOutOfBounds,
+         fmt::format("a transfer of one packet has more than a packet's {} bytes", limit),
+         fmt::format("moves {} bytes", request.bytes),
+         "use the form without `one_packet`, and give it no smaller `max_page_size`"});
+  }
+  if (request.options.lost_state) {
+    issuer_.report(
+        {FindingKind::kBrokenPromise,
+         "a `with_state` transfer has the core or the size of a plain one, and not of its "
+         "`set_state`",
+         fmt::format("moves {} bytes", request.bytes),
+         "they share the NoC's registers, so set the state again after a plain transfer",
+         Severity::kWarning});
+  }
 }
 
 void Noc::read(const Request& request) {
@@ -139,6 +160,8 @@ Access Noc::take_source(abi::NocOptions options, uint32_t address, uint32_t byte
   if (port.writes.size() >= kMostInFlight) complete(port.writes, kAll);
   ++port.time;
   if (!is_signal) port.last_data = port.time;
+  port.last_flushed[options.posted] = port.time;
+  if (bytes == 0) port.last_flushed.fill(port.time);
   const Access source = start(Kind::kWriteSource, kDepartures, options, is_signal);
   if (issuer_.tracks_order && bytes != 0) l1_.record(address, bytes, source, issuer_.clock);
   return source;
@@ -191,8 +214,10 @@ void Noc::send(Pending::Kind kind, const Request& request) {
 void Noc::barrier(abi::Channel channel, abi::NocOptions options) {
   Port& port = ports_[options.noc];
   ChannelState& state = port.channels.at(static_cast<size_t>(channel));
-  const uint32_t time =
+  uint32_t time =
       options.by_transaction ? state.last_by_transaction[options.transaction] : state.last.time;
+  // Posted writes are counted apart. But writes leave in order, so earlier ones of both kinds have.
+  if (channel != kReads) time = std::min(time, port.last_flushed[options.posted]);
   complete(channel == kReads ? port.reads : port.writes, time);
   issuer_.clock.join({thread_of(issuer_.who, options.noc, channel), time});
   if (channel != kReads)
@@ -315,9 +340,10 @@ void Noc::report_unfinished() const {
            fmt::format("a kernel ends with a NoC {} in flight",
                        reads ? "read" : (is_data ? "write" : "signal")),
            "starts the last of them",
-           reads ? "call noc_async_read_barrier before it returns"
-                 : "call noc_async_write_barrier, or for an increment noc_async_atomic_barrier, "
-                   "before it returns",
+           reads
+               ? "call noc_async_read_barrier before it returns"
+               : "before it returns, call noc_async_write_barrier; or noc_async_atomic_barrier for "
+                 "an increment, or noc_async_posted_writes_flushed for a posted write",
            is_data ? Severity::kError : Severity::kWarning});
     }
   }

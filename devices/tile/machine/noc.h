@@ -71,11 +71,14 @@ class Noc {
   struct Port {
     uint32_t time = 0;
     uint32_t last_data = 0;  // the time of the last write that was not a signal
+    // Of the last write that a barrier waits for, by whether it is one for posted writes.
+    std::array<uint32_t, 2> last_flushed{};
     std::array<ChannelState, kChannels> channels;
     std::deque<Pending> reads;
     std::deque<Pending> writes;
   };
 
+  void check_packet(const Request& request) const;
   void read(const Request& request);
   void write_word(const Request& request, uint32_t byte_enables);
   void barrier(abi::Channel channel, abi::NocOptions options);

@@ -26,7 +26,7 @@ bool is_query(Call call) { return call == Call::kCanReserve || call == Call::kHa
 
 Fault wild_pointer(std::string action) {
   return {FindingKind::kOutOfBounds, "a pointer leads outside L1 and the processor's own memory",
-          std::move(action), "hardware registers are not emulated, and the stack holds 28 KiB"};
+          std::move(action), "hardware registers are not emulated"};
 }
 
 }  // namespace
@@ -81,7 +81,22 @@ void Processor::set_up(const ProcessorPlan& plan) {
   l1_.put(out.common_arguments, std::as_bytes(std::span(common.data(), common.size())));
   std::ranges::copy(std::as_bytes(std::span(binary_.globals)),
                     hart_.memory().find(abi::kGlobals, 0));
-  hart_.x[Hart::kStackPointer] = abi::kContext;
+  // Nothing lies below the stack, so an overflow is an access to no memory.
+  hart_.x[Hart::kStackPointer] = abi::kLocalMemory + stack_bytes();
+}
+
+uint32_t Processor::stack_bytes() const {
+  const Geometry& geometry = core_.chip.geometry();
+  return is_compute() ? geometry.compute_stack_bytes : geometry.mover_stack_bytes;
+}
+
+Fault Processor::bad_access(uint32_t address, std::string action) const {
+  const uint32_t top = hart_.x[Hart::kStackPointer];
+  if (address < top || address >= abi::kLocalMemory) return wild_pointer(std::move(action));
+  return {FindingKind::kMemoryExhausted, "a processor's stack overflows",
+          fmt::format("has {} bytes on its stack, and {} of memory",
+                      abi::kLocalMemory + stack_bytes() - top, stack_bytes()),
+          "keep large arrays in L1, in a circular buffer"};
 }
 
 // A library function has no lines of the user's, so it takes the site of its caller.
@@ -166,7 +181,8 @@ void Processor::fail(Stop reason) {
                 "behaviour is undefined"};
   }
   const std::string_view verb = riscv::is_store(hart_.next().op) ? "stores to" : "loads from";
-  throw wild_pointer(
+  throw bad_access(
+      hart_.next_address(),
       fmt::format("{} {:#x}", reason == Stop::kBadJump ? "jumps to" : verb, hart_.next_address()));
 }
 
@@ -267,7 +283,8 @@ std::optional<uint32_t> Processor::use_buffer(Call call, uint32_t index, uint32_
 
 std::byte* Processor::touch(uint32_t address, uint32_t bytes, Access::Kind kind) {
   std::byte* const place = hart_.memory().find(address, bytes);
-  if (place == nullptr) throw wild_pointer(fmt::format("passes {} bytes at {:#x}", bytes, address));
+  if (place == nullptr)
+    throw bad_access(address, fmt::format("passes {} bytes at {:#x}", bytes, address));
   return hart_.memory().is_l1(address) ? l1_.touch(address, bytes, kind, issuer_) : place;
 }
 

@@ -57,6 +57,8 @@ class Processor final : private riscv::Hart::Observer {
   void on_misaligned(uint32_t address, uint32_t bytes) override;
 
   void set_up(const ProcessorPlan& plan);
+  uint32_t stack_bytes() const;
+  Fault bad_access(uint32_t address, std::string action) const;
   uint32_t site_at(uint32_t pc) const;
   abi::Call pending_call() const;
   CallArguments arguments() const;

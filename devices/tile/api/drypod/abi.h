@@ -120,8 +120,10 @@ struct NocOptions {
   uint32_t by_transaction : 1;  // of a barrier
   uint32_t multicast : 1;
   uint32_t loopback : 1;
-  uint32_t posted : 1;
-  uint32_t unused : 20;
+  uint32_t posted : 1;  // of a barrier too
+  uint32_t one_packet : 1;
+  uint32_t lost_state : 1;  // another transfer has changed what its `set_state` call gave
+  uint32_t unused : 18;
 };
 
 struct Route {

@@ -33,6 +33,7 @@ struct ComputeState {
   uint32_t copy_transposition = abi::kAsItIs;
   uint32_t tilize_width = 0;
   uint32_t parameter = 0;  // of the vector unit
+  float exp_scale = 1;
 };
 inline ComputeState compute;
 

@@ -13,17 +13,36 @@ DRYPOD_API uint32_t get_read_ptr(uint32_t cb) { return get_local_cb_interface(cb
 
 namespace drypod {
 
-// What a `set_state` call leaves in the NoC's registers.
+// A command buffer of a NoC. Plain transfers overwrite what a `set_state` call has left there.
 struct Latched {
-  uint64_t address;
+  uint32_t core;  // the high word of a NoC address
   uint32_t bytes;
+  uint32_t channel = NOC_UNICAST_WRITE_VC;
   uint32_t transaction;
-  bool posted;
+  bool is_set;
+  uint32_t set_core;
+  uint32_t set_bytes;
 
-  uint64_t at(uint32_t local) const { return address >> 32 << 32 | local; }
+  DRYPOD_API uint64_t at(uint32_t local) const { return uint64_t{core} << 32 | local; }
+  DRYPOD_API void use(uint64_t address, uint32_t size) {
+    core = address >> 32;
+    bytes = size;
+  }
+  DRYPOD_API void set(uint64_t address, uint32_t size) {
+    use(address, size);
+    is_set = true;
+    set_core = core;
+    set_bytes = size;
+  }
+  DRYPOD_API bool is_lost(bool with_size) const {
+    return is_set && (core != set_core || (with_size && bytes != set_bytes));
+  }
 };
 inline Latched latched_read[NUM_NOCS];
 inline Latched latched_write[NUM_NOCS];
+
+// A transfer's `max_page_size` when nothing is known of it.
+inline constexpr uint32_t kAnySize = NOC_MAX_BURST_SIZE + 1;
 
 DRYPOD_API void transfer(abi::Call number, uint64_t remote, abi::NocOptions options, uint32_t local,
                          uint32_t bytes, uint32_t receivers = 0) {
@@ -44,6 +63,37 @@ DRYPOD_API abi::NocOptions multicast(uint32_t noc, bool loopback) {
           .loopback = loopback};
 }
 
+// With `kOnePacket`, these take the size from the state as well as the core.
+template <bool kOnePacket>
+DRYPOD_API void read_with_state(uint32_t source, uint32_t target, uint32_t bytes, uint8_t noc) {
+  const Latched& state = latched_read[noc & 1];
+  transfer(abi::Call::kRead, state.at(source),
+           {.noc = noc,
+            .transaction = state.transaction,
+            .one_packet = kOnePacket,
+            .lost_state = state.is_lost(kOnePacket)},
+           target, kOnePacket ? state.bytes : bytes);
+}
+
+template <bool kOnePacket, bool kPosted>
+DRYPOD_API void write_with_state(uint32_t source, uint32_t target, uint32_t bytes, uint8_t noc) {
+  const Latched& state = latched_write[noc & 1];
+  abi::NocOptions options = unicast(noc, state.channel, kPosted);
+  options.one_packet = kOnePacket;
+  options.lost_state = state.is_lost(kOnePacket);
+  transfer(abi::Call::kWrite, state.at(target), options, source, kOnePacket ? state.bytes : bytes);
+}
+
+template <uint32_t kLargest>
+DRYPOD_API void write(uint32_t source, uint64_t target, uint32_t bytes, abi::NocOptions options,
+                      uint32_t receivers = 0) {
+  Latched& state = latched_write[options.noc];
+  state.use(target, bytes);
+  state.channel = options.virtual_channel;
+  options.one_packet = kLargest <= NOC_MAX_BURST_SIZE;
+  transfer(abi::Call::kWrite, target, options, source, bytes, receivers);
+}
+
 DRYPOD_API void barrier(abi::Channel channel, abi::NocOptions options) {
   call(abi::Call::kBarrier, static_cast<uint32_t>(channel), bits_of(options));
 }
@@ -52,14 +102,17 @@ DRYPOD_API void barrier(abi::Channel channel, abi::NocOptions options) {
 
 // Reads.
 
-template <auto...>
+template <uint32_t kLargest = drypod::kAnySize, auto...>
 DRYPOD_API void noc_async_read(uint64_t source, uint32_t target, uint32_t bytes,
                                uint8_t noc = noc_index, uint32_t /*channel*/ = 0) {
-  drypod::transfer(drypod::abi::Call::kRead, source,
-                   {.noc = noc, .transaction = drypod::latched_read[noc & 1].transaction}, target,
-                   bytes);
+  drypod::Latched& state = drypod::latched_read[noc & 1];
+  state.use(source, bytes);
+  drypod::transfer(
+      drypod::abi::Call::kRead, source,
+      {.noc = noc, .transaction = state.transaction, .one_packet = kLargest <= NOC_MAX_BURST_SIZE},
+      target, bytes);
 }
-DRYPOD_ALIAS(noc_async_read_one_packet, noc_async_read)
+DRYPOD_ALIAS(noc_async_read_one_packet, noc_async_read<NOC_MAX_BURST_SIZE>)
 
 template <auto..., typename Pages>
 DRYPOD_API void noc_async_read_page(uint32_t page, const Pages& pages, uint32_t target,
@@ -76,26 +129,23 @@ DRYPOD_API void noc_async_read_partial_page(uint32_t page, const Pages& pages, u
 }
 
 DRYPOD_API void noc_async_read_set_state(uint64_t source, uint8_t noc = noc_index) {
-  drypod::latched_read[noc].address = source;
+  drypod::latched_read[noc].set(source, drypod::latched_read[noc].bytes);
 }
 template <auto...>
 DRYPOD_API void noc_async_read_with_state(uint32_t source, uint32_t target, uint32_t bytes,
                                           uint8_t noc = noc_index) {
-  noc_async_read(drypod::latched_read[noc].at(source), target, bytes, noc);
+  drypod::read_with_state<false>(source, target, bytes, noc);
 }
 // Releases differ in whether a virtual channel comes before the NoC, which is last in both.
 template <auto..., typename... Rest>
 DRYPOD_API void noc_async_read_one_packet_set_state(uint64_t source, uint32_t bytes, Rest...) {
-  for (drypod::Latched& latched : drypod::latched_read) {
-    latched.address = source;
-    latched.bytes = bytes;
-  }
+  for (drypod::Latched& latched : drypod::latched_read) latched.set(source, bytes);
 }
 template <auto...>
 DRYPOD_API void noc_async_read_one_packet_with_state(uint32_t source, uint32_t target,
                                                      uint32_t /*channel*/ = 0,
                                                      uint8_t noc = noc_index) {
-  noc_async_read_with_state(source, target, drypod::latched_read[noc].bytes, noc);
+  drypod::read_with_state<true>(source, target, 0, noc);
 }
 DRYPOD_NO_EFFECT(noc_async_read_inc_num_issued)
 
@@ -125,13 +175,15 @@ DRYPOD_ALIAS(noc_async_read_tile_dram_sharded_with_state_with_trid,
 
 // Writes.
 
-template <uint32_t = 0, bool = true, bool kPosted = false>
+template <uint32_t kLargest = drypod::kAnySize, bool = true, bool kPosted = false>
 DRYPOD_API void noc_async_write(uint32_t source, uint64_t target, uint32_t bytes,
                                 uint8_t noc = noc_index, uint32_t channel = NOC_UNICAST_WRITE_VC) {
-  drypod::transfer(drypod::abi::Call::kWrite, target, drypod::unicast(noc, channel, kPosted),
-                   source, bytes);
+  drypod::write<kLargest>(source, target, bytes, drypod::unicast(noc, channel, kPosted));
 }
-DRYPOD_ALIAS(noc_async_write_one_packet, noc_async_write)
+template <bool = true, bool kPosted = false, typename... Arguments>
+DRYPOD_API void noc_async_write_one_packet(Arguments... arguments) {
+  noc_async_write<NOC_MAX_BURST_SIZE, true, kPosted>(arguments...);
+}
 
 template <auto..., typename Pages>
 DRYPOD_API void noc_async_write_page(uint32_t page, const Pages& pages, uint32_t source,
@@ -148,45 +200,46 @@ DRYPOD_API void noc_async_write_tile(uint32_t page, const Pages& pages, uint32_t
 
 template <auto...>
 DRYPOD_API void noc_async_write_one_packet_set_state(uint64_t target, uint32_t bytes,
-                                                     uint8_t noc = noc_index, uint8_t = 0) {
-  drypod::latched_write[noc].address = target;
-  drypod::latched_write[noc].bytes = bytes;
+                                                     uint8_t noc = noc_index,
+                                                     uint8_t channel = NOC_UNICAST_WRITE_VC) {
+  drypod::latched_write[noc].set(target, bytes);
+  drypod::latched_write[noc].channel = channel;
 }
-template <auto...>
+template <bool kPosted = false>
 DRYPOD_API void noc_async_write_one_packet_with_state(uint32_t source, uint32_t target,
                                                       uint8_t noc = noc_index) {
-  const drypod::Latched& latched = drypod::latched_write[noc];
-  noc_async_write(source, latched.at(target), latched.bytes, noc);
+  drypod::write_with_state<true, kPosted>(source, target, 0, noc);
 }
 DRYPOD_API void noc_async_write_set_trid(uint32_t transaction = 0, uint8_t noc = noc_index) {
   drypod::latched_write[noc].transaction = transaction;
 }
-template <auto...>
+template <bool = true, bool kPosted = false>
 DRYPOD_API void noc_async_write_one_packet_with_trid(uint32_t source, uint64_t target,
                                                      uint32_t bytes, uint32_t transaction,
                                                      uint8_t /*command buffer*/ = 0,
                                                      uint8_t noc = noc_index,
                                                      uint8_t channel = NOC_UNICAST_WRITE_VC) {
   noc_async_write_set_trid(transaction, noc);
-  noc_async_write(source, target, bytes, noc, channel);
+  noc_async_write_one_packet<true, kPosted>(source, target, bytes, noc, channel);
 }
 
-#define DRYPOD_MULTICAST(suffix, loopback)                                                        \
-  template <auto...>                                                                              \
-  DRYPOD_API void noc_async_write_multicast##suffix(                                              \
-      uint32_t source, uint64_t target, uint32_t bytes, uint32_t receivers,                       \
-      bool /*linked*/ = false, uint8_t noc = noc_index, uint8_t = 0) {                            \
-    drypod::transfer(drypod::abi::Call::kWrite, target, drypod::multicast(noc, loopback), source, \
-                     bytes, receivers);                                                           \
-  }                                                                                               \
-  template <typename... Rest>                                                                     \
-  DRYPOD_API void noc_semaphore_set_multicast##suffix(uint32_t source, uint64_t target,           \
-                                                      Rest... rest) {                             \
-    noc_async_write_multicast##suffix(source, target, sizeof(uint32_t), rest...);                 \
+// A semaphore's value goes through another command buffer than data does.
+#define DRYPOD_MULTICAST(suffix, loopback)                                                         \
+  template <uint32_t kLargest = drypod::kAnySize>                                                  \
+  DRYPOD_API void noc_async_write_multicast##suffix(                                               \
+      uint32_t source, uint64_t target, uint32_t bytes, uint32_t receivers,                        \
+      bool /*linked*/ = false, uint8_t noc = noc_index, uint8_t = 0) {                             \
+    drypod::write<kLargest>(source, target, bytes, drypod::multicast(noc, loopback), receivers);   \
+  }                                                                                                \
+  DRYPOD_API void noc_semaphore_set_multicast##suffix(uint32_t source, uint64_t target,            \
+                                                      uint32_t receivers, bool /*linked*/ = false, \
+                                                      uint8_t noc = noc_index, uint8_t = 0) {      \
+    drypod::transfer(drypod::abi::Call::kWrite, target, drypod::multicast(noc, loopback), source,  \
+                     sizeof(uint32_t), receivers);                                                 \
   }
 DRYPOD_MULTICAST(, false)
 DRYPOD_MULTICAST(_loopback_src, true)
-DRYPOD_ALIAS(noc_async_write_multicast_one_packet, noc_async_write_multicast)
+DRYPOD_ALIAS(noc_async_write_multicast_one_packet, noc_async_write_multicast<NOC_MAX_BURST_SIZE>)
 
 enum class InlineWriteDst : uint8_t { DEFAULT, L1, REG };
 template <auto = InlineWriteDst::DEFAULT, bool kPosted = false, auto...>
@@ -205,9 +258,11 @@ DRYPOD_API void noc_inline_dw_write(uint64_t target, uint32_t value, uint8_t byt
   }
 DRYPOD_BARRIER(noc_async_read_barrier, kReads)
 DRYPOD_BARRIER(noc_async_writes_flushed, kDepartures)
-DRYPOD_BARRIER(noc_async_posted_writes_flushed, kDepartures)
 DRYPOD_BARRIER(noc_async_write_barrier, kArrivals)
 DRYPOD_BARRIER(noc_async_atomic_barrier, kAtomics)
+DRYPOD_API void noc_async_posted_writes_flushed(uint8_t noc = noc_index) {
+  drypod::barrier(drypod::abi::Channel::kDepartures, {.noc = noc, .posted = true});
+}
 
 #define DRYPOD_TRANSACTION_BARRIER(name, channel)                                      \
   DRYPOD_API void name(uint32_t transaction, uint8_t noc = noc_index) {                \
@@ -223,6 +278,7 @@ DRYPOD_API void noc_async_full_barrier(uint8_t noc = noc_index) {
   noc_async_read_barrier(noc);
   noc_async_write_barrier(noc);
   noc_async_atomic_barrier(noc);
+  noc_async_posted_writes_flushed(noc);
 }
 
 // Semaphores.
@@ -236,7 +292,8 @@ DRYPOD_API void noc_semaphore_wait_min(volatile uint32_t* word, uint32_t value) 
 DRYPOD_API void noc_semaphore_set(volatile uint32_t* word, uint32_t value) { *word = value; }
 DRYPOD_API void noc_semaphore_set_remote(uint32_t source, uint64_t target,
                                          uint8_t noc = noc_index) {
-  noc_async_write(source, target, sizeof(uint32_t), noc);
+  drypod::transfer(drypod::abi::Call::kWrite, target,
+                   drypod::unicast(noc, NOC_UNICAST_WRITE_VC, false), source, sizeof(uint32_t));
 }
 template <bool kPosted = false>
 DRYPOD_API void noc_semaphore_inc(uint64_t target, uint32_t amount, uint8_t noc = noc_index,

@@ -47,13 +47,14 @@ class Noc {
     return is_local_bank(NOC_UNICAST_ADDR_X(address), NOC_UNICAST_ADDR_Y(address));
   }
 
-  template <NocOptions kOptions = DEFAULT, auto..., typename Source, typename Target>
+  template <NocOptions kOptions = DEFAULT, uint32_t kLargest = drypod::kAnySize, auto...,
+            typename Source, typename Target>
   DRYPOD_API void async_read(const Source& source, const Target& target, uint32_t bytes,
                              const From<Source>& from, const To<Target>& to,
                              const NocOptVals& values = {}) const {
     if constexpr (has_flag(kOptions, TXN_ID)) noc_async_read_set_trid(values.trid, noc_);
-    noc_async_read(source_of<AddressType::NOC>(source, from),
-                   target_of<AddressType::LOCAL_L1>(target, to), bytes, noc_);
+    noc_async_read<kLargest>(source_of<AddressType::NOC>(source, from),
+                             target_of<AddressType::LOCAL_L1>(target, to), bytes, noc_);
   }
   template <NocOptions kOptions = DEFAULT, auto..., typename Source>
   DRYPOD_API void set_async_read_state(const Source& source, uint32_t bytes,
@@ -63,39 +64,40 @@ class Noc {
     noc_async_read_one_packet_set_state(source_of<AddressType::NOC>(source, from), bytes);
   }
   // Only a transfer of one packet at most takes its size from the state.
-  template <NocOptions = DEFAULT, uint32_t kLargest = NOC_MAX_BURST_SIZE + 1, typename Source,
+  template <NocOptions = DEFAULT, uint32_t kLargest = drypod::kAnySize, typename Source,
             typename Target>
   DRYPOD_API void async_read_with_state(const Source& source, const Target& target, uint32_t bytes,
                                         const From<Source>& from, const To<Target>& to,
                                         const NocOptVals& = {}) const {
-    if constexpr (kLargest <= NOC_MAX_BURST_SIZE) bytes = drypod::latched_read[noc_].bytes;
-    noc_async_read_with_state(source_of<AddressType::NOC>(source, from),
-                              target_of<AddressType::LOCAL_L1>(target, to), bytes, noc_);
+    drypod::read_with_state<kLargest <= NOC_MAX_BURST_SIZE>(
+        source_of<AddressType::NOC>(source, from), target_of<AddressType::LOCAL_L1>(target, to),
+        bytes, noc_);
   }
 
-  template <NocOptions kOptions = DEFAULT, auto..., typename Source, typename Target>
+  template <NocOptions kOptions = DEFAULT, uint32_t kLargest = drypod::kAnySize, auto...,
+            typename Source, typename Target>
   DRYPOD_API void async_write(const Source& source, const Target& target, uint32_t bytes,
                               const From<Source>& from, const To<Target>& to,
                               const NocOptVals& values = {}) const {
     if constexpr (has_flag(kOptions, TXN_ID)) noc_async_write_set_trid(values.trid, noc_);
-    noc_async_write<0, true, has_flag(kOptions, POSTED)>(
+    noc_async_write<kLargest, true, has_flag(kOptions, POSTED)>(
         source_of<AddressType::LOCAL_L1>(source, from), target_of<AddressType::NOC>(target, to),
         bytes, noc_, values.vc);
   }
   template <auto..., typename Target>
   DRYPOD_API void set_async_write_state(const Target& target, uint32_t bytes, const To<Target>& to,
-                                        const NocOptVals& = {}) const {
-    noc_async_write_one_packet_set_state(target_of<AddressType::NOC>(target, to), bytes, noc_);
+                                        const NocOptVals& values = {}) const {
+    noc_async_write_one_packet_set_state(target_of<AddressType::NOC>(target, to), bytes, noc_,
+                                         values.vc);
   }
-  template <NocOptions = DEFAULT, uint32_t kLargest = NOC_MAX_BURST_SIZE + 1, typename Source,
+  template <NocOptions kOptions = DEFAULT, uint32_t kLargest = drypod::kAnySize, typename Source,
             typename Target>
   DRYPOD_API void async_write_with_state(const Source& source, const Target& target, uint32_t bytes,
                                          const From<Source>& from, const To<Target>& to,
                                          const NocOptVals& = {}) const {
-    const drypod::Latched& latched = drypod::latched_write[noc_];
-    noc_async_write(source_of<AddressType::LOCAL_L1>(source, from),
-                    latched.at(target_of<AddressType::NOC>(target, to)),
-                    kLargest <= NOC_MAX_BURST_SIZE ? latched.bytes : bytes, noc_);
+    drypod::write_with_state<kLargest <= NOC_MAX_BURST_SIZE, has_flag(kOptions, POSTED)>(
+        source_of<AddressType::LOCAL_L1>(source, from), target_of<AddressType::NOC>(target, to),
+        bytes, noc_);
   }
   template <NocOptions kOptions = DEFAULT, auto..., typename Source, typename Target>
   DRYPOD_API void async_write_multicast(
@@ -108,11 +110,11 @@ class Noc {
         drypod::multicast(noc_, has_flag(kOptions, MCAST_INCL_SRC)),
         source_of<AddressType::LOCAL_L1>(source, from), bytes, receivers);
   }
-  template <auto..., typename Target>
+  template <NocOptions kOptions = DEFAULT, typename Target>
   DRYPOD_API void inline_dw_write(const Target& target, uint32_t value, const To<Target>& to,
                                   uint8_t byte_enables = 0xF, const NocOptVals& values = {}) const {
-    noc_inline_dw_write(target_of<AddressType::NOC>(target, to), value, byte_enables, noc_,
-                        values.vc);
+    noc_inline_dw_write<InlineWriteDst::DEFAULT, has_flag(kOptions, POSTED)>(
+        target_of<AddressType::NOC>(target, to), value, byte_enables, noc_, values.vc);
   }
 
   // Fills memory of this core by reading the firmware's zeros.
@@ -130,9 +132,10 @@ class Noc {
 #define DRYPOD_NOC_BARRIER(name, channel)                                                         \
   template <NocOptions kOptions = DEFAULT>                                                        \
   DRYPOD_API void name(const NocOptVals& values = {}) const {                                     \
-    drypod::barrier(                                                                              \
-        drypod::abi::Channel::channel,                                                            \
-        {.noc = noc_, .transaction = values.trid, .by_transaction = has_flag(kOptions, TXN_ID)}); \
+    drypod::barrier(drypod::abi::Channel::channel, {.noc = noc_,                                  \
+                                                    .transaction = values.trid,                   \
+                                                    .by_transaction = has_flag(kOptions, TXN_ID), \
+                                                    .posted = has_flag(kOptions, POSTED)});       \
   }
   DRYPOD_NOC_BARRIER(async_read_barrier, kReads)
   DRYPOD_NOC_BARRIER(async_writes_flushed, kDepartures)

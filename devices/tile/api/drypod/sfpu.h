@@ -250,14 +250,27 @@ DRYPOD_UNARY(log_with_base,
 DRYPOD_UNARY(power_iterative, power_of(x, static_cast<float>(first.bits)))
 
 enum class InputClamping : uint8_t { None, ClampToNegative };
-DRYPOD_NO_EFFECT(exp_tile_init)
-template <bool = false, bool kIsScaled = false, auto...>
+// The approximate form takes its scale from its init, and the other from its call. Releases put
+// different switches before the init's scale.
+template <auto... kArguments>
+DRYPOD_API void exp_tile_init() {
+  drypod::compute.exp_scale = 1;
+  const auto take = [](auto argument) {
+    if constexpr (sizeof argument == sizeof(float)) {
+      drypod::compute.exp_scale = __builtin_bit_cast(float, argument);
+    }
+  };
+  (take(kArguments), ...);
+}
+template <bool kApproximates = false, bool kIsScaled = false, auto...>
 DRYPOD_API void exp_tile(uint32_t dst, drypod::lanes::Parameter /*mode*/ = 0,
                          uint16_t scale = 0x3F80) {
   using namespace drypod::lanes;
   if (!drypod::is(drypod::abi::kMath)) return;
+  float factor = kIsScaled ? __builtin_bit_cast(float, uint32_t{scale} << 16) : 1;
+  if (kApproximates) factor = drypod::compute.exp_scale;
   const Floats x(Handle{dst});
-  keep(dst, map<Lane::kExp>(kIsScaled ? x * __builtin_bit_cast(float, uint32_t{scale} << 16) : x));
+  keep(dst, map<Lane::kExp>(drypod::bits_of(factor) == drypod::bits_of(1.0f) ? x : x * factor));
 }
 
 DRYPOD_NO_EFFECT(rdiv_tile_init)
