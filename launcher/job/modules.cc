@@ -114,11 +114,12 @@ std::vector<std::vector<timing::Task>> trace_kernels(const Pod& pod, proto::Modu
   std::vector<std::vector<timing::Task>> kernels;
   if (!module.is_without_data() || module.kernels().empty()) return kernels;
   KernelTracer tracer(pod);
-  for (const KernelCall& call : module.kernels()) {
+  for (KernelCall& call : *module.mutable_kernels()) {
     try {
       kernels.push_back(tracer.trace(call, module));
     } catch (const InputError& error) {
       kernels.emplace_back();
+      call.clear_partitions();
       module.add_notes(fmt::format("The kernel {} failed without data, and has no time here: {}",
                                    call.kernel().name(), error.what()));
     }
@@ -138,6 +139,11 @@ std::shared_ptr<const timing::ModulePlan> plan_module(const Pod& pod, const std:
 
 std::string predict_module(const Pod& pod,
                            const std::shared_ptr<const timing::ModulePlan>& module) {
+  const proto::Module& message = module->message();
+  if (std::ranges::any_of(message.kernels(),
+                          [](const KernelCall& call) { return call.partitions().empty(); })) {
+    throw InputError(*message.notes().rbegin());
+  }
   timing::Simulator simulator{timing::Hardware(pod)};
   simulator.run(module->tasks(), module);
   simulator.finish();

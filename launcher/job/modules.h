@@ -14,7 +14,8 @@ namespace drypod::launcher {
 // InputError.
 std::shared_ptr<const timing::ModulePlan> plan_module(const Pod& pod, const std::string& json);
 
-// Returns, as JSON, the prediction for one run of a module without data. No profile sees it.
+// Returns, as JSON, the prediction for one run of a module without data. No profile sees it. Throws
+// InputError if one of its kernels was left out.
 std::string predict_module(const Pod& pod, const std::shared_ptr<const timing::ModulePlan>& module);
 
 }  // namespace drypod::launcher

@@ -33,15 +33,21 @@ class Profile:
         _session.wait_for_jax()
         path = b"" if directory is None else os.fsencode(os.path.abspath(directory))
         self._number = int(self._session.request("drypod_open_profile", path, *settings))
-        from drypod._jax import launches
-
-        launches.leave_fast_path()
+        _choose_dispatch_again()
 
     def end(self, host_file: str | os.PathLike[str] = "") -> None:
         """If `host_file` is a profile that JAX has written, the devices are added to it."""
         _session.wait_for_jax()
         answer = self._session.request("drypod_close_profile", self._number, os.fsencode(host_file))
+        _choose_dispatch_again()
         self.prediction = json.loads(answer)
+
+
+def _choose_dispatch_again() -> None:
+    """JAX's fast path is closed only while a profile is open."""
+    from drypod._jax import launches
+
+    launches.forget_fast_paths()
 
 
 @contextlib.contextmanager
@@ -77,6 +83,7 @@ def predict(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[
 
     Raises:
         RuntimeError: drypod is not installed.
+        ValueError: a kernel hangs or faults without its data, so that the call has no time.
         Exception: what JAX raises on a TPU, if the function would not compile or fit there.
     """
     _session.installed()

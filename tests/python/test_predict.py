@@ -201,17 +201,29 @@ def test_scalar_operands_steer_a_kernel_and_unknown_routing_is_balanced():
     assert "balanced" in notes
 
 
-def test_a_kernel_that_needs_its_data_is_left_out_with_a_note():
-    def kernel(x, out, sem):
-        pl.semaphore_signal(sem, x[...].max())
-        pl.semaphore_wait(sem, 1)
-        out[...] = x[...]
+def test_a_kernel_that_needs_its_data_gets_no_time(tmp_path):
+    source = """
+        import drypod, jax, jax.numpy as jnp
+        from jax.experimental import pallas as pl
+        from jax.experimental.pallas import tpu as pltpu
 
-    x = jax.ShapeDtypeStruct((8, 128), jnp.int32)
-    call = pl.pallas_call(kernel, x, scratch_shapes=[pltpu.SemaphoreType.REGULAR])
-    prediction = drypod.predict(call, x)
-    assert not prediction["kernels"]
-    assert "The kernel kernel failed without data" in prediction["notes"][0]
+        def kernel(x, out, sem):
+            pl.semaphore_signal(sem, x[...].max())
+            pl.semaphore_wait(sem, 1)
+            out[...] = x[...]
+
+        x = jnp.ones((8, 128), int)
+        call = pl.pallas_call(kernel, x, scratch_shapes=[pltpu.SemaphoreType.REGULAR])
+        call(x)
+        try:
+            drypod.predict(call, x)
+        except ValueError as error:
+            print(error)
+    """
+    ended, report = predict(tmp_path, source, "--pod", "v5e:1")
+    assert ended.stdout.startswith("The kernel kernel failed without data")
+    assert ended.stdout.strip() in report["prediction"]["notes"]
+    assert not report["prediction"]["kernels"]
 
 
 def test_a_failed_call_gets_no_time():

@@ -29,7 +29,7 @@ def note_kernels(executable: Any) -> None:
     _with_kernels.add(executable.fingerprint)
 
 
-def leave_fast_path() -> None:
+def forget_fast_paths() -> None:
     _jax.PjitFunctionCache.clear_all()
 
 
@@ -40,7 +40,7 @@ def hook() -> None:
         global _may_race
         if _may_race and _is_users(thread):
             _may_race = False
-            leave_fast_path()
+            forget_fast_paths()
         original(thread)
 
     make_fast_path = pxla.MeshExecutableFastpathData
