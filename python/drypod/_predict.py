@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
     if len(pods) > 1:
         return _compare(pods, options.report, options.profile, [*shared, "--", *command])
     files = [f"--{name}={path}" for name in ("report", "profile") if (path := vars(options)[name])]
-    run = _launch_module if command[0].endswith(_STABLEHLO) else _dry_run.run
+    run = _launch_module if command[0].lower().endswith(_STABLEHLO) else _dry_run.run
     return _runner.run_job([f"--pod={pods[0]}", "--predict", *files, *shared], lambda: run(command))
 
 

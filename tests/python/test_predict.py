@@ -261,9 +261,9 @@ def test_stablehlo_is_predicted_as_its_function_is(tmp_path):
     ]
     exported = jax.export.export(jax.jit(jnp.matmul))(*shapes)
     (tmp_path / "text.mlir").write_text("\ufeff" + exported.mlir_module(), newline="\r\n")
-    (tmp_path / "portable.mlirbc").write_bytes(exported.mlir_module_serialized)
+    (tmp_path / "portable.MLIRBC").write_bytes(exported.mlir_module_serialized)
     expected = drypod.predict(jnp.matmul, *shapes)["step_seconds"]
-    for name in ("text.mlir", "portable.mlirbc"):
+    for name in ("text.mlir", "portable.MLIRBC"):
         ended = launch("predict", "--pod", "v5p:8", "--report", "r.json", name, cwd=tmp_path)
         assert ended.returncode == 0, ended.stderr
         assert (
