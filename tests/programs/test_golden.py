@@ -55,6 +55,10 @@ def test_a_chip_file_of_version_1_is_read(desk):
 def test_a_tile_program_of_version_1_runs(desk, monkeypatch):
     monkeypatch.setenv("DRYPOD_CACHE_DIR", "")
     x = np.arange(1024, dtype=np.float32).reshape(32, 32) / 3
-    y, words = desk.run(GOLDEN / "v1/tile/program.txtpb", {"x": x}, ["y", "words"])
+    result = desk.attempt(GOLDEN / "v1/tile/program.txtpb", {"x": x}, ["y", "words"])
+    assert result.returncode == 0, result.stderr
+    # Its compute kernel calls no init: one warning each for unpack, math and pack.
+    assert result.stderr.count("warning[") == result.stderr.count("warning[broken-promise]") == 3
+    y, words = (np.load(desk.folder / f"{name}.npy") for name in ("y", "words"))
     np.testing.assert_array_equal(y, x + np.float32(0.5))
     assert words.tolist() == [19, 105, 7, 16, 3, 105, 7, 16]

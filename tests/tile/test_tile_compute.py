@@ -7,6 +7,7 @@ import pytest
 from tile_kit import Laid, assert_close, bf16, kernel, random, run, tile_order, tiled, wide
 
 WIDE = "fp32_dest_acc_en: true unpack_to_dest_fp32: [0, 1]"
+MATMUL = "matmul_init(0, 1); matmul_tiles(0, 1, 0, 0, 0)"
 f32 = np.float32
 
 
@@ -20,7 +21,7 @@ def compute(body, inputs, result, config="", out=""):
         '#include "api/compute/reduce.h"\n'
         "#define STEP(...) tile_regs_acquire(); __VA_ARGS__; tile_regs_commit(); "
         "tile_regs_wait(); pack_tile(0, 16); tile_regs_release();\n"
-        f"void kernel_main() {{ compute_kernel_hw_startup(0, 16);\n{body}\n}}"
+        f"void kernel_main() {{ compute_kernel_hw_startup(0, 16); copy_init(0);\n{body}\n}}"
     )
     text += kernel(f"compute {{ {config} }}", source=source)
     return run(text, dict(zip(names, inputs, strict=True)), {"y": result}).clean()["y"]
@@ -89,6 +90,24 @@ def test_functions_of_one_tile():
         np.testing.assert_allclose(tile, function(wide(x)), 2e-5, 2e-6, err_msg=call)
 
 
+def test_a_vector_mode_chooses_the_faces():
+    x = random(32, 32, dtype=f32)
+    calls = {
+        "recip_tile(0, VectorMode::{})": 1 / x,
+        "exp_tile(0, VectorMode::{})": np.exp(x),
+        "sigmoid_tile<VectorMode::{}>(0)": 1 / (1 + np.exp(-x)),
+        "fill_tile(1, 0.5f); binary_max_tile(0, 1, 0, VectorMode::{})": np.maximum(x, 0.5),
+    }
+    faces = {"RC": np.s_[:], "R": np.s_[:16], "C": np.s_[:, :16], "RC_custom": np.s_[:16, :16]}
+    cases = {}
+    for call, result in calls.items():
+        for mode, changed in faces.items():
+            want = cases[f"copy_tile(0, 0, 0); {call.format(mode)}"] = x.copy()
+            want[changed] = result[changed]
+    for (call, want), tile in zip(cases.items(), each(cases, [tiled(x)], f32, WIDE), strict=True):
+        np.testing.assert_allclose(tile, want, 2e-5, err_msg=call)
+
+
 INTEGER = {
     "add_int_tile<DataFormat::Int32>(0, 1, 0)": np.add,
     "mul_int_tile<DataFormat::Int32>(0, 1, 0)": np.multiply,
@@ -123,20 +142,30 @@ def test_the_matrix_unit():
     a, b = random(32, 32), random(32, 32, seed=1)
     x, y = wide(a), wide(b)
     swapped = np.block([[x[:16, :16], x[16:, :16]], [x[:16, 16:], x[16:, 16:]]])
-    reuse = "binary_dest_reuse_tiles<EltwiseBinaryType::ELWSUB, EltwiseBinaryReuseDestType::"
+
+    def reusing(source):
+        how = f"<EltwiseBinaryReuseDestType::DEST_TO_{source}>"
+        return (
+            "copy_init(0); copy_tile(0, 0, 0);"
+            f"sub_reuse_dest_init{how}(1); sub_reuse_dest_tiles{how}(1, 0, 0)"
+        )
+
     cases = {
-        "add_tiles(0, 1, 0, 0, 0)": x + y,
-        "mul_tiles(0, 1, 0, 0, 0)": x * y,
-        "sub_tiles_bcast_rows(0, 1, 0, 0, 0)": x - y[:1],
-        "add_tiles_bcast_rows(0, 1, 0, 0, 0, 19)": x + y[19],
-        "mul_tiles_bcast_cols(0, 1, 0, 0, 0)": x * y[:, :1],
-        "add_tiles_bcast_scalar(0, 1, 0, 0, 0)": x + y[0, 0],
-        f"copy_tile(0, 0, 0); {reuse}DEST_TO_SRCA>(1, 0, 0)": x - y,
-        f"copy_tile(0, 0, 0); {reuse}DEST_TO_SRCB>(1, 0, 0)": y - x,
-        "add_init(0, 1, true); copy_tile(0, 0, 0); add_tiles(0, 1, 0, 0, 0)": 2 * x + y,
-        "matmul_tiles(0, 1, 0, 0, 0); matmul_tiles(1, 0, 0, 0, 0)": x @ y + y @ x,
+        "add_init(0, 1); add_tiles(0, 1, 0, 0, 0)": x + y,
+        "mul_init(0, 1); mul_tiles(0, 1, 0, 0, 0)": x * y,
+        "sub_bcast_rows_init(0, 1); sub_tiles_bcast_rows(0, 1, 0, 0, 0)": x - y[:1],
+        "add_bcast_rows_init(0, 1); add_tiles_bcast_rows(0, 1, 0, 0, 0, 19)": x + y[19],
+        "mul_bcast_cols_init(0, 1); mul_tiles_bcast_cols(0, 1, 0, 0, 0)": x * y[:, :1],
+        "add_bcast_scalar_init(0, 1); add_tiles_bcast_scalar(0, 1, 0, 0, 0)": x + y[0, 0],
+        reusing("SRCA"): x - y,
+        reusing("SRCB"): y - x,
+        "copy_init(0); copy_tile(0, 0, 0); add_init(0, 1, true); add_tiles(0, 1, 0, 0, 0)": (
+            2 * x + y
+        ),
+        f"{MATMUL}; matmul_tiles(1, 0, 0, 0, 0)": x @ y + y @ x,
         "matmul_init(0, 1, true); matmul_tiles(0, 1, 0, 0, 0)": x @ y.T,
-        "transpose_tile(0, 0, 0)": x.T,
+        "transpose_init(0); transpose_tile(0, 0, 0)": x.T,
+        "transpose_init(0); copy_tile(0, 0, 0)": x.T,
         "copy_init(0, true); copy_tile(0, 0, 0)": swapped,
         "copy_init(0, true, true); copy_tile(0, 0, 0)": x.T,
         "copy_init(0); copy_tile(0, 0, 0); pack_relu_config(ReluConfig::zero())": np.maximum(x, 0),
@@ -173,7 +202,7 @@ def test_fidelity_decides_which_partial_products_count(phases, name):
     low_b, low_a = wide(left) - high_b, wide(right) - high_a
     parts = [high_b @ high_a, high_b @ low_a, low_b @ high_a, low_b @ low_a]
     config = f"math_fidelity: {name} fp32_dest_acc_en: true"
-    [got] = each(["matmul_tiles(0, 1, 0, 0, 0)"], [tiled(left), tiled(right)], f32, config)
+    [got] = each([MATMUL], [tiled(left), tiled(right)], f32, config)
     np.testing.assert_allclose(got, sum(parts[:phases]), 0, 2e-6)
 
 
@@ -221,11 +250,11 @@ def test_the_unpacker_reads_what_the_host_made(width):
 @pytest.mark.parametrize(
     "call",
     [
-        "untilize_block(0, 4, 16)",
-        "pack_untilize_block<4>(0, 1, 16)",
-        "pack_untilize_block<2, 4>(0, 1, 16, 0); cb_pop_front(0, 2); "
-        "pack_untilize_block<2, 4>(0, 1, 16, 1)",
-        "fast_untilize_block<4>(0, 16)",
+        "untilize_init(0); untilize_block(0, 4, 16)",
+        "pack_untilize_init<4>(0, 16); pack_untilize_block<4>(0, 1, 16)",
+        "pack_untilize_init<2, 4>(0, 16); pack_untilize_block<2, 4>(0, 1, 16, 0); "
+        "cb_pop_front(0, 2); pack_untilize_block<2, 4>(0, 1, 16, 1)",
+        "fast_untilize_init<4>(0, 16); fast_untilize_block<4>(0, 16)",
     ],
 )
 def test_untilize(call):
@@ -235,7 +264,7 @@ def test_untilize(call):
 
 def test_a_narrow_dst_holds_eight_tiles_and_rounds_its_sums():
     a, b = random(32, 32), random(32, 32, seed=1)
-    steps = ["matmul_tiles(0, 1, 0, 0, 7); copy_dest_values(7, 0)"]
+    steps = ["matmul_init(0, 1); matmul_tiles(0, 1, 0, 0, 7); copy_dest_values(7, 0)"]
     [got] = each(steps, [tiled(a), tiled(b)], f32)
     np.testing.assert_array_equal(got, got.astype(bf16).astype(f32))
     assert_close(got, wide(a) @ wide(b), 2**-8)

@@ -10,7 +10,9 @@ import pytest
 from tile_kit import buffer, kernel, random, run, tiled
 
 HEAD = """#include "api/compute/common.h"
+#define START init_sfpu(0, 16)
 #else
+#define START
 #define WORD(address) reinterpret_cast<volatile uint32_t*>(address)
 #define X InterleavedAddrGen<true>{get_common_arg_val<uint32_t>(0), 2048}
 #define Y InterleavedAddrGen<true>{get_common_arg_val<uint32_t>(1), 2048}
@@ -253,7 +255,9 @@ def run_kernels(kernels, *options, more=""):
     text += buffer(0, "x") + buffer(16, "x")
     for name, body in kernels.items():
         config, core = name.split()
-        source = f"#ifdef COMPILE_FOR_TRISC\n{HEAD}void kernel_main() {{\n#line 1\n{body}\n}}"
+        source = (
+            f"#ifdef COMPILE_FOR_TRISC\n{HEAD}void kernel_main() {{ START;\n#line 1\n{body}\n}}"
+        )
         text += kernel(
             config,
             name=name,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace drypod::tile {
 
@@ -23,6 +24,33 @@ enum class Format : uint8_t {
   kUInt32 = 24,
   kUInt8 = 30,
 };
+
+// As a kernel spells it.
+constexpr std::string_view name_of(Format format) {
+  switch (format) {
+    case Format::kFloat32:
+      return "Float32";
+    case Format::kFloat16:
+      return "Float16";
+    case Format::kTf32:
+      return "Tf32";
+    case Format::kBFloat16:
+      return "Float16_b";
+    case Format::kBlockFloat8:
+      return "Bfp8_b";
+    case Format::kBlockFloat4:
+      return "Bfp4_b";
+    case Format::kInt32:
+      return "Int32";
+    case Format::kUInt16:
+      return "UInt16";
+    case Format::kUInt32:
+      return "UInt32";
+    case Format::kUInt8:
+      return "UInt8";
+  }
+  return "an unknown format";
+}
 
 constexpr bool is_block_float(Format format) {
   return format == Format::kBlockFloat8 || format == Format::kBlockFloat4;

@@ -14,8 +14,6 @@ namespace {
 
 using Compute = proto::tile::Kernel::Compute;
 
-constexpr uint32_t kNoFormat = 0xFF;
-
 // In the order of abi::Processor.
 constexpr std::array<std::string_view, abi::kProcessors> kProcessorMacros{
     "#define COMPILE_FOR_BRISC 1\n", "#define COMPILE_FOR_NCRISC 1\n",
@@ -66,7 +64,7 @@ std::string write_arguments(const CompileTimeInfo& info) {
 
 std::string write_formats(const CompileTimeInfo& info) {
   const Compute& compute = info.compute;
-  std::vector<uint32_t> formats(abi::kMostCircularBuffers, kNoFormat);
+  std::vector<uint32_t> formats(abi::kMostCircularBuffers, abi::kNoFormat);
   std::vector<uint32_t> unpacked = formats;
   std::vector<uint32_t> bytes(formats.size(), tile_bytes(Format::kBlockFloat8));
   for (const auto* const buffer : info.buffers) {

@@ -29,6 +29,7 @@ abi::MatmulOptions block_of(uint32_t bits) {
 
 TileEngine::TileEngine(const Image::Kernel& config, CircularBuffers& buffers, L1& l1)
     : memory_{config, buffers, l1},
+      configuration_(buffers),
       sources_("source registers", kSourceIndex, kSourceBanks),
       dst_(config),
       vector_unit_(dst_) {}
@@ -38,9 +39,18 @@ std::optional<uint32_t> TileEngine::call(Issuer& issuer, Call call,
   if (call == Call::kPost || call == Call::kReceive) {
     return use_mailbox(issuer, call == Call::kPost, arguments[0], arguments[1]);
   }
-  if (issuer.who.processor == abi::kMath) return math(issuer, call, arguments);
-  return done_if(issuer.who.processor == abi::kUnpack ? unpack(issuer, call, arguments)
-                                                      : pack(issuer, call, arguments));
+  std::optional<uint32_t> result;
+  if (issuer.who.processor == abi::kUnpack) {
+    result = done_if(unpack(issuer, call, arguments));
+    if (result) configuration_.on_unpack(issuer, call, arguments);
+  } else if (issuer.who.processor == abi::kMath) {
+    result = math(issuer, call, arguments);
+    if (result) configuration_.on_math(issuer, call, arguments);
+  } else {
+    result = done_if(pack(issuer, call, arguments));
+    if (result) configuration_.on_pack(issuer, call, arguments);
+  }
+  return result;
 }
 
 bool TileEngine::unpack(Issuer& issuer, Call call, const CallArguments& a) {
@@ -92,7 +102,7 @@ std::optional<uint32_t> TileEngine::math(Issuer& issuer, Call call, const CallAr
       dst_.commit(issuer);
       return 0;
     case Call::kKeep:
-      vector_unit_.keep(issuer, a[0], a[1], a[2] != 0);
+      vector_unit_.keep(issuer, a[0], a[1], std::bit_cast<abi::KeepOptions>(a[2]));
       return 0;
     case Call::kTransposeDst:
       transpose(dst_.update(issuer, a[0]));

@@ -5,6 +5,7 @@
 #include <deque>
 #include <optional>
 
+#include "drypod/devices/tile/machine/configuration.h"
 #include "drypod/devices/tile/machine/dst.h"
 #include "drypod/devices/tile/machine/matrix_unit.h"
 #include "drypod/devices/tile/machine/unpacker.h"
@@ -41,6 +42,7 @@ class TileEngine {
   std::optional<uint32_t> use_mailbox(Issuer& issuer, bool posts, uint32_t peer, uint32_t value);
 
   TileMemory memory_;
+  Configuration configuration_;
   SlotQueue sources_;
   std::array<Operands, kSourceBanks> banks_;
   Dst dst_;

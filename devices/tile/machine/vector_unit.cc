@@ -60,11 +60,14 @@ uint32_t VectorUnit::scan(const Issuer& math, uint32_t lane, uint32_t value, abi
   return result;
 }
 
-void VectorUnit::keep(Issuer& math, uint32_t index, uint32_t value, bool holds_floats) {
+void VectorUnit::keep(Issuer& math, uint32_t index, uint32_t value, abi::KeepOptions options) {
+  const bool rounds = options.holds_floats && !dst_.is_wide();
   const simd::Source from = source(math, value);
-  const bool rounds = holds_floats && !dst_.is_wide();
-  tile::apply(rounds ? simd::LaneOp::kRoundToBf16 : simd::LaneOp::kOr, dst_.write(math, index).tile,
-              from, from);
+  const std::array sources{from, from, from};
+  const simd::Extent extent{options.skips_lower_faces ? kFaceSide : kTileSide,
+                            options.skips_right_faces ? kFaceSide : kTileSide};
+  simd::lane_kernel(rounds ? simd::LaneOp::kRoundToBf16 : simd::LaneOp::kOr)(
+      extent, dst_.update(math, index).target(), sources.data());
   used_ = 0;
   math.work({Issuer::Work::Kind::kSpecialFunction});
 }

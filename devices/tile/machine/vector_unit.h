@@ -19,7 +19,7 @@ class VectorUnit {
   uint32_t apply(const Issuer& math, uint32_t lane, uint32_t a, uint32_t b, uint32_t c);
   uint32_t scan(const Issuer& math, uint32_t lane, uint32_t value, abi::Scan order);
   // Stores a value to a tile of Dst, and frees all temporaries.
-  void keep(Issuer& math, uint32_t index, uint32_t value, bool holds_floats);
+  void keep(Issuer& math, uint32_t index, uint32_t value, abi::KeepOptions options);
 
  private:
   static constexpr uint32_t kTemporaries = 128;

@@ -87,6 +87,10 @@ enum class Call : uint32_t {
   kPost,     // processor, value
   kReceive,  // processor
 
+  kSetFormat,     // Port, format
+  kSetOperation,  // Operation
+  kSetPacksRows,  // whether the packer untilizes
+
   kCopy,        // circular buffer, tile, Dst tile, Broadcast, Transposition
   kCheckPitch,  // row-major buffer, tiled buffer, tiles, those given to the init, whether to tilize
   kTilize,      // circular buffer, first page, tiles in the row, which of them; to Dst tile 0
@@ -101,7 +105,7 @@ enum class Call : uint32_t {
   // A value of the vector unit is a Dst tile, or a temporary that lasts until the next kKeep.
   kSplat,  // bits
   kLanes,  // Lane, up to three values
-  kKeep,   // Dst tile, value, whether it holds floats
+  kKeep,   // Dst tile, value, KeepOptions
   kScan,   // Lane, value, Scan
 
   kLibrary,  // the first of the C and compiler support functions, which the linker names
@@ -153,6 +157,31 @@ enum Scan : uint32_t { kDownwards, kOnward, kUpwards };
 enum Arithmetic : uint32_t { kMultiply, kAdd = 2, kSubtract };
 enum Reuse : uint32_t { kNoReuse, kDstIsFirst, kDstIsSecond };
 enum Fold : uint32_t { kAlongRows, kAlongColumns, kToScalar, kNoFold };
+
+// Where tiles enter or leave the compute units. Each converts from or to the format that it was
+// given.
+enum Port : uint32_t { kSourceA, kSourceB, kPacker };
+inline constexpr uint32_t kNoFormat = 0xFF;   // of an index with no circular buffer
+inline constexpr uint32_t kAnyFormat = 0xFE;  // where releases differ in what a call sets
+
+// What an init prepares math for.
+struct Operation {
+  enum Kind : uint32_t { kCopy, kTilize, kUntilize, kBinary, kMatmul, kReduce };
+
+  Kind kind : 3;
+  Arithmetic op : 2;
+  Broadcast broadcast : 2;
+  Reuse reuse : 2;
+  Transposition transposition : 2;
+  uint32_t unused : 21;
+};
+
+struct KeepOptions {
+  uint32_t holds_floats : 1;
+  uint32_t skips_right_faces : 1;
+  uint32_t skips_lower_faces : 1;
+  uint32_t unused : 29;
+};
 
 struct BinaryOptions {
   Arithmetic op : 2;

@@ -3,7 +3,7 @@
 // The functions of a compute kernel. Its three processors all make every call, and the emulator
 // gives each its part. What an init chooses is kept in each processor's own globals.
 
-#include "drypod/operations.h"
+#include "drypod/configuration.h"
 #include "drypod/print.h"
 
 #ifdef TRISC_UNPACK
@@ -47,38 +47,60 @@ DRYPOD_API uint32_t share(uint32_t value) {
   return value;
 }
 
-}  // namespace drypod
+DRYPOD_API void prepare_copy(uint32_t transposition = abi::kAsItIs) {
+  compute.copy_transposition = transposition;
+  set_operation({.kind = abi::Operation::kCopy,
+                 .transposition = static_cast<abi::Transposition>(transposition)});
+}
 
-// An init that configures the whole packer, which ends a reduction's masking.
-#define DRYPOD_FULL_INIT(name)                                 \
-  template <auto..., typename... Arguments>                    \
-  DRYPOD_API void name(Arguments...) {                         \
-    drypod::compute.pack.mask = drypod::abi::kNoFold;          \
-    drypod::compute.transposes = false;                        \
-    drypod::compute.accumulates = false;                       \
-    drypod::compute.copy_transposition = drypod::abi::kAsItIs; \
-  }
+// Configures the whole packer, which ends a reduction's masking.
+DRYPOD_API void start_packer(uint32_t out) {
+  compute.pack.mask = abi::kNoFold;
+  set_format(abi::kPacker, out);
+  set_packs_rows(false);
+}
+
+DRYPOD_API void start_units(uint32_t a, uint32_t b, uint32_t out) {
+  compute.transposes = false;
+  compute.accumulates = false;
+  ckernel::reconfig_data_format(a, b);
+  start_packer(out);
+}
+
+// Some inits of one operand started the units too in 0.59, and ceased to before the paths changed.
+// So under the old paths this sets what both need, and leaves source B unjudged.
+DRYPOD_API void start_units_as_of_old([[maybe_unused]] uint32_t in, [[maybe_unused]] uint32_t out) {
+#ifndef DRYPOD_CURRENT_API
+  start_units(in, in, out);
+  call(abi::Call::kSetFormat, abi::kSourceB, abi::kAnyFormat);
+#endif
+}
+
+}  // namespace drypod
 
 namespace ckernel {
 
 using drypod::abi::Call;
 
-DRYPOD_FULL_INIT(compute_kernel_hw_startup)
-DRYPOD_FULL_INIT(binary_op_init_common)
-DRYPOD_FULL_INIT(unary_op_init_common)
-DRYPOD_FULL_INIT(init_sfpu)
+template <auto... kOptions>
+DRYPOD_API void compute_kernel_hw_startup(uint32_t first, uint32_t second, uint32_t out) {
+  constexpr bool kSwaps = drypod::is_reversed<kOptions...>();
+  drypod::start_units(kSwaps ? second : first, kSwaps ? first : second, out);
+}
+DRYPOD_API void compute_kernel_hw_startup(uint32_t in, uint32_t out) {
+  drypod::start_units(in, in, out);
+}
+DRYPOD_API void binary_op_init_common(uint32_t a, uint32_t b, uint32_t out = 16,
+                                      uint32_t /*line*/ = 0) {
+  drypod::start_units(a, b, out);
+}
+template <auto...>
+DRYPOD_API void unary_op_init_common(uint32_t in, uint32_t out = 16, uint32_t /*line*/ = 0) {
+  drypod::start_units(in, in, out);
+  drypod::prepare_copy();
+}
+DRYPOD_ALIAS(init_sfpu, unary_op_init_common)
 
-// Formats come from the circular buffers themselves.
-DRYPOD_NO_EFFECT(reconfig_data_format)
-DRYPOD_NO_EFFECT(reconfig_data_format_srca)
-DRYPOD_NO_EFFECT(reconfig_data_format_srcb)
-DRYPOD_NO_EFFECT(pack_reconfig_data_format)
-DRYPOD_NO_EFFECT(reconfig_data_format_skip_int8)
-DRYPOD_NO_EFFECT(llk_unpack_reconfig_data_format)
-DRYPOD_NO_EFFECT(llk_unpack_reconfig_data_format_srca)
-DRYPOD_NO_EFFECT(llk_math_reconfig_data_format)
-DRYPOD_NO_EFFECT(llk_math_reconfig_data_format_srca)
-DRYPOD_NO_EFFECT(pack_init)
 DRYPOD_NO_EFFECT(dummy_pack)
 DRYPOD_NO_EFFECT(dummy_unpack)
 
@@ -160,14 +182,15 @@ DRYPOD_ALIAS(llk_pack_relu_config, pack_relu_config)
 template <auto...>
 DRYPOD_API void copy_init(uint32_t /*cb*/ = 0, uint32_t swaps_faces = false,
                           uint32_t transposes_faces = false, uint32_t /*line*/ = 0) {
-  drypod::compute.copy_transposition = (swaps_faces ? drypod::abi::kSwapFaces : 0) |
-                                       (transposes_faces ? drypod::abi::kWithinFaces : 0);
+  drypod::prepare_copy((swaps_faces ? drypod::abi::kSwapFaces : 0) |
+                       (transposes_faces ? drypod::abi::kWithinFaces : 0));
 }
 DRYPOD_ALIAS(copy_tile_init, copy_init)
 DRYPOD_ALIAS(copy_tile_to_dst_init_short, copy_init)
 template <auto...>
-DRYPOD_API void copy_tile_to_dst_init_short_with_dt(uint32_t /*old*/, uint32_t cb,
+DRYPOD_API void copy_tile_to_dst_init_short_with_dt(uint32_t old_cb, uint32_t cb,
                                                     uint32_t swaps_faces = false) {
+  reconfig_data_format_srca(old_cb, cb);
   copy_init(cb, swaps_faces);
 }
 template <auto...>
@@ -180,9 +203,15 @@ DRYPOD_API void copy_block(uint32_t cb, uint32_t tile, uint32_t dst, uint32_t ti
 }
 DRYPOD_ALIAS(copy_block_matmul_partials, copy_block)
 
-DRYPOD_FULL_INIT(transpose_wh_init)
-DRYPOD_NO_EFFECT(transpose_wh_init_short)
-DRYPOD_NO_EFFECT(transpose_init)
+template <auto...>
+DRYPOD_API void transpose_init(uint32_t /*cb*/, uint32_t /*line*/ = 0) {
+  drypod::prepare_copy(drypod::abi::kTransposed);
+}
+DRYPOD_ALIAS(transpose_wh_init_short, transpose_init)
+DRYPOD_API void transpose_wh_init(uint32_t in, uint32_t out = 16, uint32_t /*line*/ = 0) {
+  drypod::start_units(in, in, out);
+  transpose_init(in);
+}
 DRYPOD_NO_EFFECT(transpose_wh_dest_init_short)
 DRYPOD_NO_EFFECT(transpose_dest_init)
 template <auto...>
@@ -205,14 +234,16 @@ DRYPOD_ALIAS(transpose_wh_dest, transpose_dest)
 template <auto..., typename... Rest>
 DRYPOD_API void matmul_init(uint32_t, uint32_t, uint32_t transposes = false, Rest...) {
   drypod::compute.transposes = transposes;
+  drypod::set_operation({.kind = drypod::abi::Operation::kMatmul});
 }
 template <typename... Rest>
-DRYPOD_API void mm_init_short_with_dt(uint32_t a, uint32_t b, uint32_t /*old*/, Rest... rest) {
+DRYPOD_API void mm_init_short_with_dt(uint32_t a, uint32_t b, uint32_t old_b, Rest... rest) {
+  reconfig_data_format_srca(old_b, b);
   matmul_init(a, b, rest...);
 }
 template <typename... Rest>
-DRYPOD_API void mm_init(uint32_t a, uint32_t b, uint32_t /*out*/, Rest... rest) {
-  compute_kernel_hw_startup();
+DRYPOD_API void mm_init(uint32_t a, uint32_t b, uint32_t out, Rest... rest) {
+  drypod::start_units(b, a, out);
   matmul_init(a, b, rest...);
 }
 DRYPOD_ALIAS(matmul_block_init, matmul_init)

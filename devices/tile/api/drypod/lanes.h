@@ -25,8 +25,19 @@ using Floats = Tile<float>;
 DRYPOD_API Handle apply(Lane op, Handle a, Handle b, Handle c) {
   return {call(abi::Call::kLanes, static_cast<uint32_t>(op), a.id, b.id, c.id)};
 }
-DRYPOD_API void keep(uint32_t dst, Floats value) { call(abi::Call::kKeep, dst, value.id, true); }
-DRYPOD_API void keep(uint32_t dst, Ints value) { call(abi::Call::kKeep, dst, value.id, false); }
+
+// `mode` is a VectorMode. R changes the upper faces of the tile, C the left ones, and RC all four.
+// The others leave it to the function, which covers one face.
+template <typename T>
+DRYPOD_API void keep(uint32_t dst, Tile<T> value,
+                     uint32_t mode = static_cast<uint32_t>(ckernel::VectorMode::RC)) {
+  using enum ckernel::VectorMode;
+  const auto faces = static_cast<ckernel::VectorMode>(mode);
+  const abi::KeepOptions options{.holds_floats = __is_same(T, float),
+                                 .skips_right_faces = faces != RC && faces != R,
+                                 .skips_lower_faces = faces != RC && faces != C};
+  call(abi::Call::kKeep, dst, value.id, bits_of(options));
+}
 
 #define DRYPOD_LANES_1(Result, name, Operand, op) \
   DRYPOD_API Result name(Operand a) { return Result(apply(Lane::op, a, a, a)); }

@@ -17,21 +17,40 @@
 
 namespace ckernel {
 
-// Until the reduction is ended, the packer zeroes all but its result.
-#define DRYPOD_REDUCE_INIT(name, ...)                                 \
-  template <__VA_ARGS__, auto..., typename... Arguments>              \
-  DRYPOD_API void name(Arguments...) {                                \
-    drypod::compute.pack.mask = static_cast<drypod::abi::Fold>(kDim); \
-  }
-DRYPOD_REDUCE_INIT(reduce_init, DRYPOD_POOL, DRYPOD_DIM)
-DRYPOD_REDUCE_INIT(reduce_init, bool kAtStart, DRYPOD_POOL, DRYPOD_DIM)
-DRYPOD_REDUCE_INIT(reduce_init_short, DRYPOD_POOL, DRYPOD_DIM)
-DRYPOD_REDUCE_INIT(reduce_init_delta, bool kAtStart, DRYPOD_POOL, DRYPOD_DIM)
-DRYPOD_NO_EFFECT(reduce_init_delta_no_pack)
-DRYPOD_NO_EFFECT(reduce_init_delta_math)
+template <auto..., typename... Arguments>
+DRYPOD_API void llk_math_reduce_init(Arguments...) {
+  drypod::set_operation({.kind = drypod::abi::Operation::kReduce});
+}
+DRYPOD_ALIAS(reduce_init_delta_no_pack, llk_math_reduce_init)
+DRYPOD_ALIAS(reduce_init_delta_math, llk_math_reduce_init)
 DRYPOD_NO_EFFECT(llk_unpack_AB_reduce_init)
-DRYPOD_NO_EFFECT(llk_math_reduce_init)
-DRYPOD_REDUCE_INIT(llk_pack_reduce_mask_config, ReduceDim kDim)
+
+// Until the reduction is ended, the packer zeroes all but its result.
+template <ReduceDim kDim, auto..., typename... Arguments>
+DRYPOD_API void llk_pack_reduce_mask_config(Arguments...) {
+  drypod::compute.pack.mask = static_cast<drypod::abi::Fold>(kDim);
+}
+
+template <DRYPOD_POOL, DRYPOD_DIM, auto..., typename... Arguments>
+DRYPOD_API void reduce_init(Arguments...) {
+  llk_math_reduce_init();
+  llk_pack_reduce_mask_config<kDim>();
+}
+template <DRYPOD_POOL, DRYPOD_DIM, typename... Arguments>
+DRYPOD_API void reduce_init_short(Arguments...) {
+  reduce_init<kPool, kDim>();
+}
+template <bool kAtStart, DRYPOD_POOL, DRYPOD_DIM>
+DRYPOD_API void reduce_init_delta(uint32_t /*in*/ = 0, uint32_t /*scaler*/ = 1, uint32_t out = 16) {
+  if (kAtStart) drypod::start_packer(out);
+  reduce_init<kPool, kDim>();
+}
+template <bool kAtStart, DRYPOD_POOL, DRYPOD_DIM>
+DRYPOD_API void reduce_init(uint32_t in, uint32_t scaler, uint32_t out = 16) {
+  reconfig_data_format(in, scaler);
+  pack_init();
+  reduce_init_delta<kAtStart, kPool, kDim>(in, scaler, out);
+}
 
 template <auto...>
 DRYPOD_API void reduce_uninit(uint32_t /*cb*/ = 0) {

@@ -7,7 +7,7 @@
 
 namespace drypod::lanes {
 
-// A parameter holds a number's bits. Some functions take a vector mode there, which is ignored.
+// A parameter holds a number's bits, or a vector mode, which releases give different types.
 struct Parameter {
   template <typename T>
   DRYPOD_API constexpr Parameter(T value) : bits(static_cast<uint32_t>(value)) {}
@@ -97,19 +97,19 @@ constexpr bool is_integer(DataFormat format) {
   DRYPOD_NO_EFFECT(name##_tile_init)
 
 // Of two tiles, `x` and `y`. The result replaces the first, unless a third is named.
-#define DRYPOD_ZIP(name, Number, ...)                                 \
-  template <auto...>                                                  \
-  DRYPOD_API void name(uint32_t first, uint32_t second, uint32_t out, \
-                       drypod::lanes::Parameter /*mode*/ = 0) {       \
-    using namespace drypod::lanes;                                    \
-    if (!drypod::is(drypod::abi::kMath)) return;                      \
-    const Tile<Number> x(Handle{first});                              \
-    const Tile<Number> y(Handle{second});                             \
-    keep(out, __VA_ARGS__);                                           \
-  }                                                                   \
-  template <auto...>                                                  \
-  DRYPOD_API void name(uint32_t first, uint32_t second) {             \
-    name(first, second, first);                                       \
+#define DRYPOD_ZIP(name, Number, ...)                                    \
+  template <auto...>                                                     \
+  DRYPOD_API void name(uint32_t first, uint32_t second, uint32_t out,    \
+                       drypod::lanes::Parameter mode = VectorMode::RC) { \
+    using namespace drypod::lanes;                                       \
+    if (!drypod::is(drypod::abi::kMath)) return;                         \
+    const Tile<Number> x(Handle{first});                                 \
+    const Tile<Number> y(Handle{second});                                \
+    keep(out, __VA_ARGS__, mode.bits);                                   \
+  }                                                                      \
+  template <auto...>                                                     \
+  DRYPOD_API void name(uint32_t first, uint32_t second) {                \
+    name(first, second, first);                                          \
   }
 #define DRYPOD_BINARY(name, Number, ...)       \
   DRYPOD_ZIP(name##_tile, Number, __VA_ARGS__) \
@@ -165,7 +165,6 @@ DRYPOD_UNARY(identity, x)
 DRYPOD_UNARY(abs, magnitude(x))
 DRYPOD_UNARY(negative, -x)
 DRYPOD_UNARY(square, x* x)
-DRYPOD_UNARY(recip, 1.0f / x)
 DRYPOD_UNARY(sqrt, map<Lane::kSqrt>(x))
 DRYPOD_UNARY(rsqrt, map<Lane::kRsqrt>(x))
 DRYPOD_UNARY(exp2, map<Lane::kExp2>(x))
@@ -181,7 +180,6 @@ DRYPOD_UNARY(atan, angle_of(x, 1.0f))
 DRYPOD_UNARY(tanh, map<Lane::kTanh>(x))
 DRYPOD_UNARY(erf, map<Lane::kErf>(x))
 DRYPOD_UNARY(erfc, 1.0f - map<Lane::kErf>(x))
-DRYPOD_UNARY(sigmoid, map<Lane::kLogistic>(x))
 DRYPOD_UNARY(silu, x* map<Lane::kLogistic>(x))
 DRYPOD_UNARY(gelu, x * 0.5f * (1.0f + map<Lane::kErf>(x * 0.70710678f)))
 DRYPOD_UNARY(gelu_tanh,
@@ -217,7 +215,6 @@ DRYPOD_UNARY(asinh, with_sign_of(map<Lane::kLog1p>(magnitude(x) +
 DRYPOD_UNARY(acosh, map<Lane::kLog>(x + map<Lane::kSqrt>(x - 1.0f) * map<Lane::kSqrt>(x + 1.0f)))
 DRYPOD_UNARY(atanh, (map<Lane::kLog1p>(x) - map<Lane::kLog1p>(-x)) * 0.5f)
 DRYPOD_UNARY(cbrt, with_sign_of(power_of(magnitude(x), 1.0f / 3), x))
-DRYPOD_UNARY(rpow, power_of(p, x))
 DRYPOD_UNARY(erfinv, inverse_erf(x))
 DRYPOD_UNARY(i0, bessel(x, 0))
 DRYPOD_UNARY(i1, bessel(x, 1))
@@ -263,23 +260,49 @@ DRYPOD_API void exp_tile_init() {
   (take(kArguments), ...);
 }
 template <bool kApproximates = false, bool kIsScaled = false, auto...>
-DRYPOD_API void exp_tile(uint32_t dst, drypod::lanes::Parameter /*mode*/ = 0,
+DRYPOD_API void exp_tile(uint32_t dst, drypod::lanes::Parameter mode = VectorMode::RC,
                          uint16_t scale = 0x3F80) {
   using namespace drypod::lanes;
   if (!drypod::is(drypod::abi::kMath)) return;
   float factor = kIsScaled ? __builtin_bit_cast(float, uint32_t{scale} << 16) : 1;
   if (kApproximates) factor = drypod::compute.exp_scale;
   const Floats x(Handle{dst});
-  keep(dst, map<Lane::kExp>(drypod::bits_of(factor) == drypod::bits_of(1.0f) ? x : x * factor));
+  keep(dst, map<Lane::kExp>(drypod::bits_of(factor) == drypod::bits_of(1.0f) ? x : x * factor),
+       mode.bits);
 }
 
 DRYPOD_NO_EFFECT(rdiv_tile_init)
 template <RoundingMode kRounding = RoundingMode::None, auto...>
-DRYPOD_API void rdiv_tile(uint32_t dst, uint32_t dividend, drypod::lanes::Parameter /*mode*/ = 0) {
+DRYPOD_API void rdiv_tile(uint32_t dst, uint32_t dividend,
+                          drypod::lanes::Parameter mode = VectorMode::RC) {
   using namespace drypod::lanes;
   const Floats quotient = __builtin_bit_cast(float, dividend) / Floats(Handle{dst});
   constexpr Lane kRound = kRounding == RoundingMode::Floor ? Lane::kFloor : Lane::kTrunc;
-  keep(dst, kRounding == RoundingMode::None ? quotient : map<kRound>(quotient));
+  keep(dst, kRounding == RoundingMode::None ? quotient : map<kRound>(quotient), mode.bits);
+}
+
+DRYPOD_NO_EFFECT(recip_tile_init)
+template <auto...>
+DRYPOD_API void recip_tile(uint32_t dst, drypod::lanes::Parameter mode = VectorMode::RC) {
+  using namespace drypod::lanes;
+  keep(dst, 1.0f / Floats(Handle{dst}), mode.bits);
+}
+
+DRYPOD_NO_EFFECT(rpow_tile_init)
+template <auto...>
+DRYPOD_API void rpow_tile(uint32_t dst, uint32_t base,
+                          drypod::lanes::Parameter mode = VectorMode::RC) {
+  using namespace drypod::lanes;
+  keep(dst, power_of(__builtin_bit_cast(float, base), Floats(Handle{dst})), mode.bits);
+}
+
+// Releases before the vector mode have a bool in its place.
+DRYPOD_NO_EFFECT(sigmoid_tile_init)
+template <auto kMode = VectorMode::RC, auto...>
+DRYPOD_API void sigmoid_tile(uint32_t dst) {
+  using namespace drypod::lanes;
+  const Parameter mode = __is_same(decltype(kMode), bool) ? Parameter(VectorMode::RC) : kMode;
+  keep(dst, map<Lane::kLogistic>(Handle{dst}), mode.bits);
 }
 
 DRYPOD_NO_EFFECT(logical_not_tile_init)

@@ -7,23 +7,36 @@
 namespace ckernel {
 
 template <auto...>
-DRYPOD_API void tilize_init(uint32_t /*in*/, uint32_t tiles, uint32_t /*out*/,
-                            uint32_t /*line*/ = 0) {
+DRYPOD_API void tilize_init_short(uint32_t /*in*/, uint32_t tiles, uint32_t /*out*/,
+                                  uint32_t /*line*/ = 0) {
   drypod::compute.tilize_width = tiles;
   drypod::compute.pack.mask = drypod::abi::kNoFold;
+  drypod::set_operation({.kind = drypod::abi::Operation::kTilize});
+  pack_init();
 }
-DRYPOD_ALIAS(tilize_init_short, tilize_init)
-DRYPOD_ALIAS(fast_tilize_init, tilize_init)
-DRYPOD_ALIAS(fast_tilize_init_with_dt, tilize_init)
-DRYPOD_ALIAS(fast_tilize_init_skip_remap, tilize_init)
-DRYPOD_ALIAS(fast_tilize_init_with_dt_skip_remap, tilize_init)
 template <auto...>
-DRYPOD_API void tilize_init_short_with_dt(uint32_t /*old*/, uint32_t in, uint32_t tiles,
+DRYPOD_API void tilize_init(uint32_t in, uint32_t tiles, uint32_t out, uint32_t /*line*/ = 0) {
+  drypod::start_units_as_of_old(in, out);
+  tilize_init_short(in, tiles, out);
+}
+template <auto...>
+DRYPOD_API void tilize_init_short_with_dt(uint32_t old_in, uint32_t in, uint32_t tiles,
                                           uint32_t out) {
-  tilize_init(in, tiles, out);
+  reconfig_data_format_srca(old_in, in);
+  tilize_init_short(in, tiles, out);
+}
+template <auto...>
+DRYPOD_API void fast_tilize_init_with_dt(uint32_t in, uint32_t tiles, uint32_t out) {
+  reconfig_data_format(in, in);
+  tilize_init_short(in, tiles, out);
+}
+DRYPOD_ALIAS(fast_tilize_init, tilize_init_short)
+DRYPOD_ALIAS(fast_tilize_init_skip_remap, tilize_init_short)
+DRYPOD_ALIAS(fast_tilize_init_with_dt_skip_remap, fast_tilize_init_with_dt)
+DRYPOD_API void tilize_uninit_with_dt(uint32_t old_in, uint32_t in, uint32_t /*out*/ = 16) {
+  reconfig_data_format_srca(old_in, in);
 }
 DRYPOD_NO_EFFECT(tilize_uninit)
-DRYPOD_NO_EFFECT(tilize_uninit_with_dt)
 DRYPOD_NO_EFFECT(fast_tilize_uninit)
 
 // Takes the input for 32 rows of 32 * `tiles` elements.
@@ -45,8 +58,17 @@ DRYPOD_API void tilize_block(uint32_t in, uint32_t tiles, uint32_t out, uint32_t
 }
 DRYPOD_ALIAS(fast_tilize_block, tilize_block)
 
-DRYPOD_FULL_INIT(untilize_init)
-DRYPOD_NO_EFFECT(untilize_init_short)
+template <auto...>
+DRYPOD_API void untilize_init(uint32_t /*in*/) {
+  drypod::compute.pack.mask = drypod::abi::kNoFold;
+  drypod::set_operation({.kind = drypod::abi::Operation::kUntilize});
+}
+template <auto...>
+DRYPOD_API void untilize_init(uint32_t in, uint32_t out) {
+  drypod::start_units_as_of_old(in, out);
+  untilize_init(in);
+}
+DRYPOD_ALIAS(untilize_init_short, untilize_init)
 DRYPOD_NO_EFFECT(untilize_uninit)
 
 template <auto...>
@@ -60,12 +82,31 @@ DRYPOD_API void untilize_block(uint32_t in, uint32_t tiles, uint32_t out) {
   }
 }
 
-DRYPOD_FULL_INIT(pack_untilize_init)
-DRYPOD_NO_EFFECT(pack_untilize_init_short)
-DRYPOD_NO_EFFECT(pack_untilize_init_skip_remap)
-DRYPOD_NO_EFFECT(pack_untilize_dest_init)
-DRYPOD_NO_EFFECT(pack_untilize_dst_init_short)
-DRYPOD_NO_EFFECT(pack_untilize_uninit)
+template <auto..., typename... Rest>
+DRYPOD_API void pack_untilize_dest_init(uint32_t out, Rest...) {
+  pack_reconfig_data_format(out);
+  drypod::set_packs_rows(true);
+}
+template <auto...>
+DRYPOD_API void pack_untilize_init_short(uint32_t /*in*/, uint32_t out, uint32_t /*line*/ = 0) {
+  drypod::prepare_copy();
+  pack_untilize_dest_init(out);
+}
+template <auto...>
+DRYPOD_API void pack_untilize_init(uint32_t in, uint32_t out, uint32_t /*line*/ = 0) {
+  drypod::start_units_as_of_old(in, out);
+  drypod::compute.pack.mask = drypod::abi::kNoFold;
+  pack_untilize_init_short(in, out);
+}
+DRYPOD_ALIAS(pack_untilize_init_skip_remap, pack_untilize_init_short)
+DRYPOD_ALIAS(pack_untilize_dst_init_short, pack_untilize_dest_init)
+template <auto...>
+DRYPOD_API void pack_untilize_uninit([[maybe_unused]] uint32_t out = 16) {
+#ifdef DRYPOD_CURRENT_API
+  pack_reconfig_data_format(out);
+#endif
+  pack_init();
+}
 
 // Writes `kBlock` tiles of Dst into rows that are `kWidth` tiles wide, as their `block`th block.
 template <uint32_t kBlock = 8, uint32_t kWidth = kBlock, bool kDiagonal = false,
@@ -105,9 +146,9 @@ DRYPOD_API void pack_untilize_block(uint32_t in, uint32_t repeats, uint32_t out,
   }
 }
 
-DRYPOD_NO_EFFECT(fast_untilize_init)
-DRYPOD_NO_EFFECT(fast_untilize_init_skip_remap)
-DRYPOD_NO_EFFECT(fast_untilize_uninit)
+DRYPOD_ALIAS(fast_untilize_init, pack_untilize_init_short)
+DRYPOD_ALIAS(fast_untilize_init_skip_remap, pack_untilize_init_short)
+DRYPOD_ALIAS(fast_untilize_uninit, pack_untilize_uninit)
 template <uint32_t kWidth, auto...>
 DRYPOD_API void fast_untilize_block(uint32_t in, uint32_t out, uint32_t in_tile = 0,
                                     uint32_t out_tile = 0) {

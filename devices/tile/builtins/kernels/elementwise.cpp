@@ -7,8 +7,11 @@
 template <uint32_t kOperand>
 void load() {
   if constexpr (kOperand < kernel_compile_time_args.size()) {
+    constexpr auto kBroadcast = static_cast<BroadcastType>(get_compile_time_arg_val(kOperand));
+    reconfig_data_format(kOperand, kOperand);
+    unary_bcast_init<kBroadcast>(kOperand);
     cb_wait_front(kOperand, 1);
-    unary_bcast<static_cast<BroadcastType>(get_compile_time_arg_val(kOperand))>(kOperand, 0, kOperand);
+    unary_bcast<kBroadcast>(kOperand, 0, kOperand);
     cb_pop_front(kOperand, 1);
   }
 }
