@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
+
+#include "drypod/devices/timing/prediction_fields.h"
 
 namespace drypod::timing {
 namespace {
@@ -13,10 +14,6 @@ using Prediction = proto::timing::Prediction;
 // Of the time. What costs less is not worth a change.
 constexpr double kLeastShare = 0.1;
 constexpr double kGibibyte = 1 << 30;
-
-std::string place_of(const std::string& source) {
-  return source.empty() ? "" : " at " + std::filesystem::path(source).filename().string();
-}
 
 void advise_on_kernel(const Prediction::Kernel& kernel, Prediction& prediction) {
   const std::string name = kernel.name() + place_of(kernel.source());
@@ -35,7 +32,7 @@ void advise_on_kernel(const Prediction::Kernel& kernel, Prediction& prediction) 
 
 void advise_on_memory(const Prediction::Step& step, Prediction& prediction) {
   const Prediction::Memory& memory = step.memory();
-  const double peak = memory.argument_bytes() + memory.result_bytes() + memory.temporary_bytes();
+  const double peak = peak_bytes(memory);
   if (peak <= memory.limit_bytes()) return;
   const char* const remedy =
       memory.result_bytes() > peak - memory.limit_bytes()

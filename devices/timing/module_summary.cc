@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "drypod/devices/timing/module_plan.h"
+#include "drypod/devices/timing/prediction_fields.h"
 
 namespace drypod::timing {
 namespace {
@@ -18,10 +19,6 @@ constexpr size_t kMostOps = 40;
 
 double mean_seconds(const Stats::Module& module) {
   return to_seconds(module.time) / static_cast<double>(module.runs);
-}
-
-double peak_bytes(const Prediction::Memory& memory) {
-  return memory.argument_bytes() + memory.result_bytes() + memory.temporary_bytes();
 }
 
 // Calls `visit` with each priced kernel's prediction for one call, and the number of its calls.

@@ -7,11 +7,13 @@
 #include <string_view>
 
 #include "drypod/core/proto/timing.pb.h"
+#include "drypod/devices/timing/prediction_fields.h"
 
 namespace drypod::scheduler {
 namespace {
 
 using proto::timing::Prediction;
+using timing::place_of;
 
 constexpr int kMostKernels = 12;
 constexpr int kMostWaits = 5;
@@ -42,16 +44,12 @@ std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); 
 
 std::string short_path(const std::string& path) { return std::filesystem::path(path).filename(); }
 
-std::string place_of(const std::string& source) {
-  return source.empty() ? "" : " at " + short_path(source);
-}
-
 std::string describe_memory(const Prediction::Memory& memory) {
   std::string text = fmt::format(
       "  HBM          {} of {}: arguments {}, results {}, temporaries {}{}\n",
-      in_bytes(memory.argument_bytes() + memory.result_bytes() + memory.temporary_bytes()),
-      in_bytes(memory.limit_bytes()), in_bytes(memory.argument_bytes()),
-      in_bytes(memory.result_bytes()), in_bytes(memory.temporary_bytes()),
+      in_bytes(timing::peak_bytes(memory)), in_bytes(memory.limit_bytes()),
+      in_bytes(memory.argument_bytes()), in_bytes(memory.result_bytes()),
+      in_bytes(memory.temporary_bytes()),
       memory.host_bytes() > 0 ? "; " + in_bytes(memory.host_bytes()) + " on the host" : "");
   for (int i = 0; i < std::min(memory.buffers_size(), kMostBuffers); ++i) {
     text += fmt::format("  {:>22}  {}\n", in_bytes(memory.buffers(i).bytes()),
