@@ -1,12 +1,16 @@
 find_package(OpenSSL REQUIRED)
 
-# The emulator shares one header with the kernels that it runs.
+# The emulator shares two headers with the kernels that it runs.
 file(GLOB hardware_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} hardware/*)
 drypod_module(devices/tile/hardware USES core/pod FILES ${hardware_files}
-              devices/tile/api/drypod/abi.h)
+              devices/tile/api/drypod/abi.h devices/tile/api/drypod/firmware_map.h)
 drypod_module(devices/tile/riscv USES devices/tile/hardware)
 drypod_module(devices/tile/order USES devices/tile/hardware)
-drypod_module(devices/tile/machine USES devices/tile/order devices/tile/riscv devices/timing)
+drypod_module(devices/tile/tensix USES devices/simd devices/tile/hardware)
+# Its loops over rows and lanes are written for the compiler to vectorise.
+target_compile_options(drypod_devices_tile_tensix PRIVATE -O3)
+drypod_module(devices/tile/machine
+              USES devices/tile/order devices/tile/riscv devices/tile/tensix devices/timing)
 drypod_module(devices/tile/compiler USES core/kernel devices/tile/hardware LINKS OpenSSL::Crypto)
 drypod_module(devices/tile/lowering USES devices/interface devices/tile/compiler)
 drypod_module(devices/tile/builtins USES devices/interface devices/tile/hardware)
@@ -16,7 +20,7 @@ drypod_module(devices/tile USES devices/tile/builtins devices/tile/lowering devi
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(literals "")
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     api/* builtins/kernels/*)
+     api/* builtins/kernels/* firmware/*)
 foreach(name ${kernel_files})
   file(READ ${name} text)
   string(APPEND literals "{\"${name}\", R\"file(${text})file\"},\n")

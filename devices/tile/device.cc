@@ -15,8 +15,8 @@ class Device final : public devices::Device {
       : chip_(std::move(chip)),
         geometry_(Geometry::of(chip_)),
         options_(options),
-        pool_(std::make_shared<MemoryPool>(Chip::bytes_per_core(geometry_) * geometry_.cores())),
-        dram_pool_(std::make_shared<MemoryPool>(geometry_.banks.size() * geometry_.bank_bytes)) {}
+        pool_(std::make_shared<MemoryPool>(ChipMemory::bytes_for_cores(geometry_))),
+        dram_pool_(std::make_shared<MemoryPool>(ChipMemory::bytes_for_rest(geometry_))) {}
 
   std::shared_ptr<const devices::Executable> compile(KernelSpec spec) const override {
     return std::make_shared<Program>(std::move(spec), geometry_);
@@ -29,7 +29,9 @@ class Device final : public devices::Device {
     std::vector<ChipMemory> memories;
     memories.reserve(launch.chips.size());
     for (const devices::Launch::Local& local : launch.chips) {
-      memories.push_back(memory_of(launch.mesh[local.position].chip, launch.keeps_memory));
+      const devices::MeshMember& member = launch.mesh[local.position];
+      const bool is_launch = static_cast<const Program&>(*member.executable).is_launch();
+      memories.push_back(memory_of(member.chip, launch.keeps_memory || is_launch));
     }
     return std::make_unique<Run>(geometry_, std::move(memories), options_, std::move(launch),
                                  std::move(costs), environment);
@@ -42,11 +44,10 @@ class Device final : public devices::Device {
     if (!is_kept) {
       kept_.erase(chip);
       lock.unlock();
-      return {pool_->take()};
+      return {geometry_, pool_->take()};
     }
-    ChipMemory& memory = kept_[chip];
-    if (!memory.is_kept()) memory = {pool_->take(), dram_pool_->take()};
-    return memory;
+    if (const auto found = kept_.find(chip); found != kept_.end()) return found->second;
+    return kept_.try_emplace(chip, geometry_, pool_->take(), dram_pool_->take()).first->second;
   }
 
   ChipSpec chip_;

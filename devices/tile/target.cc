@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/core/findings/messages.h"
 #include "drypod/core/proto/text.h"
 #include "drypod/devices/tile/builtins/programs.h"
 #include "drypod/devices/tile/factory.h"
@@ -38,6 +39,12 @@ class Target final : public devices::Target {
                                      const std::filesystem::path& folder) const override {
     proto::tile::Program program;
     if (!program.ParseFromString(kernel.module)) throw InputError("it is no tile program");
+    if (program.has_launch()) {
+      kernel.module = program.launch().image();
+      kernel.has_communication = program.launch().has_communication();
+      kernel.call_stack = stack_from_proto(program.launch().call_stack());
+      return {std::move(kernel)};
+    }
     Image image = lower(program, kernel, folder, geometry_, compiler_);
     std::vector<std::string> arguments;
     for (Image::Chip& chip : *image.mutable_chips()) {

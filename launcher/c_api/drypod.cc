@@ -1,5 +1,7 @@
 #include "drypod.h"
 
+#include <fmt/format.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -13,8 +15,10 @@
 #include "drypod/core/findings/sources.h"
 #include "drypod/core/proto/report.pb.h"
 #include "drypod/core/proto/text.h"
+#include "drypod/devices/tile/compiler/stand_in.h"
 #include "drypod/launcher/cli/command_line.h"
 #include "drypod/launcher/cli/commands.h"
+#include "drypod/launcher/frontends/ttnn/simulator.h"
 #include "drypod/launcher/job/controller.h"
 #include "drypod/launcher/job/modules.h"
 #include "drypod/launcher/job/verdicts.h"
@@ -72,7 +76,14 @@ int print_errors(const Body& body) {
 }  // namespace
 
 int drypod_main(int argc, const char* const* argv) {
-  return print_errors([&] { return run_command({argv + 1, argv + argc}); });
+  const char* const folder = std::getenv(tile::kStandInVariable);
+  if (folder == nullptr || !std::string_view(argv[0]).ends_with(tile::kStandInName)) {
+    return print_errors([&] { return run_command({argv + 1, argv + argc}); });
+  }
+  return print_errors([&] {
+    std::fputs(tile::run_stand_in(folder, {argv + 1, argv + argc}).c_str(), stdout);
+    return kFine;
+  });
 }
 
 int drypod_open(int count, const char* const* options, DrypodSession** session, char** text) {
@@ -140,6 +151,9 @@ int drypod_render(const char* report, char** text) {
 
 int drypod_close(DrypodSession* session, int script_status) {
   const std::unique_ptr<DrypodSession> owned(session);
+  if (const auto* cluster = dynamic_cast<scheduler::Cluster*>(&owned->controller->calls())) {
+    ttnn::disconnect(*cluster);
+  }
   const int status = print_errors([&] { return owned->controller->close(script_status); });
   owned->controller->hosts().watchdog().disarm();
   return status;
@@ -192,6 +206,37 @@ int drypod_predict_module(DrypodSession* session, DrypodModule* module, char** t
 }
 
 void drypod_free_module(DrypodModule* module) { delete module; }
+
+int drypod_connect_ttnn(DrypodSession* session, char** text) {
+  return return_text(text, [&] {
+    auto* const cluster = dynamic_cast<scheduler::Cluster*>(&session->controller->calls());
+    if (cluster == nullptr || session->controller->hosts().controllers()) {
+      throw InputError("one process drives all of ttnn's chips; leave out --multi-controller");
+    }
+    return ttnn::connect(*cluster);
+  });
+}
+
+int drypod_begin_ttnn_operation(const char* name, const char* callers, char** text) {
+  return return_text(text, [&] {
+    proto::Site site;
+    parse_json(callers, "a stack", site);
+    ttnn::begin_operation(name, stack_from_proto(site.stack()));
+    return std::string();
+  });
+}
+
+int drypod_finish_ttnn_operation(char** text) {
+  return catch_errors(text, [&] {
+    using Kind = scheduler::Failure::Kind;
+    const std::optional<scheduler::Failure> failure = ttnn::finish_operation();
+    if (!failure) return kFine;
+    if (failure->kind == Kind::kInput) throw InputError(failure->reason);
+    if (failure->kind == Kind::kCluster) throw ClusterError(failure->reason);
+    *text = strdup(fmt::format("{} {}", kFaultCode, failure->report()).c_str());
+    return kErrorFound;
+  });
+}
 
 #ifdef DRYPOD_WITH_XLA
 DrypodXlaTarget drypod_connect_xla(DrypodSession* session) {

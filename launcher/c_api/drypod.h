@@ -64,6 +64,12 @@ DRYPOD_API void drypod_launch_module(DrypodSession* session, DrypodModule* modul
 DRYPOD_API int drypod_predict_module(DrypodSession* session, DrypodModule* module, char** text);
 DRYPOD_API void drypod_free_module(DrypodModule* module);
 
+// launcher/frontends/ttnn/simulator.h explains these. `callers` is a drypod.proto.Site as JSON. If
+// an op has failed, its status is 1 for a fault, and `*text` has the report.
+DRYPOD_API int drypod_connect_ttnn(DrypodSession* session, char** text);
+DRYPOD_API int drypod_begin_ttnn_operation(const char* name, const char* callers, char** text);
+DRYPOD_API int drypod_finish_ttnn_operation(char** text);
+
 // These exist if the library was built with XLA's headers. launcher/frontends/xla/handler.h
 // explains them.
 struct DrypodXlaTarget {

@@ -181,15 +181,22 @@ void validate(const Options& options) {
   for (const std::string& rule : options.ignore) Suppression::parse(rule);
 }
 
-void validate_for_jax(const Options& options) {
+void validate_for_script(const Options& options) {
   if (options.pod.empty()) throw InputError("name a pod with --pod\n\n" + describe_pods());
   validate(options);
   const Pod pod = options.parse_pod();
   for (const Island& island : pod.islands()) {
-    if (island.spec.family == Family::kMegacore && island.spec.name == pod.spec().name) continue;
-    throw InputError(
-        fmt::format("JAX needs a pod of one kind of TPU; {} is for stream programs", pod.name()));
+    if (island.spec.name == pod.spec().name) continue;
+    throw InputError(fmt::format(
+        "a script needs a pod of one kind of chip; {} is for stream programs", pod.name()));
   }
+}
+
+void validate_for_jax(const Options& options) {
+  validate_for_script(options);
+  const Pod pod = options.parse_pod();
+  if (pod.spec().family == Family::kMegacore) return;
+  throw InputError(fmt::format("JAX needs a pod of one kind of TPU, and not {}", pod.name()));
 }
 
 [[noreturn]] void refuse_unknown(const CLI::App& app, const std::string& argument) {
@@ -212,7 +219,7 @@ void validate(const std::vector<std::string>& script, const Options& options, co
   if (!script.empty() && script[0].starts_with('-') && script[0] != "-m") {
     refuse_unknown(app, script[0]);
   }
-  validate_for_jax(options);
+  validate_for_script(options);
   if (script.size() < (!script.empty() && script[0] == "-m" ? 2U : 1U)) {
     throw InputError("name a script or a program to run, or a module with -m");
   }
@@ -309,6 +316,7 @@ Command parse_check(std::vector<std::string> arguments) {
     if (pod.find_first_of(":-") == std::string::npos) pod += fmt::format(":{}", kChipsOfAHost);
     options.pod = pod;
     validate(check.script, options, app);
+    validate_for_jax(options);
   }
   check.forwarded = forwarded_options(app, {"--pod", "--report", "--json"});
   return check;
@@ -410,7 +418,7 @@ Options parse_options(std::vector<std::string> arguments) {
   Options options;
   add_options(app, options);
   parse(app, std::move(arguments));
-  validate_for_jax(options);
+  validate_for_script(options);
   return options;
 }
 

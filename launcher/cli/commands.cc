@@ -33,7 +33,12 @@ std::vector<std::string> python_command(const char* module, const std::vector<st
     throw InputError("there is no script " + script[0]);
   }
   const char* const python = std::getenv("DRYPOD_PYTHON");
-  std::vector<std::string> command{python != nullptr ? python : "python3", "-P", "-m", module};
+  // The working folder must not hide a module, and Python 3.10 has no option for that.
+  std::vector<std::string> command{
+      python != nullptr ? python : "python3", "-c",
+      fmt::format("import sys; sys.path[:] = filter(None, sys.path); from {} import main; "
+                  "sys.exit(main(sys.argv[1:]))",
+                  module)};
   command.insert(command.end(), options.begin(), options.end());
   command.emplace_back("--");
   command.insert(command.end(), script.begin(), script.end());

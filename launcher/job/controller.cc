@@ -40,6 +40,7 @@ std::string describe_devices(const Pod& pod, const Hosts* hosts) {
                                    {"slice", pod.island_of(id)}});
   }
   json::object description{{"device_kind", pod.spec().device_kind},
+                           {"is_tile", pod.spec().family == Family::kTile},
                            {"chip", boost::algorithm::hex(pod.spec().message)},
                            {"num_cores", pod.spec().cores_per_device},
                            {"hbm_bytes", hbm_limit(pod.spec())},

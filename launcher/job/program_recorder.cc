@@ -24,6 +24,12 @@ std::string type_of(const ArraySpec& array) { return TensorType{{array.type}, ar
 
 void describe(const KernelSpec& spec, schema::Kernel& out) {
   out.mutable_aliases()->insert(spec.aliases.begin(), spec.aliases.end());
+  if (spec.family == Family::kTile) {
+    proto::tile::Launch& launch = *out.mutable_tile()->mutable_launch();
+    launch.set_image(spec.module);
+    launch.set_has_communication(spec.has_communication);
+    return stack_to_proto(spec.call_stack, *launch.mutable_call_stack());
+  }
   schema::Mosaic& mosaic = *out.mutable_mosaic();
   mosaic.set_text(spec.module);
   mosaic.set_has_communication(spec.has_communication);

@@ -1,4 +1,4 @@
-"""Runs JAX programs that were written for a pod of TPUs on ordinary CPU hosts."""
+"""Runs JAX and ttnn programs that were written for a pod of accelerators on ordinary CPU hosts."""
 
 from drypod._library import ClusterError
 from drypod._profile import Profile, predict, profile

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 NATIVE = pathlib.Path(__file__).parent / "_native"
+_FAULT = 1
 BAD_INPUT = 2
 CLUSTER_FAILED = 3
 # The code of core/base/error.h, which reaches us inside the text of XLA's errors.
@@ -61,8 +62,6 @@ class Session:
     """
 
     def __init__(self, options: Sequence[str]) -> None:
-        if not hasattr(_load(), "drypod_connect_xla"):
-            raise ValueError("libdrypod was built without XLA's headers, so it cannot run JAX")
         self.options = tuple(options)
         self._handle = ctypes.c_void_p()
         pod = _call("drypod_open", len(options), _words(options), ctypes.byref(self._handle))
@@ -142,6 +141,24 @@ class Plan:
         return dict(json.loads(_call("drypod_predict_module", self._session._handle, self._handle)))
 
 
+def require_xla() -> None:
+    if not hasattr(_load(), "drypod_connect_xla"):
+        raise ValueError("libdrypod was built without XLA's headers, so it cannot run JAX")
+
+
+def has_tile_chips(options: Sequence[str]) -> bool:
+    return bool(json.loads(_call("drypod_describe", len(options), _words(options)))["is_tile"])
+
+
+def begin_ttnn_operation(name: str, callers: str) -> None:
+    _call("drypod_begin_ttnn_operation", name.encode(), callers.encode())
+
+
+def finish_ttnn_operation() -> None:
+    """Waits for what ttnn has launched. Raises RuntimeError, with the report, for a fault."""
+    _call("drypod_finish_ttnn_operation")
+
+
 def describe_pod(name: str, options: Sequence[str]) -> dict[str, Any]:
     """As `Session.pod`, for a pod that is not started. `options` may name chip files."""
     words = [*(word for word in options if word.startswith("--chip-file")), f"--pod={name}"]
@@ -182,5 +199,5 @@ def _call(function: str, *arguments: object) -> str:
     text = (result.value or b"").decode(errors="replace")
     _load().drypod_free(result)
     if status != 0:
-        raise (ValueError if status == BAD_INPUT else ClusterError)(text)
+        raise {_FAULT: RuntimeError, BAD_INPUT: ValueError}.get(status, ClusterError)(text)
     return text

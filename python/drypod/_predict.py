@@ -12,9 +12,10 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from drypod import _dry_run, _library, _runner, _tables
+from drypod import _library, _runner, _session, _tables
 
 _STABLEHLO = (".bc", ".bytecode", ".mlir", ".mlirbc", ".stablehlo")
+_SAFE_PATH = ["-P"] if sys.version_info >= (3, 11) else []
 _Json = dict[str, Any]
 # Each is given the prediction's step.
 _COLUMNS: dict[str, Callable[[_Json], str]] = {
@@ -41,8 +42,17 @@ def main(arguments: Sequence[str]) -> int:
     if len(pods) > 1:
         return _compare(pods, options.report, options.profile, [*shared, "--", *command])
     files = [f"--{name}={path}" for name in ("report", "profile") if (path := vars(options)[name])]
-    run = _launch_module if command[0].lower().endswith(_STABLEHLO) else _dry_run.run
+    run = _launch_module if command[0].lower().endswith(_STABLEHLO) else _run_script
     return _runner.run_job([f"--pod={pods[0]}", "--predict", *files, *shared], lambda: run(command))
+
+
+def _run_script(command: list[str]) -> int:
+    """ttnn's kernels run with their data, since only running them tells what they do."""
+    if _session.serves_ttnn():
+        return _runner.run(command, _runner.run_as_main)
+    from drypod import _dry_run
+
+    return _dry_run.run(command)
 
 
 def _launch_module(command: list[str]) -> int:
@@ -106,7 +116,7 @@ def _run(
         if profile:
             own.append(f"--profile={profile / pod.replace(':', '_')}")
         run = subprocess.run(
-            [sys.executable, "-P", "-m", "drypod._predict", *own, *arguments],
+            [sys.executable, *_SAFE_PATH, "-m", "drypod._predict", *own, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

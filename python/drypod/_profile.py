@@ -45,6 +45,8 @@ class Profile:
 
 def _choose_dispatch_again() -> None:
     """JAX's fast path is closed only while a profile is open."""
+    if _session.serves_ttnn():
+        return
     from drypod._jax import launches
 
     launches.forget_fast_paths()
@@ -86,7 +88,8 @@ def predict(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[
         ValueError: a kernel hangs or faults without its data, so that the call has no time.
         Exception: what JAX raises on a TPU, if the function would not compile or fit there.
     """
-    _session.installed()
+    if _session.installed().serves_ttnn:
+        raise RuntimeError("ttnn's ops cannot be predicted without running; use drypod.profile")
     from drypod._jax import prediction
 
     return prediction.predict(function, args, kwargs)

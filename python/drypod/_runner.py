@@ -1,4 +1,4 @@
-"""What `drypod run` starts: `python -m drypod._runner OPTION... -- SCRIPT [ARGUMENT...]`."""
+"""What `drypod run` starts: `main`, with `OPTION... -- SCRIPT [ARGUMENT...]`."""
 
 import functools
 import importlib.util
@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 
 from drypod import _interrupts, _library, _session
 
+run_as_main = functools.partial(runpy.run_path, run_name="__main__")
+
 
 def main(arguments: Sequence[str]) -> int:
     divide = arguments.index("--")
-    run_path = functools.partial(runpy.run_path, run_name="__main__")
-    return run_job(arguments[:divide], lambda: run(list(arguments[divide + 1 :]), run_path))
+    return run_job(arguments[:divide], lambda: run(list(arguments[divide + 1 :]), run_as_main))
 
 
 def run_job(options: Sequence[str], script: Callable[[], int]) -> int:

@@ -1,14 +1,15 @@
-"""This process's emulated pods, from `install` to exit. JAX sees one of them at a time."""
+"""This process's emulated pods, from `install` to exit. JAX or ttnn sees one at a time."""
 
 import atexit
 import contextlib
+import importlib.util
 import os
 import sys
 import threading
 from collections.abc import Sequence
 from typing import Any
 
-from drypod import _interrupts, _library
+from drypod import _interrupts, _library, _ttnn
 
 
 class FindingWarning(UserWarning):
@@ -18,9 +19,10 @@ class FindingWarning(UserWarning):
 
 
 class Installation:
-    """A job that JAX can be connected to."""
+    """A job that JAX can be connected to, or else ttnn."""
 
-    def __init__(self, options: Sequence[str]) -> None:
+    def __init__(self, options: Sequence[str], serves_ttnn: bool) -> None:
+        self.serves_ttnn = serves_ttnn
         self.session = _library.Session(options)
         self.has_taken_findings = False
 
@@ -31,7 +33,7 @@ class Installation:
 
     def close(self, script_status: int) -> int:
         status = self.session.close(script_status)
-        if self.session.controllers:
+        if self.session.controllers and not self.serves_ttnn:
             from drypod._jax import distributed
 
             distributed.abandon()
@@ -43,6 +45,7 @@ _installations: dict[tuple[str, ...], Installation] = {}
 _current: Installation | None = None
 _script_status: int | None = None
 _failure = 0
+_has_hooked_jax = False
 _closing = threading.Lock()  # keeps an interrupt away from a job that is closing
 
 
@@ -52,21 +55,37 @@ def select(options: Sequence[str] | None) -> None:
     key = tuple(options or ())
     if _installations.get(key) is _current and (key in _installations or options is None):
         return
+    serves_ttnn = options is not None and _library.has_tile_chips(options)
+    if serves_ttnn:
+        _ttnn.require_supported()
+    elif options is not None:
+        _hook_jax()
+    if options is not None and key not in _installations:
+        _require_changeable(key)
+        _installations[key] = Installation(key, serves_ttnn)
+        if len(_installations) == 1:
+            atexit.register(_close_all, os.getpid())
+    wait_for_jax()
+    if serves_ttnn:
+        _ttnn.connect(_installations[key].session)
+    _current = _installations.get(key)
+    if _has_hooked_jax:
+        from drypod._jax import backend
+
+        backend.select(_current.session if _current and not serves_ttnn else None)
+
+
+def _hook_jax() -> None:
+    global _has_hooked_jax
+    if importlib.util.find_spec("jax") is None:
+        raise RuntimeError("a pod of TPUs needs JAX, and so Python 3.11 or later")
+    _library.require_xla()
     # JAX takes itself for a TPU host, and must not go looking for a metadata server.
     os.environ["TPU_SKIP_MDS_QUERY"] = "1"
     from drypod import _jax
 
     _jax.hook()
-    from drypod._jax import backend
-
-    if options is not None and key not in _installations:
-        _require_changeable(key)
-        _installations[key] = Installation(key)
-        if len(_installations) == 1:
-            atexit.register(_close_all, os.getpid())
-    wait_for_jax()
-    _current = _installations.get(key)
-    backend.select(_current.session if _current else None)
+    _has_hooked_jax = True
 
 
 def _require_changeable(options: Sequence[str]) -> None:
@@ -144,7 +163,7 @@ def _close_all(owner: int) -> None:
 
 
 def install(pod: str, **options: object) -> None:
-    """Makes JAX's devices the chips of an emulated pod, such as "v5p:8".
+    """Makes JAX's devices the chips of an emulated pod, such as "v5p:8", or ttnn's "wormhole:1".
 
     The options are those of `drypod run`, spelt with underscores. One that may be repeated takes
     a list, and a switch takes a bool. Call it again to change the pod. Devices, meshes and arrays
@@ -152,7 +171,7 @@ def install(pod: str, **options: object) -> None:
 
     Raises:
         ValueError: the pod or an option is wrong.
-        RuntimeError: JAX's version is not supported, or a rank of `mpirun` changes its pod.
+        RuntimeError: JAX's or ttnn's version is not supported, or a rank of `mpirun` changes its pod.
         ClusterError: the other hosts could not be started.
     """
     arguments = [f"--pod={pod}"]
@@ -178,7 +197,14 @@ def take_findings() -> list[dict[str, Any]]:
     return installed().take_findings()
 
 
+def serves_ttnn() -> bool:
+    return _current is not None and _current.serves_ttnn
+
+
 def wait_for_jax() -> None:
+    """An op of ttnn has ended by the time that it returns."""
+    if not _has_hooked_jax:
+        return
     import jax
 
     from drypod import _jax

@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--drypod",
         metavar="POD",
         action="append",
-        help="run JAX on this emulated pod, such as v5p:8; repeat it to run each test on several",
+        help="run JAX or ttnn on this emulated pod, such as v5p:8; repeat it to run each test on several",
     )
     group.addoption(
         "--drypod-options",
@@ -65,6 +65,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
             _select(pod, options)
     except (RuntimeError, ValueError) as error:
         raise pytest.UsageError(f"drypod: {error}") from error
+    if _session.serves_ttnn():
+        return
     from drypod import _jax
 
     _jax.supply_test_utilities(early_config.rootpath)

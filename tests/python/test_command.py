@@ -39,7 +39,7 @@ def run(tmp_path):
     [
         ("run --pod v6f:8 {script}", "did you mean 'v6e'?"),
         ("run {script}", "--pod"),
-        ("run --pod wormhole:2 {script}", "one kind of TPU"),
+        ("run --pod wormhole:2 {script}", "needs ttnn"),
         ("run --pod v5p:8", "name a script"),
         ("run --pod v5p:8 absent.py", "no script absent.py"),
         ("run --pod v5p:8 -m absent", "no module absent"),

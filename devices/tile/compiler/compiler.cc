@@ -32,14 +32,6 @@ void add_field(std::string& key, std::string_view field) {
   key += fmt::format("{}:{}", field.size(), field);
 }
 
-fs::path find_cache() {
-  if (const char* own = std::getenv("DRYPOD_CACHE_DIR")) return own;
-  const char* const shared = std::getenv("XDG_CACHE_HOME");
-  if (shared != nullptr && *shared == '/') return fs::path(shared) / "drypod";
-  const char* const home = std::getenv("HOME");
-  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/drypod" : fs::path();
-}
-
 // Every macro that differs between the compute processors has one of these in its name.
 bool tells_processors_apart(std::string_view text) {
   constexpr std::array<std::string_view, 4> kParts{"PACK", "MATH", "TRISC", "UCK_CHLKC"};
@@ -87,6 +79,14 @@ std::set<fs::path> include_candidates(const KernelSource& source,
 }
 
 }  // namespace
+
+fs::path find_cache() {
+  if (const char* own = std::getenv("DRYPOD_CACHE_DIR")) return own;
+  const char* const shared = std::getenv("XDG_CACHE_HOME");
+  if (shared != nullptr && *shared == '/') return fs::path(shared) / "drypod";
+  const char* const home = std::getenv("HOME");
+  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/drypod" : fs::path();
+}
 
 Compiler::Compiler() : cache_(find_cache()), version_(kCacheFormat) {
   add_field(version_, linker_script());

@@ -14,6 +14,9 @@
 
 namespace drypod::tile {
 
+// The folder of drypod's cache. It is empty if the environment names none.
+std::filesystem::path find_cache();
+
 // Compiles kernels, and caches the binaries on disk. Thread-safe.
 //
 // A cache entry is named by a digest of the source, the options and drypod's own headers. It is

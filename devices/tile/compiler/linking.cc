@@ -60,7 +60,7 @@ SECTIONS {{
     LONG(0)
     *(.rodata* .srodata* .data* .sdata* .bss* .sbss* COMMON)
   }}
-  .text {code} : {{ KEEP(*(.text.start)) *(.text*) {functions} }}
+  .text {code} : {{ KEEP(*(.text.start)) *(.text* .start) {functions} }}
   /DISCARD/ : {{ *(.eh_frame*) }}
 }}
 ASSERT(SIZEOF(.globals) <= {room}, "the kernel's globals and constants exceed {room} bytes")

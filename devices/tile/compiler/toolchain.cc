@@ -7,17 +7,15 @@
 #include <array>
 #include <boost/algorithm/string/replace.hpp>
 #include <iomanip>
-#include <map>
 #include <set>
 #include <sstream>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
-#include "drypod/core/findings/messages.h"
-#include "drypod/devices/tile/api/drypod/abi.h"
 #include "drypod/devices/tile/compiler/headers.h"
 #include "drypod/devices/tile/compiler/linking.h"
+#include "drypod/devices/tile/compiler/places.h"
 
 namespace drypod::tile {
 namespace {
@@ -31,19 +29,6 @@ fs::path temporary_root() {
   std::error_code error;
   const fs::path root = fs::temp_directory_path(error);
   return error ? "/tmp" : root;
-}
-
-// Reads the search path from the output of `clang -v`. The host's C and C++ headers serve, since
-// kernels use only their portable parts.
-std::vector<std::string> system_includes_in(const std::string& output) {
-  std::istringstream lines(output);
-  std::vector<std::string> folders;
-  std::string line;
-  while (std::getline(lines, line) && !line.starts_with("#include <...>")) continue;
-  while (std::getline(lines, line) && line.starts_with(' ')) {
-    folders.push_back(fs::weakly_canonical(trimmed(line)));
-  }
-  return folders;
 }
 
 std::string line_marker(std::string_view file) {
@@ -69,19 +54,6 @@ std::set<std::string> names_between(std::string_view text, std::string_view befo
   return names;
 }
 
-// "FILE:LINE:COLUMN", where columns count from 1.
-Frame parse_place(std::string_view text) {
-  const auto take_number = [&] {
-    const size_t colon = std::min(text.rfind(':'), text.size());
-    const auto number = parse_count(text.substr(std::min(colon + 1, text.size()))).value_or(0);
-    text = text.substr(0, colon);
-    return static_cast<int>(number);
-  };
-  const int column = std::max(take_number() - 1, 0);
-  const int line = take_number();
-  return {std::string(text), line, column};
-}
-
 }  // namespace
 
 std::string digest_of(std::string_view bytes) {
@@ -90,19 +62,7 @@ std::string digest_of(std::string_view bytes) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-Toolchain::Toolchain()
-    : clang_(find_tool("clang++")),
-      linker_(find_tool("ld.lld")),
-      symbolizer_(find_tool("llvm-symbolizer")),
-      folder_(temporary_root()),
-      versions_(run_tool({clang_, "-E", "-v", "-x", "c++", "-"}, "", "/").output),
-      system_includes_(system_includes_in(versions_)) {
-  // This is quicker than asking each tool, and also notices a rebuild of the same release.
-  for (const fs::path& tool : {clang_, linker_, symbolizer_}) {
-    std::error_code ignored;
-    versions_ += fmt::format("{} {} {}\n", tool.string(), fs::file_size(tool, ignored),
-                             fs::last_write_time(tool, ignored).time_since_epoch().count());
-  }
+Toolchain::Toolchain() : folder_(temporary_root()) {
   write_kernel_files(folder_.path());
   write_file(folder_.path() / "kernel.ld", linker_script());
 }
@@ -135,15 +95,14 @@ Toolchain::Output Toolchain::build(const KernelSource& source) const {
     if (result.succeeded) break;
   }
   if (!result.succeeded) refuse(source, "compile", result.output);
-  result = run_tool({linker_, "--threads=1", "--gc-sections", "-T", folder_.path() / "kernel.ld",
-                     "kernel.o", "-o", "kernel.elf"},
+  result = run_tool({tools_.linker, "--threads=1", "--gc-sections", "-T",
+                     folder_.path() / "kernel.ld", "kernel.o", "-o", "kernel.elf"},
                     "", job.path());
   if (!result.succeeded) refuse(source, "link", result.output);
 
-  const std::string elf = read_file(job.path() / "kernel.elf", kLargestFile);
-  built.binary.set_code(std::string(elf_section(elf, ".text")));
-  built.binary.set_globals(std::string(elf_section(elf, ".globals")));
-  find_places(source, job.path(), built.binary);
+  read_kernel(
+      job.path() / "kernel.elf", tools_.symbolizer,
+      [&](Stack stack) { return Place{users_frames(source, std::move(stack))}; }, built.binary);
 
   std::set<fs::path> files;
   std::istringstream lines(read_file(job.path() / "headers", kLargestFile));
@@ -164,14 +123,14 @@ std::string Toolchain::fingerprint(const KernelSource& source, bool with_standar
   if (!succeeded || reads_files) return "";
   // Our temporary folder differs in each run. The real working folder is in the debug information.
   std::error_code ignored;
-  return digest_of(versions_ + fs::canonical(source.folder, ignored).string() +
+  return digest_of(tools_.versions + fs::canonical(source.folder, ignored).string() +
                    boost::replace_all_copy(text, folder_.path().filename().string(), kOwnLines));
 }
 
 ToolResult Toolchain::run_clang(const KernelSource& source, bool with_standard_headers,
                                 const std::vector<std::string>& action) const {
   std::vector<std::string> command = options();
-  command.insert(command.begin(), clang_);
+  command.insert(command.begin(), tools_.clang);
   const auto search = [&](const char* option, const std::vector<std::string>& paths) {
     for (const std::string& path : paths) command.insert(command.end(), {option, path});
   };
@@ -179,7 +138,7 @@ ToolResult Toolchain::run_clang(const KernelSource& source, bool with_standard_h
   search("-iquote", {folder_.path() / "api", folder_.path()});
   search("-iquote", source.include_paths);
   search("-I", {folder_.path() / "api"});
-  search("-isystem", system_includes_);
+  search("-isystem", tools_.system_includes);
   search("-idirafter", source.include_paths);
   for (const std::string& define : source.defines) command.push_back("-D" + define);
   command.insert(command.end(), action.begin(), action.end());
@@ -191,42 +150,21 @@ ToolResult Toolchain::run_clang(const KernelSource& source, bool with_standard_h
   return run_tool(command, text, source.folder);
 }
 
-void Toolchain::find_places(const KernelSource& source, const fs::path& job,
-                            proto::tile::Binary& binary) const {
-  std::string addresses;
-  for (size_t offset = 0; offset < binary.code().size(); offset += sizeof(uint32_t)) {
-    addresses += fmt::format("{:#x}\n", abi::kCode + offset);
-  }
-  const ToolResult result =
-      run_tool({symbolizer_, "--obj=kernel.elf", "--functions=short"}, addresses, job);
-  if (!result.succeeded) refuse(source, "show its lines", result.output);
-
-  // For each address, the symbolizer prints two lines a frame (function, then place), and then an
-  // empty line.
+Stack Toolchain::users_frames(const KernelSource& source, Stack stack) const {
+  std::erase_if(stack,
+                [&](const Frame& frame) { return frame.line == 0 || !is_users(frame.file); });
   const std::string inline_name = source.folder / source.name;
-  std::map<Stack, uint32_t> numbers;
-  Stack stack;
-  std::istringstream lines(result.output);
-  for (std::string function, place; std::getline(lines, function);) {
-    if (!function.empty() && std::getline(lines, place)) {
-      Frame frame = parse_place(place);
-      if (frame.line == 0 || !is_users(frame.file)) continue;
-      frame.function = function;
-      frame.file = frame.file == inline_name ? source.name
-                                             : fs::path(frame.file).lexically_normal().string();
-      stack.push_back(std::move(frame));
-      continue;
-    }
-    const auto [entry, is_new] = numbers.try_emplace(std::exchange(stack, {}), numbers.size());
-    binary.add_place_of(entry->second);
-    if (is_new) stack_to_proto(entry->first, *binary.add_places()->mutable_frames());
+  for (Frame& frame : stack) {
+    frame.file =
+        frame.file == inline_name ? source.name : fs::path(frame.file).lexically_normal().string();
   }
+  return stack;
 }
 
 bool Toolchain::is_users(const std::string& file) const {
   const auto holds = [&](const std::string& folder) { return file.starts_with(folder + '/'); };
   return !file.ends_with(kOwnLines) && !holds(folder_.path()) &&
-         std::ranges::none_of(system_includes_, holds);
+         std::ranges::none_of(tools_.system_includes, holds);
 }
 
 void Toolchain::refuse(const KernelSource& source, std::string_view verb,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "drypod/core/findings/finding.h"
 #include "drypod/core/proto/tile_image.pb.h"
 #include "drypod/devices/tile/compiler/source.h"
 #include "drypod/devices/tile/compiler/tools.h"
@@ -37,18 +38,13 @@ class Toolchain {
  private:
   ToolResult run_clang(const KernelSource& source, bool with_standard_headers,
                        const std::vector<std::string>& action) const;
-  void find_places(const KernelSource& source, const std::filesystem::path& job,
-                   proto::tile::Binary& binary) const;
+  Stack users_frames(const KernelSource& source, Stack stack) const;
   bool is_users(const std::string& file) const;
   [[noreturn]] void refuse(const KernelSource& source, std::string_view verb,
                            std::string output) const;
 
-  std::filesystem::path clang_;
-  std::filesystem::path linker_;
-  std::filesystem::path symbolizer_;
+  Tools tools_;
   TemporaryFolder folder_;
-  std::string versions_;  // of all three tools
-  std::vector<std::string> system_includes_;
 };
 
 // SHA-256, in hexadecimal.

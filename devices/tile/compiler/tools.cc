@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <sstream>
 #include <system_error>
 
 #include "drypod/core/base/error.h"
@@ -19,7 +20,18 @@ namespace fs = std::filesystem;
 constexpr int kNewestRelease = 30;
 constexpr int kOldestRelease = 14;
 
-}  // namespace
+// Reads the search path from the output of `clang -v`. The host's C and C++ headers serve, since
+// kernels use only their portable parts.
+std::vector<std::string> system_includes_in(const std::string& output) {
+  std::istringstream lines(output);
+  std::vector<std::string> folders;
+  std::string line;
+  while (std::getline(lines, line) && !line.starts_with("#include <...>")) continue;
+  while (std::getline(lines, line) && line.starts_with(' ')) {
+    folders.push_back(fs::weakly_canonical(trimmed(line)));
+  }
+  return folders;
+}
 
 fs::path find_tool(std::string_view name) {
   const char* const path = std::getenv("PATH");
@@ -36,6 +48,22 @@ fs::path find_tool(std::string_view name) {
       fmt::format("{} is not on the PATH. Tile kernels need clang, lld and llvm-symbolizer, of "
                   "release {} or later; on Debian: apt install clang-22 lld-22 llvm-22",
                   name, kOldestRelease));
+}
+
+}  // namespace
+
+Tools::Tools()
+    : clang(find_tool("clang++")),
+      linker(find_tool("ld.lld")),
+      symbolizer(find_tool("llvm-symbolizer")),
+      versions(run_tool({clang, "-E", "-v", "-x", "c++", "-"}, "", "/").output),
+      system_includes(system_includes_in(versions)) {
+  // This is quicker than asking each tool, and also notices a rebuild of the same release.
+  for (const fs::path& tool : {clang, linker, symbolizer}) {
+    std::error_code ignored;
+    versions += fmt::format("{} {} {}\n", tool.string(), fs::file_size(tool, ignored),
+                            fs::last_write_time(tool, ignored).time_since_epoch().count());
+  }
 }
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {

@@ -8,8 +8,17 @@
 // Finds and runs LLVM's programs. Everything here is thread-safe, and throws InputError.
 namespace drypod::tile {
 
-// The newest release of a program on the PATH, such as "clang++-22" for "clang++".
-std::filesystem::path find_tool(std::string_view name);
+// The newest release of each on the PATH.
+struct Tools {
+  // If one of them is missing, the error says what to install.
+  Tools();
+
+  std::filesystem::path clang;
+  std::filesystem::path linker;
+  std::filesystem::path symbolizer;
+  std::string versions;  // changes whenever one of them does
+  std::vector<std::string> system_includes;
+};
 
 // A new folder that only this user can enter. It is removed with all that it holds.
 class TemporaryFolder {

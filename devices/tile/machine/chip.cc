@@ -32,18 +32,20 @@ Chip::Chip(Setup setup) : setup_(std::move(setup)) {
   const ChipMemory& memory = setup_.memory;
   for (uint32_t core = 0; core < geometry().cores(); ++core) {
     const CorePlan& plan = setup_.cores[core];
-    const L1& l1 = l1_.emplace_back(
-        ProcessorIndex{setup_.position, static_cast<uint16_t>(core)}, geometry().core_name(core),
-        std::span(memory.cores.get() + core * bytes_per_core(geometry()), geometry().l1_bytes),
-        plan, setup_.findings);
+    const L1& l1 = l1_.emplace_back(ProcessorIndex{setup_.position, static_cast<uint16_t>(core)},
+                                    geometry().core_name(core), memory.bytes(Memory::kL1, core),
+                                    memory.written(Memory::kL1, core), plan, setup_.findings);
+    for (const Allocation& each : plan.allocations) {
+      if (each.is_circular && !plan.is_idle) l1.written().remove(each.begin, each.end - each.begin);
+    }
     for (uint32_t id = 0; id < abi::kSemaphoreCount; ++id) {
       // Fresh memory is zero already, and a page that is not written costs nothing.
       const std::optional<uint32_t>& value = plan.semaphores[id];
       if (!value || (*value == 0 && !memory.is_kept())) continue;
       l1.put(abi::kSemaphores + id * abi::kL1Alignment, std::as_bytes(std::span(&*value, 1)));
     }
-    if (memory.is_kept() && !plan.is_idle) {
-      std::memset(local_memory(core, 0), 0, abi::kProcessors * abi::kLocalBytes);
+    if (memory.is_kept() && !plan.is_idle && !plan.runs_firmware) {
+      std::memset(memory.local_memory(core, 0), 0, abi::kProcessors * abi::kLocalBytes);
     }
   }
   if (memory.is_kept()) {
@@ -53,19 +55,10 @@ Chip::Chip(Setup setup) : setup_(std::move(setup)) {
     banks_plan_.set_page_bytes(bytes);
     banks_plan_.set_page_stride(bytes);
     banks_plan_.set_pages(banks);
-    banks_.emplace(banks_plan_, std::span(memory.dram.get(), size_t{banks} * bytes), banks, true,
-                   setup_.findings);
+    banks_.emplace(banks_plan_, memory.dram(), banks, true, setup_.findings);
   }
+  if (setup_.program.is_launch()) return;
   for (int binding = 0; binding < setup_.program.spec().bindings(); ++binding) bind(binding);
-}
-
-size_t Chip::bytes_per_core(const Geometry& geometry) {
-  return geometry.l1_bytes + abi::kProcessors * abi::kLocalBytes;
-}
-
-std::byte* Chip::local_memory(uint32_t core, uint32_t processor) const {
-  return setup_.memory.cores.get() + core * bytes_per_core(geometry()) + geometry().l1_bytes +
-         processor * abi::kLocalBytes;
 }
 
 void Chip::bind(int binding) {
@@ -90,6 +83,7 @@ void Chip::move_pages(int binding, bool into_l1) {
     const PagePlace place = place_of_page(tensor, page, geometry());
     const std::span<std::byte> outside = bytes.subspan(size_t{page} * tensor.page_bytes());
     std::byte* const inside = l1_[place.core].bytes().data() + place.address;
+    l1_[place.core].written().add(place.address, tensor.page_bytes());
     std::memcpy(into_l1 ? inside : outside.data(), into_l1 ? outside.data() : inside,
                 std::min<size_t>(tensor.page_bytes(), outside.size()));
   }
@@ -97,6 +91,7 @@ void Chip::move_pages(int binding, bool into_l1) {
 
 void Chip::save_results() {
   const KernelSpec& kernel = setup_.program.spec();
+  if (setup_.program.is_launch()) return;
   for (int binding = std::ssize(kernel.operands); binding < kernel.bindings(); ++binding) {
     if (!setup_.program.tensor(binding).in_dram()) move_pages(binding, false);
   }
@@ -109,7 +104,11 @@ Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorS
   if (const std::optional<uint32_t> core = geometry().core_at(x, y)) {
     return in_l1(*core, local, bytes, writes, where);
   }
-  for (uint32_t bank = 0; bank < geometry().banks.size(); ++bank) {
+  if (setup_.program.is_launch()) {
+    const std::optional<Location> at = locate(geometry(), x, y, local);
+    if (at && at->memory == Memory::kDram) return in_dram(at->index, at->address, bytes, writes);
+  }
+  for (uint32_t bank = 0; !setup_.program.is_launch() && bank < geometry().banks.size(); ++bank) {
     const Geometry::Bank& place = geometry().banks[bank];
     if (place.x == x && place.y == y) return in_dram(bank, local - place.offset, bytes, writes);
   }
@@ -119,11 +118,20 @@ Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorS
                           geometry().noc_x(0), geometry().noc_y(0))};
 }
 
+std::optional<uint32_t> Chip::router_at(uint64_t address) const {
+  if (!setup_.program.is_launch()) return std::nullopt;
+  const auto at = locate(geometry(), coordinate(address, 0), coordinate(address, 1), 0);
+  return at && at->memory == Memory::kRouter ? std::optional(at->index) : std::nullopt;
+}
+
 Endpoint Chip::in_l1(uint32_t core, uint64_t address, uint32_t bytes, bool writes,
                      ProcessorSite where) {
   address &= kLocalMask;
   l1_[core].check(address, bytes, writes, where);
-  return {.l1 = &l1_[core], .address = static_cast<uint32_t>(address), .span = {.bytes = bytes}};
+  return {.l1 = &l1_[core],
+          .address = static_cast<uint32_t>(address),
+          .span = {.bytes = bytes},
+          .written = l1_[core].written()};
 }
 
 Endpoint Chip::in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool writes) {
@@ -140,7 +148,11 @@ Endpoint Chip::in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool wri
   const DramTensor::Span span{bank, static_cast<int64_t>(address - nearest->plan().address()),
                               bytes};
   nearest->check(span, writes);
-  return {.tensor = nearest, .address = static_cast<uint32_t>(address), .span = span};
+  return {.tensor = nearest,
+          .address = static_cast<uint32_t>(address),
+          .span = span,
+          .written = banks_ && nearest == &*banks_ ? memory().written(Memory::kDram, bank)
+                                                   : WrittenLines()};
 }
 
 std::vector<uint32_t> Chip::cores_in(uint64_t address, uint32_t noc) const {
@@ -160,7 +172,10 @@ std::vector<uint32_t> Chip::cores_in(uint64_t address, uint32_t noc) const {
 
 void Chip::land(const Endpoint& target, const std::byte* data, const Access& access,
                 const VectorClock* clock) const {
-  if (target.l1 == nullptr) return target.tensor->write(target.span, data);
+  if (target.l1 == nullptr) {
+    target.written.add(target.address, target.span.bytes);
+    return target.tensor->write(target.span, data);
+  }
   const std::span bytes(data, static_cast<size_t>(target.span.bytes));
   if (clock != nullptr && target.is_flag()) {
     target.l1->land_flag(target.address, bytes, *clock, access);

@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
+#include "drypod/devices/tile/machine/chip_memory.h"
 #include "drypod/devices/tile/machine/dram.h"
 #include "drypod/devices/tile/machine/l1.h"
-#include "drypod/devices/tile/machine/memory_pool.h"
 #include "drypod/devices/tile/machine/program.h"
 
 namespace drypod::tile {
@@ -20,20 +20,11 @@ struct Endpoint {
   DramTensor* tensor = nullptr;
   uint32_t address = 0;
   DramTensor::Span span;
+  WrittenLines written;  // of the whole L1 or bank
 
   // Whether a write to it lands in one piece, so that it can serve as a signal.
   bool is_flag() const { return l1 != nullptr && span.bytes <= abi::kL1Alignment; }
   void record(const Access& access, const VectorClock& clock) const;
-};
-
-// The bytes of one chip, which copies share. The Device lends them to one run at a time.
-struct ChipMemory {
-  MemoryPool::Block cores;  // each core's L1, then its processors' local memories
-  // Bank after bank. Only memory that outlives its runs has it: otherwise all of DRAM that a kernel
-  // may use is in its bindings.
-  MemoryPool::Block dram;
-
-  bool is_kept() const { return dram != nullptr; }
 };
 
 // A chip's memory as the NoC reaches it during one run: with that run's tensors bound, and its
@@ -51,15 +42,16 @@ class Chip {
     std::function<void(uint32_t core)> wake;
   };
 
-  static size_t bytes_per_core(const Geometry& geometry);
-
   // Copies operands into L1, sets the semaphores, and zeroes the results in DRAM. What `setup`
   // refers to outlives the chip.
   explicit Chip(Setup setup);
 
   const Geometry& geometry() const { return setup_.geometry; }
   L1& l1(uint32_t core) { return l1_[core]; }
-  std::byte* local_memory(uint32_t core, uint32_t processor) const;
+  const ChipMemory& memory() const { return setup_.memory; }
+  uint32_t position() const { return setup_.position; }
+  // Only a launch of ttnn has routers.
+  std::optional<uint32_t> router_at(uint64_t address) const;
 
   // These throw Fault if the bytes are not there, or may not be used so.
   Endpoint resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorSite where);

@@ -25,7 +25,7 @@ void CircularBuffers::set_up(abi::Context& context) const {
 }
 
 CircularBuffers::Ring& CircularBuffers::ring(uint32_t index) const {
-  if (index < rings_.size() && rings_[index]) return *rings_[index];
+  if (has(index)) return *rings_[index];
   throw Fault{FindingKind::kCircularBuffer,
               fmt::format("circular buffer {} does not exist on the core", index), "uses it",
               "add it to the program's cbs, for this core"};
@@ -63,25 +63,42 @@ bool CircularBuffers::wait(Issuer& issuer, uint32_t index, uint32_t pages, bool 
 void CircularBuffers::push(Issuer& issuer, uint32_t index, uint32_t pages) {
   if (pages == 0) return;
   Ring& buffer = ring(index);
-  claim(issuer, buffer, buffer.producer, true);
   abi::CircularBufferView& view = issuer.context.circular_buffers[index];
   advance(issuer, buffer, view, view.fifo_wr_ptr, pages);
   view.fifo_wr_tile_ptr = 0;
-  buffer.pages.push(issuer, pages);
-  ++version_;
+  move(issuer, buffer, true, pages);
 }
 
 void CircularBuffers::pop(Issuer& issuer, uint32_t index, uint32_t pages) {
   if (pages == 0) return;
   Ring& buffer = ring(index);
-  claim(issuer, buffer, buffer.consumer, false);
   abi::CircularBufferView& view = issuer.context.circular_buffers[index];
   advance(issuer, buffer, view, view.fifo_rd_ptr, pages);
-  buffer.pages.pop(issuer, pages);
-  if (!buffer.unawaited_pop && buffer.pages.popped() > buffer.pages.awaited()) {
-    buffer.unawaited_pop = issuer.where();
-  }
+  move(issuer, buffer, false, pages);
+}
+
+uint32_t CircularBuffers::count(Issuer& issuer, uint32_t index, bool of_pushes) const {
+  const Ring& buffer = ring(index);
+  const std::optional<ProcessorSite>& owner = of_pushes ? buffer.producer : buffer.consumer;
+  if (owner && owner->who != issuer.who) buffer.pages.observe(issuer, of_pushes);
+  return static_cast<uint16_t>(of_pushes ? buffer.pages.pushed() : buffer.pages.popped());
+}
+
+void CircularBuffers::set_count(Issuer& issuer, uint32_t index, bool of_pushes, uint32_t value) {
+  Ring& buffer = ring(index);
+  const auto pages =
+      static_cast<uint16_t>(value - (of_pushes ? buffer.pages.pushed() : buffer.pages.popped()));
+  if (pages != 0) move(issuer, buffer, of_pushes, pages);
+}
+
+void CircularBuffers::move(Issuer& issuer, Ring& ring, bool pushes, uint32_t pages) {
+  claim(issuer, ring, pushes ? ring.producer : ring.consumer, pushes);
   ++version_;
+  if (pushes) return ring.pages.push(issuer, pages);
+  ring.pages.pop(issuer, pages);
+  if (!ring.unawaited_pop && ring.pages.popped() > ring.pages.awaited()) {
+    ring.unawaited_pop = issuer.where();
+  }
 }
 
 void CircularBuffers::claim(const Issuer& issuer, const Ring& ring,

@@ -34,6 +34,12 @@ class CircularBuffers {
   void push(Issuer& issuer, uint32_t index, uint32_t pages);
   void pop(Issuer& issuer, uint32_t index, uint32_t pages);
 
+  // For kernels that keep their own pointers, and the counts of pushed and of popped pages in
+  // registers. Reading a count orders the reader after all that it counts.
+  bool has(uint32_t index) const { return index < rings_.size() && rings_[index]; }
+  uint32_t count(Issuer& issuer, uint32_t index, bool of_pushes) const;
+  void set_count(Issuer& issuer, uint32_t index, bool of_pushes, uint32_t value);
+
   // Call once no core can run. Reports the buffers whose pushes and pops do not match.
   void report_imbalance(FindingCollector& findings) const;
 
@@ -47,6 +53,7 @@ class CircularBuffers {
   };
 
   Ring& ring(uint32_t index) const;
+  void move(Issuer& issuer, Ring& ring, bool pushes, uint32_t pages);
   static void check_size(const Ring& ring, uint32_t pages, std::string_view verb);
   static void claim(const Issuer& issuer, const Ring& ring, std::optional<ProcessorSite>& owner,
                     bool pushes);

@@ -20,6 +20,10 @@ Core::Core(ProcessorIndex who, const CorePlan& plan, CoreResources resources)
     resources_.engine = std::make_unique<TileEngine>(*plan.compute, resources_.buffers,
                                                      resources_.chip.l1(who.core));
   }
+  if (plan.runs_firmware) {
+    resources_.units = std::make_unique<SharedUnits>(
+        resources_.chip.geometry(), plan, resources_.buffers, resources_.chip.l1(who.core));
+  }
   // The reader first, since the others wait for it.
   for (const abi::Processor index :
        {abi::kNcrisc, abi::kUnpack, abi::kMath, abi::kPack, abi::kBrisc}) {

@@ -81,6 +81,14 @@ std::vector<uint32_t> Fabric::route(uint32_t from, const Header& header, int32_t
   return positions;
 }
 
+void Fabric::require_present(const std::vector<uint32_t>& positions) const {
+  for (const uint32_t position : positions) {
+    if (position < launch_.mesh.size()) continue;
+    throw Fault{FindingKind::kBadDevice, "a fabric packet is for no other chip of the dispatch",
+                fmt::format("sends to chip {} of {}", position, launch_.mesh.size())};
+  }
+}
+
 bool Fabric::must_hold_back(uint32_t position, int core) const {
   return local_[position] == nullptr && environment_.must_hold_back(chip_at(position), core);
 }

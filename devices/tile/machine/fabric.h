@@ -35,6 +35,8 @@ class Fabric {
   ChipId chip_at(uint32_t position) const { return launch_.mesh[position].chip; }
   // The positions that a header names. Throws Fault.
   std::vector<uint32_t> route(uint32_t from, const abi::PacketHeader& header, int32_t step) const;
+  // Throws Fault unless the dispatch has these positions.
+  void require_present(const std::vector<uint32_t>& positions) const;
   // Whether the link to that chip is congested. If so, `core` is woken when it has drained.
   bool must_hold_back(uint32_t position, int core) const;
 

@@ -59,10 +59,16 @@ std::pair<std::string, std::string> explain(const Access& a, const Access& b) {
 Site FindingCollector::site_of(ProcessorSite where, const std::string& action) const {
   const devices::MeshMember& member = launch_.mesh.at(where.who.position);
   const std::vector<Stack>& sites = member.executable->debug_info().sites;
+  const Stack& stack = sites[where.site < sites.size() ? where.site : 0];
+  // The frames of a script that launched the kernel come last.
+  const Stack& callers = sites[0];
+  const bool has_callers =
+      !callers.empty() && stack.size() > callers.size() && stack.back() == callers.back();
   return {.chip = member.chip,
           .core = where.who.core,
           .action = fmt::format("{} {}", kProcessorNames.at(where.who.processor), action),
-          .stack = sites[where.site < sites.size() ? where.site : 0]};
+          .stack = stack,
+          .kernel_frames = has_callers ? static_cast<int>(stack.size() - callers.size()) : 0};
 }
 
 void FindingCollector::halt(ProcessorSite where, Fault fault) {

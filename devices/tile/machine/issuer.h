@@ -22,9 +22,9 @@ inline memory::Ref bytes_at(int32_t buffer, uint32_t address, int64_t bytes) {
 }
 
 // It sees each of a core's counters as a semaphore. A word of L1 is numbered by its address. The
-// others count the slots of a SlotQueue that were filled or freed, and the transfers of a NoC
-// channel.
-enum class CounterKind : uint32_t { kFilled = 1, kFreed, kChannel };
+// others count the slots of a SlotQueue that were filled or freed, the transfers of a NoC
+// channel, and the signals of Handoffs.
+enum class CounterKind : uint32_t { kFilled = 1, kFreed, kChannel, kHandoff };
 constexpr int32_t counter_id(CounterKind kind, uint32_t index) {
   return static_cast<int32_t>(static_cast<uint32_t>(kind) << 24 | index);
 }

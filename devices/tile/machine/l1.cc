@@ -30,7 +30,7 @@ std::string L1::describe(uint32_t address, bool names_core) const {
   std::string place = fmt::format("L1 address {:#x}", address);
   const Allocation* near = allocation_near(address);
   if (is_semaphore(address)) {
-    place = fmt::format("semaphore {}", (address - abi::kSemaphores) / abi::kL1Alignment);
+    place = fmt::format("semaphore {}", (address - low().semaphores.begin) / abi::kL1Alignment);
   } else if (near != nullptr && address < near->end + kGuardBytes) {
     place = address == near->begin ? near->name
                                    : fmt::format("{} + {}", near->name, address - near->begin);
@@ -40,13 +40,13 @@ std::string L1::describe(uint32_t address, bool names_core) const {
 
 void L1::check(uint64_t address, uint64_t bytes, bool writes, ProcessorSite where) const {
   const std::string_view verb = writes ? "writes" : "reads";
-  if (address < abi::kZeros || address + bytes > bytes_.size()) {
+  if (address < low().first || address + bytes > bytes_.size()) {
     throw Fault{FindingKind::kOutOfBounds, "an access lies outside L1",
                 fmt::format("{} {} bytes at {:#x} on core {}", verb, bytes, address, name_),
                 "transfers and tile operations cannot reach a processor's stack or globals"};
   }
   const Allocation* near = allocation_near(address);
-  if (near == nullptr || bytes == 0 || address + bytes <= near->end ||
+  if (near == nullptr || !near->is_bounded || bytes == 0 || address + bytes <= near->end ||
       address >= near->end + kGuardBytes) {
     return;
   }
@@ -62,6 +62,7 @@ void L1::check(uint64_t address, uint64_t bytes, bool writes, ProcessorSite wher
 }
 
 void L1::record(uint32_t address, uint32_t bytes, const Access& access, const VectorClock& clock) {
+  if (address < low().first_shared) return;
   std::vector<ShadowMemory::Conflict> conflicts;
   {
     const std::scoped_lock lock(mutex_);
@@ -76,12 +77,14 @@ std::byte* L1::touch(uint64_t address, uint64_t bytes, Access::Kind kind, const 
   const bool writes = Access{.kind = kind}.writes();
   check(address, bytes, writes, issuer.where());
   if (issuer.tracks_order) record(address, bytes, issuer.access(kind), issuer.clock);
+  if (writes) written_.add(address, bytes);
   issuer.report_access(address, bytes, writes);
   return bytes_.data() + address;
 }
 
 void L1::put(uint32_t address, std::span<const std::byte> data) const {
   constexpr size_t kWord = sizeof(uint32_t);
+  written_.add(address, data.size());
   if (data.size() > abi::kL1Alignment || address % kWord != 0 || data.size() % kWord != 0) {
     if (!data.empty()) std::memmove(bytes_.data() + address, data.data(), data.size());
     return;

@@ -10,6 +10,7 @@
 
 #include "drypod/devices/tile/machine/issuer.h"
 #include "drypod/devices/tile/machine/program.h"
+#include "drypod/devices/tile/machine/written_lines.h"
 #include "drypod/devices/tile/order/shadow_memory.h"
 #include "drypod/devices/tile/order/signal_history.h"
 
@@ -20,12 +21,20 @@ namespace drypod::tile {
 class L1 {
  public:
   // `name` is the core's. `bytes`, `plan` and `findings` outlive it.
-  L1(ProcessorIndex home, std::string name, std::span<std::byte> bytes, const CorePlan& plan,
-     FindingCollector& findings)
-      : home_(home), name_(std::move(name)), bytes_(bytes), plan_(plan), findings_(findings) {}
+  L1(ProcessorIndex home, std::string name, std::span<std::byte> bytes, WrittenLines written,
+     const CorePlan& plan, FindingCollector& findings)
+      : home_(home),
+        name_(std::move(name)),
+        bytes_(bytes),
+        written_(written),
+        plan_(plan),
+        findings_(findings) {}
 
   uint32_t core() const { return home_.core; }
   std::span<std::byte> bytes() const { return bytes_; }
+  const WrittenLines& written() const { return written_; }
+  const LowMemory& low() const { return plan_.low; }
+  bool is_semaphore(uint32_t address) const { return low().semaphores.holds(address); }
   // "circular buffer 0 + 0x800 on core (1,0)"
   std::string describe(uint32_t address, bool names_core = true) const;
 
@@ -79,6 +88,7 @@ class L1 {
   ProcessorIndex home_;
   std::string name_;
   std::span<std::byte> bytes_;
+  WrittenLines written_;
   const CorePlan& plan_;
   FindingCollector& findings_;
 
@@ -86,9 +96,5 @@ class L1 {
   ShadowMemory shadow_;
   std::unordered_map<uint32_t, SignalledWord> signals_;  // by the word's address
 };
-
-constexpr bool is_semaphore(uint32_t address) {
-  return address - abi::kSemaphores < abi::kSemaphoreCount * abi::kL1Alignment;
-}
 
 }  // namespace drypod::tile

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "drypod/devices/tile/machine/router.h"
+
 namespace drypod::tile {
 namespace {
 
@@ -48,6 +50,12 @@ bool Noc::call(abi::Call call, const CallArguments& a) {
   const uint32_t bytes = call == Call::kIncrement ? sizeof(uint32_t) : a[4];
   const Request request{uint64_t{a[1]} << 32 | a[0], options_in(2), a[3], bytes, a[5]};
   if (call == Call::kRead || call == Call::kWrite) check_packet(request);
+  if (call <= Call::kIncrement && !request.options.multicast) {
+    if (const std::optional<uint32_t> router = chip_.router_at(request.remote)) {
+      use_router(call, request, *router);
+      return true;
+    }
+  }
   if (call == Call::kRead && bytes != 0) read(request);
   if (call == Call::kWrite && bytes != 0) send(Pending::Kind::kWrite, request);
   if (call == Call::kWriteWord) write_word(request, a[4]);
@@ -179,7 +187,14 @@ void Noc::send(Pending::Kind kind, const Request& request) {
   const bool is_signal = targets[0].is_flag();
   const Access source =
       take_source(options, request.local, has_source ? request.bytes : 0, is_signal);
-  const abi::Channel landing = increments ? kAtomics : kArrivals;
+  if (has_source && targets[0].l1 == nullptr &&
+      l1_.written().has_none(request.local, request.bytes)) {
+    issuer_.report({FindingKind::kUninitializedRead, "what nothing wrote reaches an output",
+                    fmt::format("sends {} to DRAM", l1_.describe(request.local, false)),
+                    "it was never filled, or was computed from memory that was not",
+                    Severity::kWarning});
+  }
+  const abi::Channel landing = increments && !options.is_write ? kAtomics : kArrivals;
   Access access =
       start(increments ? Kind::kIncrement : (is_signal ? Kind::kFlag : Kind::kWriteTarget), landing,
             options, is_signal);
@@ -264,15 +279,20 @@ bool Noc::send_header(uint32_t noc, uint32_t address, int32_t step) {
                             data.size())};
   }
 
-  // A barrier waits only until the packet has reached the router. So its arrival is ordered only
-  // before later packets on the same route.
-  const abi::NocOptions options{.noc = noc};
-  const Access source = take_source(options, address, sizeof header, false);
-  Access access = start(Kind::kWriteTarget, kArrivals, options, false);
+  send_message(header, data, noc, 0, positions,
+               take_source({.noc = noc}, address, sizeof header, false));
+  return true;
+}
+
+// A barrier waits only until the packet has reached the router. So its arrival is ordered only
+// before later packets on the same route.
+void Noc::send_message(const Header& header, const Payload& data, uint32_t noc, uint32_t route,
+                       const std::vector<uint32_t>& positions, const Access& source) {
+  Access access = start(Kind::kWriteTarget, kArrivals, {.noc = noc}, false);
   VectorClock clock = issuer_.clock;
   clock.join(source.end);
   for (const uint32_t position : positions) {
-    access.route = access.end.thread = route_of(issuer_.who, noc, kToChip | position);
+    access.route = access.end.thread = route_of(issuer_.who, noc, kToChip | route << 16 | position);
     auto message = std::make_shared<FabricMessage>(FabricMessage{header, access, {}, data});
     if (issuer_.tracks_order) message->epochs = clock.epochs();
     ports_[noc].writes.push_back({.kind = Pending::Kind::kHeader,
@@ -282,7 +302,33 @@ bool Noc::send_header(uint32_t noc, uint32_t address, int32_t step) {
     if (!issuer_.probes.empty()) report_message(header, noc, position);
   }
   issuer_.tick();
-  return true;
+}
+
+// These transfers take effect at once, since nothing but the router sees them.
+void Noc::use_router(abi::Call call, const Request& request, uint32_t index) {
+  const Router router(chip_, index, l1_);
+  const auto address = static_cast<uint32_t>(request.remote);
+  const abi::NocOptions options = request.options;
+  if (call == abi::Call::kRead) {
+    std::ranges::copy(router.bytes(address, request.bytes),
+                      l1_.touch(request.local, request.bytes, Kind::kStore, issuer_));
+    return;
+  }
+  const bool has_source = call == abi::Call::kWrite;
+  const Access source = take_source(options, request.local, has_source ? request.bytes : 0, false);
+  start(Kind::kWriteTarget, kArrivals, options, false);
+  if (call != abi::Call::kIncrement) {
+    const std::span<const std::byte> data = has_source
+                                                ? l1_.bytes().subspan(request.local, request.bytes)
+                                                : std::as_bytes(std::span(&request.local, 1));
+    std::ranges::copy(data, router.bytes(address, data.size()).begin());
+    return router.on_write(address);
+  }
+  const Router::Packet packet = router.take_packet();
+  fabric_.require_present(packet.chips);
+  for (const auto& [header, data] : packet.commands) {
+    send_message(header, Payload::copy_of(data), options.noc, index, packet.chips, source);
+  }
 }
 
 bool Noc::drain() {
@@ -306,10 +352,19 @@ void Noc::land(const Pending& transfer) {
   const auto local = [&] { return l1_.bytes().data() + transfer.local; };
   switch (transfer.kind) {
     case Pending::Kind::kRead:
-      if (remote.l1 == nullptr) return remote.tensor->read(remote.span, local());
-      return l1_.put(transfer.local, remote.l1->bytes().subspan(remote.address, remote.span.bytes));
+      if (remote.l1 == nullptr) {
+        remote.tensor->read(remote.span, local());
+        l1_.written().add(transfer.local, remote.span.bytes);
+      } else {
+        l1_.put(transfer.local, remote.l1->bytes().subspan(remote.address, remote.span.bytes));
+      }
+      return l1_.written().inherit(transfer.local, remote.span.bytes, remote.written,
+                                   remote.address);
     case Pending::Kind::kWrite:
-      return chip_.land(remote, local(), transfer.access, transfer.clock.get());
+      chip_.land(remote, local(), transfer.access, transfer.clock.get());
+      if (remote.is_flag() || (remote.l1 == &l1_ && remote.address == transfer.local)) return;
+      return remote.written.inherit(remote.address, remote.span.bytes, l1_.written(),
+                                    transfer.local);
     case Pending::Kind::kWord:
       return chip_.land(remote, reinterpret_cast<const std::byte*>(&transfer.local),
                         transfer.access, transfer.clock.get());

@@ -84,6 +84,10 @@ class Noc {
   void barrier(abi::Channel channel, abi::NocOptions options);
   void send_payload(uint32_t noc, uint32_t address, uint32_t bytes);
   bool send_header(uint32_t noc, uint32_t address, int32_t step);
+  void use_router(abi::Call call, const Request& request, uint32_t index);
+  // `route` tells the links to one chip apart, and `source` is the access that ends the packet.
+  void send_message(const abi::PacketHeader& header, const Payload& data, uint32_t noc,
+                    uint32_t route, const std::vector<uint32_t>& positions, const Access& source);
 
   // Numbers a transfer, and returns its access that ends with `channel`.
   Access start(Access::Kind kind, abi::Channel channel, abi::NocOptions options, bool is_signal);

@@ -38,15 +38,18 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
       issuer_{.who = who,
               .chip = core.fabric.chip_at(who.position),
               .findings = core.findings,
-              .context =
-                  *reinterpret_cast<abi::Context*>(core.chip.local_memory(who.core, who.processor) +
-                                                   (abi::kContext - abi::kLocalMemory)),
+              .context = *reinterpret_cast<abi::Context*>(
+                  core.chip.memory().local_memory(who.core, who.processor) +
+                  (abi::kContext - abi::kLocalMemory)),
               .tracks_order = core.options.checks != CheckMode::kOff || core.costs != nullptr ||
                               core.fabric.launch().make_probe,
               .clock = VectorClock(who)},
-      hart_(binary_.code, {l1_.bytes(), core.chip.local_memory(who.core, who.processor)}, *this,
-            issuer_.tracks_order),
+      hart_(
+          binary_.code,
+          {l1_.bytes(), core.chip.memory().local_memory(who.core, who.processor), l1_.low().first},
+          *this, issuer_.tracks_order),
       scalar_accesses_(issuer_, l1_),
+      undefined_(issuer_, l1_),
       next_spin_check_(kFirstSpinCheck) {
   issuer_.tick();
   const CoreId id{issuer_.chip, who.core, CoreKind::kMain, static_cast<uint8_t>(who.processor)};
@@ -56,33 +59,36 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
   if (const auto& make_probe = core.fabric.launch().make_probe)
     issuer_.probes.attach(make_probe(id));
   if (!is_compute()) noc_ = std::make_unique<Noc>(issuer_, core.chip, core.fabric, core.number);
+  if (core.units) peripherals_.emplace(issuer_, core.chip, *core.units, noc_.get());
   set_up(plan);
 }
 
 void Processor::set_up(const ProcessorPlan& plan) {
   const Geometry& geometry = core_.chip.geometry();
   const uint32_t core = issuer_.who.core;
-  const uint32_t kernel = std::min<uint32_t>(issuer_.who.processor, abi::kUnpack);
-  const RuntimeArguments::Kernel& given = core_.arguments.kernels(plan.kernel);
-  const auto& own = given.instances(plan.instance).arguments();
-  const auto& common = given.common_arguments();
   abi::Context& out = issuer_.context;
   out.processor = static_cast<abi::Processor>(issuer_.who.processor);
-  out.arguments = abi::kArguments + kernel * abi::kArgumentWords * sizeof(uint32_t);
-  out.common_arguments = out.arguments + own.size() * sizeof(uint32_t);
   out.noc[0] = geometry.noc_x(core);
   out.noc[1] = geometry.noc_y(core);
   out.logical[0] = core % geometry.width();
   out.logical[1] = core / geometry.width();
-  std::ranges::copy(plan.relative, out.relative);
-  core_.buffers.set_up(out);
-
-  l1_.put(out.arguments, std::as_bytes(std::span(own.data(), own.size())));
-  l1_.put(out.common_arguments, std::as_bytes(std::span(common.data(), common.size())));
   std::ranges::copy(std::as_bytes(std::span(binary_.globals)),
                     hart_.memory().find(abi::kGlobals, 0));
   // Nothing lies below the stack, so an overflow is an access to no memory.
   hart_.x[Hart::kStackPointer] = abi::kLocalMemory + stack_bytes();
+  // A kernel of ttnn reads the rest from its launch message.
+  if (peripherals_) return;
+
+  const uint32_t kernel = std::min<uint32_t>(issuer_.who.processor, abi::kUnpack);
+  const RuntimeArguments::Kernel& given = core_.arguments.kernels(plan.kernel);
+  const auto& own = given.instances(plan.instance).arguments();
+  const auto& common = given.common_arguments();
+  out.arguments = abi::kArguments + kernel * abi::kArgumentWords * sizeof(uint32_t);
+  out.common_arguments = out.arguments + own.size() * sizeof(uint32_t);
+  std::ranges::copy(plan.relative, out.relative);
+  core_.buffers.set_up(out);
+  l1_.put(out.arguments, std::as_bytes(std::span(own.data(), own.size())));
+  l1_.put(out.common_arguments, std::as_bytes(std::span(common.data(), common.size())));
 }
 
 uint32_t Processor::stack_bytes() const {
@@ -101,9 +107,37 @@ Fault Processor::bad_access(uint32_t address, std::string action) const {
 
 // A library function has no lines of the user's, so it takes the site of its caller.
 uint32_t Processor::site_at(uint32_t pc) const {
-  if (binary_.sites[pc] != 0) return binary_.sites[pc];
-  const uint32_t caller = (hart_.x[Hart::kReturnAddress] - abi::kCode) / 4 - 1;
-  return caller < binary_.sites.size() ? binary_.sites[caller] : 0;
+  uint32_t site = binary_.sites[pc];
+  const std::span<const uint32_t> callers = hart_.callers();
+  for (size_t i = callers.size(); site == 0 && i-- > 0;) site = binary_.sites[callers[i]];
+  return site;
+}
+
+// That of the outermost call into the low-level library.
+std::string_view Processor::operation() const {
+  for (const uint32_t caller : hart_.callers()) {
+    if (!binary_.operations[caller].empty()) return binary_.operations[caller];
+  }
+  return binary_.operations[hart_.pc];
+}
+
+int64_t Processor::progress() const {
+  return hart_.retired + (peripherals_ ? peripherals_->executed() : 0);
+}
+
+void Processor::flush() {
+  scalar_accesses_.flush();
+  if (peripherals_) peripherals_->flush();
+}
+
+void Processor::note_effect() {
+  since_effect_ = 0;
+  next_spin_check_ = kFirstSpinCheck;
+}
+
+void Processor::report_instructions() {
+  issuer_.work({Issuer::Work::Kind::kInstructions, hart_.retired - reported_});
+  reported_ = hart_.retired;
 }
 
 Call Processor::pending_call() const { return static_cast<Call>(hart_.x[Hart::kCallNumber]); }
@@ -114,10 +148,24 @@ CallArguments Processor::arguments() const {
   return values;
 }
 
-void Processor::on_access(uint32_t address, uint32_t bytes, bool is_store) {
+bool Processor::on_access(uint32_t address, uint32_t bytes, bool is_store) {
+  if (address < l1_.low().first_shared) return true;
   issuer_.site = site_at(hart_.pc);
   issuer_.report_access(address, bytes, is_store);
+  if (peripherals_) peripherals_->flush();
   scalar_accesses_.add(hart_.pc, address, bytes, is_store, binary_.polls[hart_.pc]);
+  if (is_store) l1_.written().add(address, bytes);
+  if (is_store || !l1_.written().has_none(address, bytes)) return true;
+  undefined_.add(hart_.next().rd, address);
+  return false;
+}
+
+Processor::Outcome Processor::on_register(uint32_t address, bool is_store, uint32_t& value) {
+  if (!peripherals_) return Outcome::kAbsent;
+  scalar_accesses_.flush();
+  issuer_.site = site_at(hart_.pc);
+  return is_store ? peripherals_->store(address, value, operation())
+                  : peripherals_->load(address, value);
 }
 
 void Processor::on_misaligned(uint32_t address, uint32_t bytes) {
@@ -130,21 +178,29 @@ void Processor::on_misaligned(uint32_t address, uint32_t bytes) {
 int64_t Processor::run(int64_t budget) {
   if (state_ == State::kEnded) return 0;
   if (state_ == State::kSpinning) {
-    if (spin_.holds(hart_.memory()) && spin_version_ == core_.buffers.version()) return 0;
+    if (spin_.holds(hart_.memory()) && spin_version_ == core_.version()) return 0;
     state_ = State::kRunning;
   }
   try {
     if (state_ == State::kWaiting && !make_call()) return 0;
-    return 1 + interpret(budget);
+    if (state_ != State::kStalled) return 1 + interpret(budget);
+    state_ = State::kRunning;
+    return interpret(budget);
   } catch (const Fault& fault) {
     issuer_.findings.halt(issuer_.where(), fault);
     state_ = State::kEnded;
+    if (peripherals_) peripherals_->abandon();
     return 1;
   }
 }
 
-// Runs at most this many instructions: only one, if a probe follows the code.
+// Runs at most this many instructions: only one, if a probe or an undefined value is followed.
 Stop Processor::execute(int64_t instructions) {
+  if (undefined_.is_following()) {
+    issuer_.site = site_at(hart_.pc);
+    undefined_.follow(hart_);
+    instructions = 1;
+  }
   if (issuer_.probes.granularity() == devices::Probe::Granularity::kNone)
     return hart_.run(instructions);
   issuer_.probes.report(&devices::Probe::reach, hart_.pc, site_at(hart_.pc));
@@ -154,25 +210,28 @@ Stop Processor::execute(int64_t instructions) {
 int64_t Processor::interpret(int64_t budget) {
   int64_t used = 0;
   while (state_ == State::kRunning && used < budget) {
-    const int64_t before = hart_.retired;
+    const int64_t before = progress();
     const Stop stop =
         execute(std::clamp<int64_t>(next_spin_check_ - since_effect_, 1, budget - used));
-    used += hart_.retired - before;
-    since_effect_ += hart_.retired - before;
+    used += progress() - before;
+    since_effect_ += progress() - before;
+    if (peripherals_ && peripherals_->take_effect()) note_effect();
     if (stop == Stop::kCall) {
       used += kCallCost;
       make_call();
+    } else if (stop == Stop::kMustWait) {
+      state_ = State::kStalled;
     } else if (stop != Stop::kTimeUp) {
       fail(stop);
     }
     if (state_ == State::kRunning && since_effect_ >= next_spin_check_) look_for_spin();
   }
-  scalar_accesses_.flush();
+  flush();
   return used;
 }
 
 void Processor::fail(Stop reason) {
-  scalar_accesses_.flush();
+  flush();
   issuer_.site = site_at(hart_.pc);
   if (reason == Stop::kIllegal) {
     throw Fault{FindingKind::kIllegalInstruction, "a processor meets an illegal instruction",
@@ -189,39 +248,42 @@ void Processor::fail(Stop reason) {
 // The checks back off exponentially, so that a long computation pays little for them.
 void Processor::look_for_spin() {
   next_spin_check_ = since_effect_ + std::min(since_effect_, kMostBetweenSpinChecks);
+  if (peripherals_) {
+    peripherals_->polled_words.clear();
+    peripherals_->wait = {};
+  }
   std::optional<riscv::Spin> spin = riscv::find_spin(hart_, [&] {
-    if (hart_.next().op != riscv::Op::kCall) return execute(1) == Stop::kTimeUp;
+    if (hart_.next().op != riscv::Op::kCall) {
+      return execute(1) == Stop::kTimeUp && !(peripherals_ && peripherals_->take_effect());
+    }
     return is_query(pending_call()) && execute(1) == Stop::kCall && make_call();
   });
   if (!spin) return;
   spin_ = std::move(*spin);
-  spin_version_ = core_.buffers.version();
+  if (peripherals_) spin_.words.merge(peripherals_->polled_words);
+  spin_version_ = core_.version();
   state_ = State::kSpinning;
-  since_effect_ = 0;
-  next_spin_check_ = kFirstSpinCheck;
+  note_effect();
   reported_ = hart_.retired;
 }
 
 bool Processor::make_call() {
   const Call call = pending_call();
-  if (state_ == State::kRunning) {
-    if (issuer_.tracks_order) scalar_accesses_.flush();
-    issuer_.site = site_at(hart_.pc);
-    issuer_.work({Issuer::Work::Kind::kInstructions, hart_.retired - reported_});
-    reported_ = hart_.retired;
+  const bool is_vector = call == Call::kVector && peripherals_;
+  if (state_ == State::kRunning) issuer_.site = site_at(hart_.pc);
+  if (state_ == State::kRunning && !is_vector) {
+    flush();
+    report_instructions();
   }
   state_ = State::kRunning;
-  const std::optional<uint32_t> result = dispatch(call, arguments());
+  const std::optional<uint32_t> result = is_vector ? call_vector() : dispatch(call, arguments());
   if (!result) {
     state_ = State::kWaiting;
     return false;
   }
   hart_.x[Hart::kFirstArgument] = *result;
   ++hart_.pc;
-  if (!is_query(call)) {
-    since_effect_ = 0;
-    next_spin_check_ = kFirstSpinCheck;
-  }
+  if (!is_query(call)) note_effect();
   return true;
 }
 
@@ -229,6 +291,11 @@ std::optional<uint32_t> Processor::dispatch(Call call, const CallArguments& a) {
   if (call >= Call::kLibrary) {
     return call_library(static_cast<uint32_t>(call) - static_cast<uint32_t>(Call::kLibrary), a);
   }
+  if (call == Call::kDeclareFormat && peripherals_) {
+    peripherals_->declare_format(a[0], a[1]);
+    return 0;
+  }
+  if (peripherals_ ? call > Call::kWaitFront : call >= Call::kVector) fail(Stop::kIllegal);
   const bool uses_mailbox = call == Call::kPost || call == Call::kReceive;
   if (uses_mailbox && core_.engine) return core_.engine->call(issuer_, call, a);
   if (call >= Call::kRead && (call >= Call::kAcquireDst) != is_compute()) {
@@ -259,7 +326,7 @@ std::optional<uint32_t> Processor::dispatch(Call call, const CallArguments& a) {
 
 std::optional<uint32_t> Processor::wait_for_word(uint32_t address, uint32_t value,
                                                  bool is_minimum) {
-  if (address < abi::kZeros || !hart_.memory().is_l1(address)) {
+  if (address < l1_.low().first || !hart_.memory().is_l1(address)) {
     throw wild_pointer(fmt::format("waits on {:#x}", address));
   }
   return done_if(l1_.try_wait(address, value, is_minimum, issuer_));
@@ -286,6 +353,13 @@ std::byte* Processor::touch(uint32_t address, uint32_t bytes, Access::Kind kind)
   if (place == nullptr)
     throw bad_access(address, fmt::format("passes {} bytes at {:#x}", bytes, address));
   return hart_.memory().is_l1(address) ? l1_.touch(address, bytes, kind, issuer_) : place;
+}
+
+uint32_t Processor::call_vector() {
+  const uint32_t used = abi::kLocalMemory + stack_bytes() - hart_.x[Hart::kStackPointer];
+  const uint32_t words = std::min(used, stack_bytes()) / sizeof(uint32_t);
+  const auto* const end = reinterpret_cast<const uint32_t*>(hart_.memory().local + stack_bytes());
+  return peripherals_->call_vector(arguments(), {hart_.x, {end - words, words}});
 }
 
 uint32_t Processor::call_library(uint32_t function, const CallArguments& a) {
@@ -317,6 +391,8 @@ uint32_t Processor::call_library(uint32_t function, const CallArguments& a) {
 }
 
 bool Processor::waits_for_engine() const {
+  if (state_ == State::kSpinning) return is_compute() && peripherals_ && spin_.words.empty();
+  if (state_ == State::kStalled) return is_compute();
   return state_ == State::kWaiting && pending_call() >= Call::kAcquireDst;
 }
 
@@ -330,6 +406,9 @@ devices::BlockedCore Processor::describe_wait() const {
   if (state_ == State::kRunning) {
     where.site = site_at(hart_.pc);
     action = "runs this line";
+  } else if (state_ == State::kStalled || (state_ == State::kSpinning && spin_.words.empty() &&
+                                           peripherals_ && !peripherals_->wait.empty())) {
+    action = peripherals_->wait;
   } else if (state_ == State::kSpinning) {
     where.site = site_at(spin_.pc);
     action = spin_.words.empty() ? "spins in a loop that nothing can end"

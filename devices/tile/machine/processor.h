@@ -6,9 +6,11 @@
 
 #include "drypod/devices/tile/machine/circular_buffers.h"
 #include "drypod/devices/tile/machine/noc.h"
+#include "drypod/devices/tile/machine/peripherals.h"
 #include "drypod/devices/tile/machine/printer.h"
 #include "drypod/devices/tile/machine/scalar_accesses.h"
 #include "drypod/devices/tile/machine/tile_engine.h"
+#include "drypod/devices/tile/machine/undefined_registers.h"
 #include "drypod/devices/tile/riscv/hart.h"
 #include "drypod/devices/tile/riscv/spin.h"
 #include "drypod/devices/timing/trace.h"
@@ -26,7 +28,13 @@ struct CoreResources {
   devices::RunOptions options;
   int number;  // the core's, in the run
   CircularBuffers buffers;
-  std::unique_ptr<TileEngine> engine;  // null without a compute kernel
+  // Kernels on drypod's own headers make calls of the engine, if there is a compute kernel. Those
+  // on TT-Metalium's drive the units' registers.
+  std::unique_ptr<TileEngine> engine;
+  std::unique_ptr<SharedUnits> units;
+
+  // Rises whenever something that a processor may poll changes, other than L1.
+  int64_t version() const { return buffers.version() + (units ? units->version() : 0); }
 };
 
 // One of a core's five processors, running its kernel. Only the core's thread may call it.
@@ -51,15 +59,27 @@ class Processor final : private riscv::Hart::Observer {
   void finish(devices::Outcome& outcome, std::string& trace);
 
  private:
-  enum class State : uint8_t { kRunning, kWaiting, kSpinning, kEnded };
+  enum class State : uint8_t {
+    kRunning,
+    kWaiting,  // in a call
+    kStalled,  // at a register
+    kSpinning,
+    kEnded
+  };
 
-  void on_access(uint32_t address, uint32_t bytes, bool is_store) override;
+  bool on_access(uint32_t address, uint32_t bytes, bool is_store) override;
+  Outcome on_register(uint32_t address, bool is_store, uint32_t& value) override;
   void on_misaligned(uint32_t address, uint32_t bytes) override;
 
   void set_up(const ProcessorPlan& plan);
   uint32_t stack_bytes() const;
   Fault bad_access(uint32_t address, std::string action) const;
   uint32_t site_at(uint32_t pc) const;
+  std::string_view operation() const;
+  int64_t progress() const;
+  void flush();
+  void note_effect();
+  void report_instructions();
   abi::Call pending_call() const;
   CallArguments arguments() const;
 
@@ -74,6 +94,7 @@ class Processor final : private riscv::Hart::Observer {
   std::optional<uint32_t> wait_for_word(uint32_t address, uint32_t value, bool is_minimum);
   std::optional<uint32_t> use_buffer(abi::Call call, uint32_t index, uint32_t pages);
 
+  uint32_t call_vector();
   uint32_t call_library(uint32_t function, const CallArguments& a);
   std::byte* touch(uint32_t address, uint32_t bytes, Access::Kind kind);
 
@@ -84,11 +105,13 @@ class Processor final : private riscv::Hart::Observer {
   riscv::Hart hart_;
   ScalarAccesses scalar_accesses_;
   std::unique_ptr<Noc> noc_;  // of a data mover
+  std::optional<Peripherals> peripherals_;
+  UndefinedRegisters undefined_;
   std::optional<Printer> printer_;
 
   State state_ = State::kRunning;
   riscv::Spin spin_;
-  int64_t spin_version_ = 0;  // of the circular buffers
+  int64_t spin_version_ = 0;  // of the core
   int64_t since_effect_ = 0;  // instructions since a call that had an effect
   int64_t next_spin_check_ = 0;
   int64_t reported_ = 0;  // the instructions that the probes have been told of

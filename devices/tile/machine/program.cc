@@ -7,6 +7,7 @@
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/kernel/messages.h"
+#include "drypod/devices/tile/hardware/metalium.h"
 #include "drypod/devices/tile/riscv/spin.h"
 
 namespace drypod::tile {
@@ -16,8 +17,9 @@ void require(bool holds) {
   if (!holds) throw InputError("a compiled tile kernel is damaged, or is for another chip");
 }
 
-DecodedBinary load_binary(const proto::tile::Binary& in, std::vector<Stack>& sites,
-                          std::map<Stack, uint32_t>& numbers) {
+// `callers` follow the frames of each site.
+DecodedBinary load_binary(const proto::tile::Binary& in, const Stack& callers,
+                          std::vector<Stack>& sites, std::map<Stack, uint32_t>& numbers) {
   std::vector<uint32_t> words(in.code().size() / sizeof(uint32_t));
   require(!words.empty() && std::ssize(words) == in.place_of_size() &&
           abi::kGlobals + in.globals().size() <= abi::kLocalMemory + abi::kLocalBytes);
@@ -28,6 +30,7 @@ DecodedBinary load_binary(const proto::tile::Binary& in, std::vector<Stack>& sit
   for (const auto& place : in.places()) {
     Stack stack = stack_from_proto(place.frames());
     const auto [entry, is_new] = numbers.try_emplace(stack, sites.size());
+    stack.insert(stack.end(), callers.begin(), callers.end());
     if (is_new) sites.push_back(std::move(stack));
     site_of_place.push_back(entry->second);
   }
@@ -49,6 +52,15 @@ DecodedBinary load_binary(const proto::tile::Binary& in, std::vector<Stack>& sit
     }
   }
   return binary;
+}
+
+void name_operations(const proto::tile::Binary& in, std::set<std::string, std::less<>>& names,
+                     DecodedBinary& binary) {
+  std::vector<std::string_view> of_place;
+  for (const auto& place : in.places())
+    of_place.emplace_back(*names.insert(place.operation()).first);
+  for (const uint32_t place : in.place_of()) binary.operations.push_back(of_place[place]);
+  binary.operations.emplace_back();
 }
 
 void check_tensor(const Image::Tensor& tensor, int64_t bytes, const Geometry& geometry) {
@@ -162,11 +174,18 @@ Program::Program(KernelSpec kernel, const Geometry& geometry) : kernel_(std::mov
   debug_.kernel = kernel_.name;
   debug_.sites.push_back(kernel_.call_stack);
   if (!shortage().empty()) return;
-  require(image_.tensors_size() == kernel_.bindings() && image_.chips_size() > 0);
   std::map<Stack, uint32_t> numbers{{Stack(), 0}};
   for (const auto& binary : image_.binaries()) {
-    binaries_.push_back(load_binary(binary, debug_.sites, numbers));
+    binaries_.push_back(
+        load_binary(binary, is_launch() ? kernel_.call_stack : Stack(), debug_.sites, numbers));
+    if (is_launch()) name_operations(binary, operations_, binaries_.back());
   }
+  if (is_launch()) {
+    require_known_chip(geometry);
+    require(kernel_.operands.size() == 1 && kernel_.results.size() <= 1 && kernel_.aliases.empty());
+    return;
+  }
+  require(image_.tensors_size() == kernel_.bindings() && image_.chips_size() > 0);
   for (int i = 0; i < image_.tensors_size(); ++i) {
     check_tensor(tensor(i), kernel_.array(i).bytes(), geometry);
   }
@@ -177,6 +196,13 @@ Program::Program(KernelSpec kernel, const Geometry& geometry) : kernel_(std::mov
 const ChipPlan* Program::plan_for(int position) const {
   if (!image_.is_by_position()) return chips_.data();
   return position < std::ssize(chips_) ? &chips_[position] : nullptr;
+}
+
+const DecodedBinary* Program::binary_named(std::string_view name) const {
+  for (int i = 0; i < image_.binaries_size(); ++i) {
+    if (image_.binaries(i).name() == name) return &binaries_[i];
+  }
+  return nullptr;
 }
 
 std::optional<int> Program::chips() const {

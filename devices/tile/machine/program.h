@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "drypod/core/proto/tile_image.pb.h"
@@ -24,6 +26,8 @@ struct DecodedBinary {
   std::vector<riscv::Instruction> code;
   std::vector<uint32_t> sites;  // by instruction; 0 where it is in no line of the user's
   std::vector<bool> polls;      // by instruction
+  // By instruction, in a kernel of ttnn. Equal names are the same view.
+  std::vector<std::string_view> operations;
   std::string globals;
 };
 
@@ -32,6 +36,22 @@ struct Allocation {
   uint32_t begin = 0;
   uint32_t end = 0;
   bool is_circular = false;
+  bool is_bounded = true;  // or else it may be a part of something larger
+};
+
+// What the firmware keeps at the bottom of L1.
+struct LowMemory {
+  struct Range {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+
+    bool holds(uint32_t address) const { return address >= begin && address < end; }
+  };
+
+  uint32_t first = abi::kZeros;  // nothing lies below it
+  uint32_t first_shared = 0;     // accesses below it are the firmware's to order
+  Range semaphores{abi::kSemaphores, abi::kSemaphores + abi::kSemaphoreCount * abi::kL1Alignment};
+  Range arguments{abi::kArguments, abi::kL1Allocatable};
 };
 
 struct ProcessorPlan {
@@ -48,7 +68,10 @@ struct CorePlan {
   std::vector<Allocation> allocations;  // in rising order
   std::vector<const Image::CircularBuffer*> buffers;
   std::array<std::optional<uint32_t>, abi::kSemaphoreCount> semaphores;  // their initial values
+  LowMemory low;
   bool is_idle = true;
+  // Its kernels are built on TT-Metalium's own headers, and drive the hardware's registers.
+  bool runs_firmware = false;
 };
 
 struct ChipPlan {
@@ -77,10 +100,15 @@ class Program final : public devices::Executable {
   // The size of mesh that it is written for, if any.
   std::optional<int> chips() const;
 
+  // A launch of ttnn has no tensors and no plans, and its binaries have names.
+  bool is_launch() const { return image_.is_launch(); }
+  const DecodedBinary* binary_named(std::string_view name) const;
+
  private:
   KernelSpec kernel_;
   devices::DebugInfo debug_;
   Image image_;  // the plans point into it
+  std::set<std::string, std::less<>> operations_;
   std::vector<DecodedBinary> binaries_;
   std::vector<ChipPlan> chips_;
 };

@@ -33,6 +33,7 @@ bool Run::fits_mesh() {
                      {FindingKind::kMemoryExhausted, program.shortage(), "cannot start"});
       return false;
     }
+    if (program.is_launch()) continue;
     const std::optional<int> chips = program.chips();
     if (program.plan_for(launch_.first_position + position) != nullptr &&
         (!chips || !program.spec().has_communication || chips == std::ssize(launch_.mesh))) {
@@ -47,36 +48,56 @@ bool Run::fits_mesh() {
   return true;
 }
 
+const std::vector<CorePlan>* Run::plan_cores(const Geometry& geometry, const ChipMemory& memory,
+                                             const devices::Launch::Local& local) {
+  const Program& program = program_at(local.position);
+  RuntimeArguments& arguments = arguments_.emplace_back();
+  try {
+    if (program.is_launch()) {
+      const std::vector<Payload>& bindings = local.bindings;
+      return &firmware_
+                  .emplace_back(geometry, memory, program, bindings[0].bytes(),
+                                bindings.size() > 1 ? bindings[1].bytes() : std::span<std::byte>())
+                  .cores();
+    }
+    const ChipPlan& plan = *program.plan_for(launch_.first_position + local.position);
+    std::optional<RuntimeArguments> given = plan.decode_arguments(local.runtime_arguments);
+    if (!given) {
+      throw Fault{FindingKind::kOutOfBounds, "the runtime arguments do not fit the program",
+                  "cannot start"};
+    }
+    arguments = std::move(*given);
+    return &plan.cores;
+  } catch (const Fault& fault) {
+    findings_.halt({{static_cast<uint32_t>(local.position)}}, fault);
+    return nullptr;
+  }
+}
+
 void Run::add_chip(const Geometry& geometry, ChipMemory memory, const devices::Launch::Local& local,
                    devices::RunOptions options) {
   const Program& program = program_at(local.position);
-  const ChipPlan& plan = *program.plan_for(launch_.first_position + local.position);
   const auto position = static_cast<uint32_t>(local.position);
-  // Other hosts cannot know that the arguments are bad, so the chip still takes their packets.
-  std::optional<RuntimeArguments> arguments = plan.decode_arguments(local.runtime_arguments);
-  if (arguments) {
-    arguments_.push_back(std::move(*arguments));
-  } else {
-    findings_.halt({{position}}, {FindingKind::kOutOfBounds,
-                                  "the runtime arguments do not fit the program", "cannot start"});
-  }
+  const std::vector<CorePlan>* planned = plan_cores(geometry, memory, local);
+  // Other hosts cannot know that it has failed, so the chip still takes their packets.
+  if (planned == nullptr) idle_cores_.resize(geometry.cores());
+  const std::vector<CorePlan>& plans = planned != nullptr ? *planned : idle_cores_;
   std::vector<int> numbers;  // in the run, by core; negative if it does not run
-  numbers.reserve(plan.cores.size());
+  numbers.reserve(plans.size());
   int next = cores();
-  for (const CorePlan& core : plan.cores)
-    numbers.push_back(core.is_idle || !arguments ? -1 : next++);
+  for (const CorePlan& core : plans) numbers.push_back(core.is_idle ? -1 : next++);
   const auto wake = [this, numbers](uint32_t core) {
     if (numbers[core] >= 0) environment_.wake(numbers[core]);
   };
-  Chip& chip = chips_.emplace_back(Chip::Setup{geometry, std::move(memory), program, plan.cores,
+  Chip& chip = chips_.emplace_back(Chip::Setup{geometry, std::move(memory), program, plans,
                                                local.bindings, position, findings_, wake});
   fabric_.attach(position, chip);
   for (size_t core = 0; core < numbers.size(); ++core) {
     if (numbers[core] < 0) continue;
     cores_.emplace_back(
-        ProcessorIndex{position, static_cast<uint16_t>(core)}, plan.cores[core],
+        ProcessorIndex{position, static_cast<uint16_t>(core)}, plans[core],
         CoreResources{chip, fabric_, findings_, environment_, arguments_.back(), costs_.get(),
-                      options, numbers[core], CircularBuffers(plan.cores[core])});
+                      options, numbers[core], CircularBuffers(plans[core])});
     chip_of_.push_back(launch_.mesh[position].chip);
   }
 }
@@ -87,6 +108,7 @@ devices::Outcome Run::finish() {
     if (core.finish(outcome, trace_) && !findings_.is_halted()) core.report_imbalance();
   }
   for (Chip& chip : chips_) chip.save_results();
+  for (Firmware& firmware : firmware_) firmware.finish();
   findings_.collect(outcome);
   return outcome;
 }

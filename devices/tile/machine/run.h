@@ -7,6 +7,7 @@
 
 #include "drypod/devices/interface/device.h"
 #include "drypod/devices/tile/machine/core.h"
+#include "drypod/devices/tile/machine/firmware.h"
 
 namespace drypod::tile {
 
@@ -29,6 +30,9 @@ class Run final : public devices::Run {
  private:
   const Program& program_at(size_t position) const;
   bool fits_mesh();
+  // Returns null, after a finding, if no core can start.
+  const std::vector<CorePlan>* plan_cores(const Geometry& geometry, const ChipMemory& memory,
+                                          const devices::Launch::Local& local);
   void add_chip(const Geometry& geometry, ChipMemory memory, const devices::Launch::Local& local,
                 devices::RunOptions options);
 
@@ -37,6 +41,8 @@ class Run final : public devices::Run {
   devices::Environment& environment_;
   FindingCollector findings_;
   Fabric fabric_;
+  std::deque<Firmware> firmware_;
+  std::vector<CorePlan> idle_cores_;
   std::deque<Chip> chips_;
   std::deque<RuntimeArguments> arguments_;  // by chip
   std::deque<Core> cores_;

@@ -7,7 +7,7 @@ namespace drypod::tile {
 void ScalarAccesses::add(uint32_t pc, uint32_t address, uint32_t bytes, bool is_store,
                          bool is_poll) {
   // Nothing writes the runtime arguments, so a load of them cannot race.
-  if (!is_store && address >= abi::kArguments && address < abi::kL1Allocatable) return;
+  if (address < l1_.low().first_shared || (!is_store && l1_.low().arguments.holds(address))) return;
   if (!is_store && (is_poll || l1_.is_signalled(address))) {
     flush();
     return l1_.poll(address, issuer_);
@@ -20,7 +20,7 @@ void ScalarAccesses::add(uint32_t pc, uint32_t address, uint32_t bytes, bool is_
   }
   range.end = std::max(range.end, address + bytes);
   has_ranges_ = true;
-  if (is_store && is_semaphore(address)) flush();
+  if (is_store && l1_.is_semaphore(address)) flush();
 }
 
 void ScalarAccesses::flush() {
@@ -38,7 +38,7 @@ void ScalarAccesses::record(Range& range) {
   l1_.record(range.begin, bytes, access, issuer_.clock);
   // A lone word may be a flag for another processor of the core.
   if (range.is_store && bytes == sizeof(uint32_t)) {
-    const bool is_traced = !issuer_.probes.empty() && is_semaphore(range.begin);
+    const bool is_traced = !issuer_.probes.empty() && l1_.is_semaphore(range.begin);
     l1_.announce_store(range.begin, issuer_.clock, access, is_traced);
     if (is_traced)
       issuer_.probes.report(&devices::Probe::signal, issuer_.counter(range.begin), 1, range.site);

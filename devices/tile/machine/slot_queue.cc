@@ -34,6 +34,11 @@ void SlotQueue::pop(Issuer& issuer, uint32_t slots) {
   if (issuer.tracks_order) publish(issuer, false, slots);
 }
 
+void SlotQueue::observe(Issuer& issuer, bool pushes) const {
+  const std::deque<Update>& updates = pushes ? pushes_ : pops_;
+  if (!updates.empty()) issuer.clock.join(updates.back().clock);
+}
+
 void SlotQueue::order_after(Issuer& issuer, const std::deque<Update>& updates, int64_t total,
                             CounterKind counter, int64_t amount) const {
   const auto needed = std::ranges::lower_bound(updates, total, {}, &Update::total);

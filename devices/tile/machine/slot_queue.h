@@ -36,6 +36,8 @@ class SlotQueue {
 
   void push(Issuer& issuer, uint32_t slots);
   void pop(Issuer& issuer, uint32_t slots);
+  // Orders the issuer after all the pushes so far, or all the pops.
+  void observe(Issuer& issuer, bool pushes) const;
 
  private:
   struct Update {

@@ -57,6 +57,9 @@ timing::Work TimingProbe::cost_of(const Work& work) const {
     const int64_t cycles = std::llround(tensix_.special_function_cycles());
     return {.cycles = cycles, .vector_cycles = cycles};
   }
+  // Where instructions are emulated, unpack reports its own bytes in this way.
+  if (work.kind == kPack && tracer_.id().processor == abi::kUnpack)
+    return {.cycles = with_unpacking(0)};
   if (work.kind == kPack) return {.cycles = std::llround(amount / tensix_.pack_bytes_per_cycle())};
   // Math's instructions only feed a queue while its unit works, so they take no time of their own.
   if (work.kind != kInstructions || tracer_.id().processor == abi::kMath) return {};

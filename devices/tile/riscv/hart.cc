@@ -11,11 +11,19 @@ int64_t wide(uint32_t value) { return static_cast<int32_t>(value); }
 
 // Accesses are atomic, because the NoC may raise a flag from another thread while it is polled.
 template <typename T, bool kIsStore>
-[[gnu::always_inline]] inline bool Hart::access(const Instruction& instruction) {
+[[gnu::always_inline]] inline std::optional<Hart::Stop> Hart::access(
+    const Instruction& instruction) {
   uint32_t address = x[instruction.rs1] + instruction.immediate;
   const uint32_t excess = address % sizeof(T);
   std::byte* const place = memory_.find(address - excess, sizeof(T));
-  if (place == nullptr) return false;
+  if (place == nullptr) {
+    uint32_t value = x[instruction.rs2];
+    const Observer::Outcome outcome = observer_.on_register(address & ~3U, kIsStore, value);
+    if (outcome == Observer::Outcome::kAbsent) return Stop::kBadAccess;
+    if (outcome == Observer::Outcome::kMustWait) return Stop::kMustWait;
+    x[instruction.rd] = static_cast<uint32_t>(int64_t{static_cast<T>(value >> address % 4 * 8)});
+    return std::nullopt;
+  }
   if (excess != 0) {
     observer_.on_misaligned(address, sizeof(T));
     address -= excess;
@@ -26,8 +34,9 @@ template <typename T, bool kIsStore>
   } else {
     x[instruction.rd] = static_cast<uint32_t>(int64_t{cell.load(std::memory_order_acquire)});
   }
-  if (watches_l1_ && memory_.is_l1(address)) observer_.on_access(address, sizeof(T), kIsStore);
-  return true;
+  const bool goes_on =
+      !watches_l1_ || !memory_.is_l1(address) || observer_.on_access(address, sizeof(T), kIsStore);
+  return goes_on ? std::nullopt : std::optional(Stop::kTimeUp);
 }
 
 Hart::Stop Hart::run(int64_t instructions) {
@@ -47,7 +56,7 @@ Hart::Stop Hart::run(int64_t instructions) {
     const uint32_t operand = b + instruction.immediate;
     uint32_t& result = x[instruction.rd];
     bool is_taken = false;
-    bool is_reachable = true;
+    std::optional<Stop> halt;
     pc = index;
 
     // clang-format off
@@ -72,14 +81,14 @@ Hart::Stop Hart::run(int64_t instructions) {
       case kRem: result = b == 0 ? a : wide(a) % wide(b); break;
       case kRemUnsigned: result = b == 0 ? a : a % b; break;
 
-      case kLoadByte: is_reachable = access<int8_t, false>(instruction); break;
-      case kLoadHalf: is_reachable = access<int16_t, false>(instruction); break;
-      case kLoadWord: is_reachable = access<uint32_t, false>(instruction); break;
-      case kLoadByteUnsigned: is_reachable = access<uint8_t, false>(instruction); break;
-      case kLoadHalfUnsigned: is_reachable = access<uint16_t, false>(instruction); break;
-      case kStoreByte: is_reachable = access<uint8_t, true>(instruction); break;
-      case kStoreHalf: is_reachable = access<uint16_t, true>(instruction); break;
-      case kStoreWord: is_reachable = access<uint32_t, true>(instruction); break;
+      case kLoadByte: halt = access<int8_t, false>(instruction); break;
+      case kLoadHalf: halt = access<int16_t, false>(instruction); break;
+      case kLoadWord: halt = access<uint32_t, false>(instruction); break;
+      case kLoadByteUnsigned: halt = access<uint8_t, false>(instruction); break;
+      case kLoadHalfUnsigned: halt = access<uint16_t, false>(instruction); break;
+      case kStoreByte: halt = access<uint8_t, true>(instruction); break;
+      case kStoreHalf: halt = access<uint16_t, true>(instruction); break;
+      case kStoreWord: halt = access<uint32_t, true>(instruction); break;
 
       case kIfEqual: is_taken = a == b; break;
       case kIfUnequal: is_taken = a != b; break;
@@ -90,12 +99,18 @@ Hart::Stop Hart::run(int64_t instructions) {
       // clang-format on
       case kJump:
         result = abi::kCode + 4 * (index + 1);
+        if (instruction.rd == kReturnAddress) enter(index);
         is_taken = true;
         break;
       case kJumpToRegister: {
         const uint32_t offset = ((a + instruction.immediate) & ~1U) - abi::kCode;
         if (offset % 4 != 0 || offset / 4 >= code_.size()) return stop(Stop::kBadJump);
         result = abi::kCode + 4 * (index + 1);
+        if (instruction.rd == kReturnAddress) {
+          enter(index);
+        } else if (instruction.rs1 == kReturnAddress && depth_ > 0) {
+          --depth_;
+        }
         index = offset / 4;
         continue;
       }
@@ -104,7 +119,11 @@ Hart::Stop Hart::run(int64_t instructions) {
       case kIllegal:
         return stop(Stop::kIllegal);
     }
-    if (!is_reachable) return stop(Stop::kBadAccess);
+    if (halt == Stop::kTimeUp) {
+      ++index;
+      --left;
+    }
+    if (halt) return stop(*halt);
     index = is_taken ? instruction.immediate : index + 1;
   }
   return stop(Stop::kTimeUp);

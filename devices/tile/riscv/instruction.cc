@@ -61,6 +61,8 @@ Instruction decode_one(uint32_t word, uint32_t address) {
     case 0x0F:  // fence
       return {kAdd};
     case 0x73:
+      // A control register reads as zero, and takes no write.
+      if (funct3 != 0) return {kAdd, rd};
       return {word == 0x73 ? kCall : kIllegal};
     default:
       return {};

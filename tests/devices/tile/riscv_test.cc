@@ -32,10 +32,14 @@ struct Machine : Hart::Observer {
   explicit Machine(const std::vector<uint32_t>& words)
       : code(decode(words, abi::kCode)), hart(code, {l1, local.data()}, *this, true) {}
 
-  void on_access(uint32_t address, uint32_t bytes, bool /*is_store*/) override {
+  Outcome on_register(uint32_t /*address*/, bool /*is_store*/, uint32_t& /*value*/) override {
+    return Outcome::kAbsent;
+  }
+  bool on_access(uint32_t address, uint32_t bytes, bool /*is_store*/) override {
     EXPECT_GE(address, abi::kZeros);
     EXPECT_LE(address + bytes, kL1Bytes);
     ++accesses;
+    return true;
   }
   void on_misaligned(uint32_t /*address*/, uint32_t /*bytes*/) override {}
   std::optional<Spin> spin() {

@@ -108,7 +108,39 @@ enum class Call : uint32_t {
   kKeep,   // Dst tile, value, KeepOptions
   kScan,   // Lane, value, Scan
 
-  kLibrary,  // the first of the C and compiler support functions, which the linker names
+  // Recordings hold kernels of ttnn, so the numbers of the calls that those make never change:
+  // these, and the ones up to kWaitFront.
+  kVector = 96,    // a VectorOp or an instruction of the vector unit, and up to four operands
+  kDeclareFormat,  // circular buffer, format
+
+  kLibrary = 128,  // the first of the C and compiler support functions, which the linker names
+};
+
+// A store here gives an instruction to the coprocessor.
+inline constexpr uint32_t kInstructionPort = 0xFFE40000;
+
+// What SFPI needs besides the vector unit's own instructions. Each is the top byte of a word whose
+// other bits are given first here.
+enum class VectorOp : uint8_t {
+  kLoad = 0x70,      // the instruction's fields
+  kStore = 0x72,     // the same; value
+  kConstant = 0xF0,  // none; bits
+  kAssign,           // none; the old value, which the disabled lanes keep, and the new
+  kRead,             // register
+  kWrite,            // register; value
+  kRestrict,         // none; the lanes that stay enabled
+  kCompare,          // Comparison; two values
+  kSelect,           // none; condition, two values
+  kGatherRows,       // which row of each; four values
+};
+// A value is a float, or an integer with a sign and a magnitude. By rank, -0 is below +0.
+enum class Comparison : uint8_t {
+  kSameBits,
+  kSameValue,
+  kLessValue,
+  kLessRank,
+  kLessSigned,
+  kLessUnsigned
 };
 
 enum class Printed : uint32_t { kText, kCharacter, kSigned, kUnsigned, kFloat, kStyle, kField };
@@ -127,7 +159,8 @@ struct NocOptions {
   uint32_t posted : 1;  // of a barrier too
   uint32_t one_packet : 1;
   uint32_t lost_state : 1;  // another transfer has changed what its `set_state` call gave
-  uint32_t unused : 18;
+  uint32_t is_write : 1;    // of an increment: it is counted as a write, as one of a stream is
+  uint32_t unused : 17;
 };
 
 struct Route {
