@@ -23,8 +23,8 @@ constexpr std::string_view kElfMagic = "\177ELF";
 KernelSpec kernel_of_elf(std::string_view file) {
   Image image;
   proto::tile::Binary& binary = *image.add_binaries();
-  binary.set_code(std::string(tile::elf_section(file, ".text")));
-  binary.set_globals(std::string(tile::elf_section(file, ".globals")));
+  binary.set_code(tile::elf_section(file, ".text"));
+  binary.set_globals(tile::elf_section(file, ".globals"));
   binary.add_places();
   binary.mutable_place_of()->Resize(static_cast<int>(binary.code().size() / 4), 0);
   Image::Kernel& kernel = *image.add_chips()->add_kernels();

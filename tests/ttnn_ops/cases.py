@@ -26,7 +26,7 @@ class Input:
         if self.dtype in (ttnn.int32, ttnn.uint32, ttnn.uint16, ttnn.uint8):
             return torch.randint(int(self.low), int(self.high), self.shape, dtype=torch.int32)
         values = torch.rand(self.shape) * (self.high - self.low) + self.low
-        values = values.round() if self.is_whole else values
+        values = values.round() + 0.0 if self.is_whole else values
         return values if self.dtype == ttnn.float32 else values.bfloat16().float()
 
     def put(self, values, device):
@@ -135,7 +135,7 @@ each("exp log tanh sigmoid", Input(low=0.25, high=4, dtype=ttnn.float32), varian
 each("exp gelu", ANY, variant="fast", tolerance=0.05, fast_and_approximate_mode=True)
 add("leaky_relu", ANY, 0.1, reference=lambda x: functional.leaky_relu(x, 0.1))
 add("elu", ANY, alpha=0.5, reference=lambda x: functional.elu(x, 0.5))
-add("clamp", ANY, -1, 0.5, reference=lambda x: x.clamp(-1, 0.5), tolerance=0)
+add("clamp", ANY, -1.0, 0.5, reference=lambda x: x.clamp(-1, 0.5), tolerance=0)
 add("pow", POSITIVE, 2.5, reference=lambda x: x**2.5)
 add("heaviside", WHOLE, 0.5, reference=lambda x: torch.heaviside(x, torch.tensor(0.5)))
 add("threshold", ANY, 0.5, 3.0, reference=lambda x: functional.threshold(x, 0.5, 3.0))

@@ -70,7 +70,7 @@ ASSERT(SIZEOF(.globals) <= {room}, "the kernel's globals and constants exceed {r
                      fmt::arg("room", abi::kLocalMemory + abi::kLocalBytes - abi::kGlobals));
 }
 
-std::string_view elf_section(std::string_view file, std::string_view name) {
+std::string elf_section(std::string_view file, std::string_view name) {
   const auto header = record_at<Elf32_Ehdr>(file, 0);
   const auto section = [&](size_t i) {
     return record_at<Elf32_Shdr>(file, header.e_shoff + i * sizeof(Elf32_Shdr));
@@ -79,10 +79,13 @@ std::string_view elf_section(std::string_view file, std::string_view name) {
   const std::string_view names = part_of(file, table.sh_offset, table.sh_size);
   for (size_t i = 0; i < header.e_shnum; ++i) {
     const Elf32_Shdr each = section(i);
-    if (each.sh_name >= names.size() || each.sh_type == SHT_NOBITS) continue;
-    if (names.substr(each.sh_name, names.find('\0', each.sh_name) - each.sh_name) == name) {
-      return part_of(file, each.sh_offset, each.sh_size);
+    if (each.sh_name >= names.size() ||
+        names.substr(each.sh_name, names.find('\0', each.sh_name) - each.sh_name) != name) {
+      continue;
     }
+    if (each.sh_type != SHT_NOBITS) return std::string(part_of(file, each.sh_offset, each.sh_size));
+    std::string zeros(std::min(each.sh_size, abi::kLocalBytes), '\0');
+    return zeros;
   }
   return {};
 }

@@ -9,7 +9,7 @@ namespace drypod::tile {
 // The script also defines the C library's functions, as stubs that trap to the emulator.
 std::string linker_script();
 
-// The bytes of a section of a 32-bit ELF file; none if it is missing, or only zeros.
-std::string_view elf_section(std::string_view file, std::string_view name);
+// The bytes of a section of a 32-bit ELF file; none if it is missing.
+std::string elf_section(std::string_view file, std::string_view name);
 
 }  // namespace drypod::tile

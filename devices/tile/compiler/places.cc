@@ -38,8 +38,8 @@ Frame parse_frame(std::string function, std::string_view text) {
 void read_kernel(const std::filesystem::path& file, const std::filesystem::path& symbolizer,
                  const std::function<Place(Stack)>& describe, proto::tile::Binary& binary) {
   const std::string elf = read_file(file, kLargestFile);
-  binary.set_code(std::string(elf_section(elf, ".text")));
-  binary.set_globals(std::string(elf_section(elf, ".globals")));
+  binary.set_code(elf_section(elf, ".text"));
+  binary.set_globals(elf_section(elf, ".globals"));
 
   std::string addresses;
   for (size_t offset = 0; offset < binary.code().size(); offset += sizeof(uint32_t)) {

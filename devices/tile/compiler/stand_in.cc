@@ -23,7 +23,7 @@ using Words = std::vector<std::string>;
 
 constexpr int64_t kLargestFile = 1 << 28;
 // Raise it when the same tools and headers would give another binary, as after a change here.
-constexpr std::string_view kFolderFormat = "1";
+constexpr std::string_view kFolderFormat = "3";
 // What the release's kernels were written for.
 constexpr std::string_view kVersion = "riscv-tt-elf-g++ (tenstorrent/sfpi:7.89.0[1050]) 15.1.0\n";
 
@@ -49,19 +49,23 @@ void require(const ToolResult& result) {
   if (!result.succeeded) throw InputError(result.output);
 }
 
-// "llk_math_matmul", for the outermost frame in a file of the low-level library that is for one
+// "llk_math_matmul", for the innermost frame in a file of the low-level library that is for one
 // operation. One file has the inits of addition, subtraction and multiplication.
 std::string operation_of(const Stack& stack) {
-  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-    const std::string name = fs::path(frame->file).stem();
-    if (frame->file.find("/llk_lib/llk_") == std::string::npos || name.ends_with("_common"))
-      continue;
+  const auto innermost = std::ranges::find_if(stack, [](const Frame& frame) {
+    return frame.file.find("/llk_lib/llk_") != std::string::npos &&
+           !frame.file.ends_with("_common.h");
+  });
+  if (innermost == stack.end()) return "";
+  std::string name = fs::path(innermost->file).stem();
+  for (const Frame& frame : stack) {
     constexpr std::string_view kKind = "EltwiseBinaryType)";
-    const size_t at = frame->function.find(kKind);
-    if (at == std::string::npos) return name;
-    return fmt::format("{} of kind {}", name, frame->function[at + kKind.size()]);
+    const size_t at = frame.function.find(kKind);
+    if (frame.file == innermost->file && at != std::string::npos) {
+      return fmt::format("{} of kind {}", name, frame.function[at + kKind.size()]);
+    }
   }
-  return "";
+  return name;
 }
 
 // One call of the compiler, for one processor of one kernel.
@@ -75,12 +79,19 @@ class Build {
     }
     // The main file is in tt_metal/hw/firmware/src/tt-1xx.
     const fs::path metalium = fs::canonical(source_.parent_path() / "../../../..");
+    package_ = metalium.parent_path().string() + '/';
     for (const char* part : {"hw", "tt-llk", "api", "hostdevcommon", "tools", "fabric/hw"}) {
       libraries_.push_back(metalium / part);
     }
     libraries_.push_back(fs::canonical(folder / "include"));
     for (size_t i = 0; i + 1 < tools_.size(); ++i) {
       if (tools_[i] == "-isystem") libraries_.emplace_back(tools_[i + 1]);
+    }
+    // Each line has the path of a header, a semicolon, and the path of the text to take for it.
+    const std::string edits = read_file(
+        (source_.parent_path() / "../../../../../edited-headers").lexically_normal(), kLargestFile);
+    for (const std::string_view pair : split(edits, '\n')) {
+      options_.insert(options_.end(), {"-Xclang", "-remap-file", "-Xclang", std::string(pair)});
     }
     for (size_t i = 0; i < arguments.size(); ++i) {
       const std::string& word = arguments[i];
@@ -111,6 +122,9 @@ class Build {
     read_kernel(
         job_.path() / "kernel.elf", tools_[kSymbolizer],
         [&](Stack stack) { return describe(std::move(stack)); }, binary);
+    binary.set_is_shipped(std::ranges::any_of(kernel_files_, [&](const auto& entry) {
+      return entry.second.starts_with(package_) && entry.second.ends_with(".cpp");
+    }));
     return binary;
   }
 
@@ -140,6 +154,7 @@ class Build {
 
   const fs::path& folder_;
   fs::path source_;
+  std::string package_;  // ttnn's folder
   TemporaryFolder job_;
   Words tools_;
   Words options_;

@@ -27,6 +27,21 @@
 #include <utility>
 #include <variant>
 
+// Kernels use these names for constants of their own.
+#undef M_E
+#undef M_LOG2E
+#undef M_LOG10E
+#undef M_LN2
+#undef M_LN10
+#undef M_PI
+#undef M_PI_2
+#undef M_PI_4
+#undef M_1_PI
+#undef M_2_PI
+#undef M_2_SQRTPI
+#undef M_SQRT2
+#undef M_SQRT1_2
+
 #include "../api/drypod/abi.h"
 #include "../api/drypod/firmware_map.h"
 

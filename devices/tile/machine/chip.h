@@ -46,6 +46,7 @@ class Chip {
   // refers to outlives the chip.
   explicit Chip(Setup setup);
 
+  bool runs_firmware() const { return setup_.program.is_launch(); }
   const Geometry& geometry() const { return setup_.geometry; }
   L1& l1(uint32_t core) { return l1_[core]; }
   const ChipMemory& memory() const { return setup_.memory; }

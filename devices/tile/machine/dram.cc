@@ -6,6 +6,12 @@
 #include <cstring>
 
 namespace drypod::tile {
+namespace {
+
+// Kernels round both ends of a read to the alignment, and may add one more unit.
+constexpr int64_t kMostExcessBytes = 128;
+
+}  // namespace
 
 template <typename Visit>
 void DramTensor::for_each_piece(Span span, const Visit& visit) const {
@@ -39,19 +45,29 @@ void DramTensor::check(Span span, bool writes) const {
   }
 }
 
-void DramTensor::record(Span span, const Access& access, const VectorClock& clock) {
+void DramTensor::record(Span span, Access access, const VectorClock& clock) {
   if (!is_writable_) return;
   std::vector<ShadowMemory::Conflict> conflicts;
   {
     const std::scoped_lock lock(mutex_);
     for_each_piece(span, [&](int64_t offset, int64_t /*done*/, int64_t bytes) {
+      if (is_all_of_dram() && !access.writes()) {
+        access.excess = offset + std::max<int64_t>(1, bytes - kMostExcessBytes);
+      }
       shadow_.record(offset, offset + bytes, access, clock, conflicts);
     });
   }
   for (const ShadowMemory::Conflict& conflict : conflicts) {
-    findings_.report_race(conflict.earlier, access, [&] {
-      return fmt::format("page {} of '{}'", conflict.offset / plan_.page_bytes(), plan_.name());
-    });
+    const auto name_place = [&] {
+      const int64_t page = conflict.offset / plan_.page_bytes();
+      const int64_t within = conflict.offset % plan_.page_bytes();
+      return is_all_of_dram() ? fmt::format("address {:#x} of DRAM bank {}", within, page)
+                              : fmt::format("page {} of '{}'", page, plan_.name());
+    };
+    const bool is_excess = conflict.offset >= std::min(access.excess, conflict.earlier.excess);
+    if (is_excess && access.is_shipped && conflict.earlier.is_shipped) continue;
+    findings_.report_race(conflict.earlier, access, name_place,
+                          is_excess ? "no harm is done if the read was only rounded up" : "");
   }
 }
 

@@ -34,13 +34,15 @@ class DramTensor {
   }
   // Throws Fault unless the span is part of the tensor, and may be used so.
   void check(Span span, bool writes) const;
-  void record(Span span, const Access& access, const VectorClock& clock);
+  void record(Span span, Access access, const VectorClock& clock);
 
   // Padding reads as zeros, and keeps nothing.
   void read(Span span, std::byte* to) const;
   void write(Span span, const std::byte* from) const;
 
  private:
+  // A launch does not say where its tensors are. It has one at 0, whose pages are the banks.
+  bool is_all_of_dram() const { return plan_.address() == 0; }
   // Calls `visit(offset in the tensor, offset in the span, bytes)` for each page's part.
   template <typename Visit>
   void for_each_piece(Span span, const Visit& visit) const;

@@ -89,7 +89,8 @@ void FindingCollector::report(ProcessorSite where, Fault fault, std::vector<Site
 }
 
 void FindingCollector::report_race(const Access& earlier, const Access& later,
-                                   const std::function<std::string()>& name_place) {
+                                   const std::function<std::string()>& name_place,
+                                   std::string_view excuse) {
   if (checks_ == CheckMode::kOff) return;
   const auto rank = [](const Access& access) { return std::pair(access.kind, access.site); };
   const bool is_swapped = rank(earlier) < rank(later);
@@ -98,13 +99,14 @@ void FindingCollector::report_race(const Access& earlier, const Access& later,
 
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] =
-      races_.try_emplace({first.site, first.kind, second.site, second.kind});
+      races_.try_emplace({first.site, first.kind, second.site, second.kind, excuse.empty()});
   Finding& race = entry->second;
   if (!is_new) {
     ++race.count;
     return;
   }
   std::tie(race.message, race.hint) = explain(first, second);
+  if (!excuse.empty()) std::tie(race.severity, race.hint) = std::pair(Severity::kWarning, excuse);
   const std::string place = name_place();
   for (const Access* access : {&first, &second}) {
     race.sites.push_back(

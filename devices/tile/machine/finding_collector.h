@@ -42,16 +42,17 @@ class FindingCollector {
   // `report` drops the fault if the checks are off, and this does not.
   void report_always(ProcessorSite where, Fault fault, std::vector<Site> others = {});
   void report(ProcessorSite where, Fault fault, std::vector<Site> others = {});
-  // `name_place` is called only for the first race of a pair of lines.
+  // `name_place` is called only for the first race of a pair of lines. With an `excuse`, the race
+  // is a warning, and that is its hint.
   void report_race(const Access& earlier, const Access& later,
-                   const std::function<std::string()>& name_place);
+                   const std::function<std::string()>& name_place, std::string_view excuse = {});
 
   // Call these two only once no core can run.
   bool is_halted() const { return is_halted_; }
   void collect(devices::Outcome& outcome);
 
  private:
-  using RaceKey = std::tuple<uint32_t, Access::Kind, uint32_t, Access::Kind>;
+  using RaceKey = std::tuple<uint32_t, Access::Kind, uint32_t, Access::Kind, bool>;
 
   const devices::Launch& launch_;
   CheckMode checks_;

@@ -49,6 +49,7 @@ struct Issuer {
 
   // Whether vector clocks are kept, which both the checks and the probes need.
   bool tracks_order = false;
+  bool is_shipped = false;  // its kernel comes with ttnn
   VectorClock clock;
   devices::ProbeSet probes{kDramBuffer + 1};
 

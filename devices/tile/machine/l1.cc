@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <thread>
 
 namespace drypod::tile {
 namespace {
+
+constexpr size_t kMostUnseen = 64;
 
 std::atomic_ref<uint32_t> word_at(std::span<std::byte> bytes, uint32_t address) {
   return std::atomic_ref(*reinterpret_cast<uint32_t*>(bytes.data() + (address & ~3U)));
@@ -31,7 +34,7 @@ std::string L1::describe(uint32_t address, bool names_core) const {
   const Allocation* near = allocation_near(address);
   if (is_semaphore(address)) {
     place = fmt::format("semaphore {}", (address - low().semaphores.begin) / abi::kL1Alignment);
-  } else if (near != nullptr && address < near->end + kGuardBytes) {
+  } else if (near != nullptr && address < near->end + guard_bytes()) {
     place = address == near->begin ? near->name
                                    : fmt::format("{} + {}", near->name, address - near->begin);
   }
@@ -47,7 +50,7 @@ void L1::check(uint64_t address, uint64_t bytes, bool writes, ProcessorSite wher
   }
   const Allocation* near = allocation_near(address);
   if (near == nullptr || !near->is_bounded || bytes == 0 || address + bytes <= near->end ||
-      address >= near->end + kGuardBytes) {
+      address >= near->end + guard_bytes()) {
     return;
   }
   // A read is only a warning, since kernels round reads up and ignore the excess.
@@ -69,6 +72,10 @@ void L1::record(uint32_t address, uint32_t bytes, const Access& access, const Ve
     shadow_.record(address, address + bytes, access, clock, conflicts);
   }
   for (const ShadowMemory::Conflict& conflict : conflicts) {
+    // Some of the kernels that come with ttnn leave out a flush, where the chip needs far longer to
+    // reuse the memory than to send it.
+    if (conflict.earlier.kind == Access::Kind::kWriteSource && conflict.earlier.is_shipped)
+      continue;
     findings_.report_race(conflict.earlier, access, [&] { return describe(conflict.offset); });
   }
 }
@@ -107,7 +114,10 @@ void L1::land_flag(uint32_t address, std::span<const std::byte> data, const Vect
   put(address, data);
   for (uint32_t offset = 0; offset < data.size(); offset += sizeof(uint32_t)) {
     add_store(address + offset, seen, offset == 0);
-    signal_at(address + offset).is_remote = true;
+    SignalledWord& signal = signal_at(address + offset);
+    signal.is_remote = true;
+    if (!plan_.runs_firmware || signal.unseen.size() == kMostUnseen) continue;
+    signal.unseen.push_back(word(address + offset));
   }
 }
 
@@ -132,6 +142,7 @@ void L1::announce_store(uint32_t address, const VectorClock& clock, const Access
   const VectorClock seen = once_seen(clock, access);
   const std::scoped_lock lock(mutex_);
   add_store(address, seen, is_traced);
+  signal_at(address).unseen.clear();
 }
 
 L1::SignalledWord& L1::signal_at(uint32_t address) {
@@ -160,12 +171,44 @@ void L1::poll(uint32_t address, Issuer& issuer) {
   observe(address, issuer, word(address));
 }
 
+uint32_t L1::poll_remotely(uint32_t address, VectorClock& clock) {
+  const uint32_t value = word(address);
+  // Another thread is running the core, and announces the store within its processor's turn.
+  for (const uint32_t phase = store_phase_; phase % 2 == 1 && store_phase_ == phase;) {
+    std::this_thread::yield();
+  }
+  const std::scoped_lock lock(mutex_);
+  signal_at(address).history.acquire(clock, 0);
+  return value;
+}
+
 bool L1::try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& issuer) {
   std::unique_lock lock(mutex_, std::defer_lock);
-  if (issuer.tracks_order) lock.lock();
-  if (const uint32_t now = word(address); is_minimum ? now < value : now != value) return false;
-  if (issuer.tracks_order) observe(address, issuer, value);
+  if (issuer.tracks_order || plan_.runs_firmware) lock.lock();
+  const uint32_t now = word(address);
+  const bool was_seen = plan_.runs_firmware && take_unseen(address, value);
+  const bool holds = is_minimum ? now >= value : now == value;
+  if (!holds && !was_seen) return false;
+  if (!holds) report_passing_value(address, value, issuer);
+  if (issuer.tracks_order) observe(address, issuer, holds ? value : now);
   return true;
+}
+
+bool L1::take_unseen(uint32_t address, uint32_t value) {
+  std::vector<uint32_t>& unseen = signal_at(address).unseen;
+  const auto found = std::ranges::find(unseen, value);
+  if (found == unseen.end()) return false;
+  unseen.erase(unseen.begin(), found + 1);
+  return true;
+}
+
+// A processor that is polling sees the value, unless the next write is too quick. The kernels that
+// come with ttnn leave it time.
+void L1::report_passing_value(uint32_t address, uint32_t value, const Issuer& issuer) const {
+  if (issuer.is_shipped) return;
+  issuer.report({FindingKind::kRace, "a semaphore can change again before a wait has seen it",
+                 fmt::format("waits for {} to be {}", describe(address, false), value),
+                 "let the sender wait for an answer, or count up and use noc_semaphore_wait_min"});
 }
 
 void L1::observe(uint32_t address, Issuer& issuer, uint32_t awaited) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -65,6 +66,10 @@ class L1 {
   // A poll is not recorded as an access. It joins the clocks of the signals that made the word's
   // value.
   void poll(uint32_t address, Issuer& issuer);
+  // The same, for a processor of another core that reads the word over the NoC. Returns the word.
+  uint32_t poll_remotely(uint32_t address, VectorClock& clock);
+  // The core calls this before a store that it will announce later, and again once it has.
+  void toggle_unannounced() { ++store_phase_; }
   // Returns whether the word equals `value`, or with `is_minimum` is at least that. If so, `issuer`
   // joins the clocks of the signals that were needed. Never blocks.
   bool try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& issuer);
@@ -74,14 +79,19 @@ class L1 {
     SignalHistory history;
     int64_t count = 0;  // the word's counter in a trace: a store adds one, an increment its amount
     std::vector<uint32_t> rising;  // the values of the last stores, back to where the word fell
+    std::vector<uint32_t> unseen;  // values that other cores have set, and no wait has taken
     bool is_remote = false;
   };
 
   // These need `mutex_`.
   SignalledWord& signal_at(uint32_t address);
   void add_store(uint32_t address, const VectorClock& seen, bool is_traced);
+  bool take_unseen(uint32_t address, uint32_t value);
   void observe(uint32_t address, Issuer& issuer, uint32_t awaited);
 
+  void report_passing_value(uint32_t address, uint32_t value, const Issuer& issuer) const;
+  // TT-Metalium puts scratch memory right after the buffers, and does not say where.
+  uint32_t guard_bytes() const { return plan_.runs_firmware ? 0 : kGuardBytes; }
   // The last that starts at or before `address`.
   const Allocation* allocation_near(uint64_t address) const;
 
@@ -92,6 +102,7 @@ class L1 {
   const CorePlan& plan_;
   FindingCollector& findings_;
 
+  std::atomic<uint32_t> store_phase_ = 0;  // odd while a store has not been announced
   std::mutex mutex_;
   ShadowMemory shadow_;
   std::unordered_map<uint32_t, SignalledWord> signals_;  // by the word's address

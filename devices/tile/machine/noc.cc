@@ -70,8 +70,11 @@ Access Noc::start(Kind kind, abi::Channel channel, abi::NocOptions options, bool
   ChannelState& state = port.channels[static_cast<int>(channel)];
   state.last = {port.time, issuer_.site, is_signal};
   state.last_by_transaction[options.transaction] = port.time;
-  return {
-      kind, issuer_.who, issuer_.site, {thread_of(issuer_.who, options.noc, channel), port.time}};
+  return {.kind = kind,
+          .who = issuer_.who,
+          .site = issuer_.site,
+          .end = {thread_of(issuer_.who, options.noc, channel), port.time},
+          .is_shipped = issuer_.is_shipped};
 }
 
 void Noc::check_alignment(uint32_t local, const Endpoint& remote, bool reads) const {
@@ -115,13 +118,17 @@ void Noc::read(const Request& request) {
   Port& port = ports_[request.options.noc];
   ++port.time;
   Access access = start(Kind::kReadSource, kReads, request.options, false);
+  // A launch's kernels poll another core's word by reading it.
+  const bool is_poll = chip_.runs_firmware() && source.l1 != nullptr &&
+                       request.bytes == sizeof(uint32_t) && source.address % sizeof(uint32_t) == 0;
   if (issuer_.tracks_order) {
-    source.record(access, issuer_.clock);
+    if (!is_poll) source.record(access, issuer_.clock);
     access.kind = Kind::kReadTarget;
     l1_.record(request.local, request.bytes, access, issuer_.clock);
   }
   if (port.reads.size() >= kMostInFlight) complete(port.reads, kAll);
-  port.reads.push_back({Pending::Kind::kRead, source, request.local, access});
+  port.reads.push_back(
+      {is_poll ? Pending::Kind::kPoll : Pending::Kind::kRead, source, request.local, access});
   if (issuer_.probes.empty()) return;
   report({.source = end_of(issuer_.chip, source),
           .destination = own_end(request.local, request.bytes),
@@ -224,6 +231,8 @@ void Noc::send(Pending::Kind kind, const Request& request) {
     report(dma, options.noc, landing);
   }
   if (clock) issuer_.tick();
+  // The kernels that come with ttnn count on a write leaving at once. The clocks still find a race.
+  if (chip_.runs_firmware()) complete(ports_[options.noc].writes, kAll);
 }
 
 void Noc::barrier(abi::Channel channel, abi::NocOptions options) {
@@ -302,6 +311,7 @@ void Noc::send_message(const Header& header, const Payload& data, uint32_t noc, 
     if (!issuer_.probes.empty()) report_message(header, noc, position);
   }
   issuer_.tick();
+  if (chip_.runs_firmware()) complete(ports_[noc].writes, kAll);
 }
 
 // These transfers take effect at once, since nothing but the router sees them.
@@ -360,6 +370,10 @@ void Noc::land(const Pending& transfer) {
       }
       return l1_.written().inherit(transfer.local, remote.span.bytes, remote.written,
                                    remote.address);
+    case Pending::Kind::kPoll: {
+      const uint32_t value = remote.l1->poll_remotely(remote.address, issuer_.clock);
+      return l1_.put(transfer.local, std::as_bytes(std::span(&value, 1)));
+    }
     case Pending::Kind::kWrite:
       chip_.land(remote, local(), transfer.access, transfer.clock.get());
       if (remote.is_flag() || (remote.l1 == &l1_ && remote.address == transfer.local)) return;

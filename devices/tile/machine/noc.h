@@ -47,7 +47,7 @@ class Noc {
   };
   // A transfer that has started, and has not yet taken effect.
   struct Pending {
-    enum class Kind : uint8_t { kRead, kWrite, kWord, kIncrement, kPayload, kHeader };
+    enum class Kind : uint8_t { kRead, kPoll, kWrite, kWord, kIncrement, kPayload, kHeader };
 
     Kind kind;
     Endpoint remote;

@@ -43,6 +43,7 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
                   (abi::kContext - abi::kLocalMemory)),
               .tracks_order = core.options.checks != CheckMode::kOff || core.costs != nullptr ||
                               core.fabric.launch().make_probe,
+              .is_shipped = binary_.is_shipped,
               .clock = VectorClock(who)},
       hart_(
           binary_.code,
@@ -113,12 +114,12 @@ uint32_t Processor::site_at(uint32_t pc) const {
   return site;
 }
 
-// That of the outermost call into the low-level library.
+// That of the innermost call into the low-level library.
 std::string_view Processor::operation() const {
-  for (const uint32_t caller : hart_.callers()) {
-    if (!binary_.operations[caller].empty()) return binary_.operations[caller];
-  }
-  return binary_.operations[hart_.pc];
+  std::string_view name = binary_.operations[hart_.pc];
+  const std::span<const uint32_t> callers = hart_.callers();
+  for (size_t i = callers.size(); name.empty() && i-- > 0;) name = binary_.operations[callers[i]];
+  return name;
 }
 
 int64_t Processor::progress() const {
@@ -187,6 +188,7 @@ int64_t Processor::run(int64_t budget) {
     state_ = State::kRunning;
     return interpret(budget);
   } catch (const Fault& fault) {
+    scalar_accesses_.flush();
     issuer_.findings.halt(issuer_.where(), fault);
     state_ = State::kEnded;
     if (peripherals_) peripherals_->abandon();

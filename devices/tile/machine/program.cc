@@ -178,6 +178,7 @@ Program::Program(KernelSpec kernel, const Geometry& geometry) : kernel_(std::mov
   for (const auto& binary : image_.binaries()) {
     binaries_.push_back(
         load_binary(binary, is_launch() ? kernel_.call_stack : Stack(), debug_.sites, numbers));
+    binaries_.back().is_shipped = binary.is_shipped();
     if (is_launch()) name_operations(binary, operations_, binaries_.back());
   }
   if (is_launch()) {

@@ -29,6 +29,7 @@ struct DecodedBinary {
   // By instruction, in a kernel of ttnn. Equal names are the same view.
   std::vector<std::string_view> operations;
   std::string globals;
+  bool is_shipped = false;  // with ttnn
 };
 
 struct Allocation {

@@ -20,12 +20,14 @@ void ScalarAccesses::add(uint32_t pc, uint32_t address, uint32_t bytes, bool is_
   }
   range.end = std::max(range.end, address + bytes);
   has_ranges_ = true;
+  if (is_store && !std::exchange(has_stores_, true)) l1_.toggle_unannounced();
   if (is_store && l1_.is_semaphore(address)) flush();
 }
 
 void ScalarAccesses::flush() {
   if (!std::exchange(has_ranges_, false)) return;
   for (Range& range : ranges_) record(range);
+  if (std::exchange(has_stores_, false)) l1_.toggle_unannounced();
   if (std::exchange(has_signalled_, false)) issuer_.tick();
 }
 

@@ -34,6 +34,7 @@ class ScalarAccesses {
   L1& l1_;
   std::array<Range, 8> ranges_;
   bool has_ranges_ = false;
+  bool has_stores_ = false;
   bool has_signalled_ = false;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <vector>
@@ -29,6 +30,9 @@ struct Access {
   // The access precedes any clock that covers `end`, or the same time on the thread `route`.
   Epoch end;
   Thread route = 0;
+  // Of a read that may have been rounded up into the next tensor: where that could start.
+  int64_t excess = std::numeric_limits<int64_t>::max();
+  bool is_shipped = false;  // set for a transfer of a kernel that comes with ttnn
 
   // What a processor joins when it sees the data that was written.
   Epoch arrival() const { return {route != 0 ? route : end.thread, end.time}; }

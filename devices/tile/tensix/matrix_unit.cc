@@ -12,6 +12,15 @@ using enum Opcode;
 bool MatrixUnit::execute(Thread& thread, Instruction instruction) {
   const Opcode opcode = instruction.opcode();
   if (opcode == kMatrixProduct || opcode == kAveragePool) return compute(thread, instruction);
+  // The chip frees a bank without waiting for it. Kernels count on the unpacker being quick enough.
+  if (opcode == kSetRowCounters || (opcode == kReleaseSources && !instruction.bit(0))) {
+    const uint32_t kept =
+        opcode == kSetRowCounters ? thread.configuration.get(own::kKeepsSources) : 0;
+    for (const SourceName source : {kA, kB}) {
+      const bool frees = instruction.bit(22 + source) && (kept >> source & 1) == 0;
+      if (frees && !state_.await_full(thread, source)) return false;
+    }
+  }
   if (opcode == kSetRowCounters || opcode == kAdvanceRowCounters) {
     set_counters(thread, instruction);
     return true;

@@ -258,12 +258,11 @@ bool unpack_nothing(State& state, Thread& thread, Instruction instruction) {
   const uint32_t unit = instruction.field(23, 1);
   Source& source = state.sources[unit];
   const bool is_wormhole = state.architecture == kWormhole;
-  if (instruction.field(0, 2) == 1) {
-    const bool waits_for_own = instruction.bit(is_wormhole ? 4 : 5);
-    if (!state.await_free(thread, unit,
-                          waits_for_own ? source.unpacker_bank : source.matrix_bank)) {
-      return false;
-    }
+  const bool clears = instruction.field(0, 2) == 1;
+  const bool hands_over = is_wormhole ? instruction.field(0, 3) == 7 : instruction.bit(8);
+  // The chip may wait for the other bank, or not at all. Kernels count on math being quick enough.
+  if ((clears || hands_over) && !state.await_free(thread, unit, source.unpacker_bank)) return false;
+  if (clears) {
     const uint32_t filling = instruction.field(2, is_wormhole ? 1 : 2);
     if (filling > 1) throw Unsupported{"filling a source register with a constant"};
     const bool clears_both = instruction.bit(is_wormhole ? 3 : 4);
@@ -272,7 +271,7 @@ bool unpack_nothing(State& state, Thread& thread, Instruction instruction) {
       for (Row& row : bank.rows) row.fill(filling == 1 && unit == kA ? kTf32Bits : 0);
     }
   }
-  if (is_wormhole ? instruction.field(0, 3) == 7 : instruction.bit(8)) {
+  if (hands_over) {
     state.hand_over(
         unit, state.settings(thread).format(shared::kUnpackOutputFormat, further_for(state, unit)));
   }

@@ -6,6 +6,7 @@ import os
 import pathlib
 
 from drypod import _library
+from drypod._ttnn import dialect
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +21,8 @@ def lay_out(folder: pathlib.Path, ttnn: pathlib.Path, is_wormhole: bool, cluster
     """Several processes may call it at once. Raises ValueError if the folder cannot be written."""
     native = _library.NATIVE.resolve()
     ttnn = ttnn.resolve()
-    home = folder / _digest(f"{ttnn}\0{native}")
+    headers = dict(dialect.edited_headers(ttnn))
+    home = folder / _digest(f"{ttnn}\0{native}\0{headers}")
     pod = home / f"pod-{_digest(cluster)}"
     layout = Layout(home / "root", pod / "libttsim.so", home / "kernels", home / "logs")
 
@@ -38,6 +40,11 @@ def lay_out(folder: pathlib.Path, ttnn: pathlib.Path, is_wormhole: bool, cluster
     except OSError as error:
         raise ValueError(f"cannot write {error.filename}: {error.strerror}") from error
     _library.write_file(pod / "cluster_descriptor.yaml", cluster)
+    pairs = []
+    for index, (path, text) in enumerate(headers.items()):
+        _library.write_file(home / f"edited-{index}.h", text)
+        pairs.append(f"{path};{home}/edited-{index}.h")
+    _library.write_file(layout.root / "edited-headers", "\n".join(pairs))
     return layout
 
 
