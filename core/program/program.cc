@@ -101,11 +101,15 @@ Program Program::load(const fs::path& path) {
   message.clear_blobs();
   if (message.ByteSizeLong() == 0) throw InputError(path.string() + ": the program is empty");
   const uint32_t version = message.version();
+  std::optional<schema::Program> written;
+  if (contents->text && version != kProgramVersion) written = message;
   upgrade(message);
-  if (contents->text && std::max(version, 1U) != kProgramVersion) contents->text.reset();
-  if (contents->text && version == 0) {
-    contents->text = fmt::format("version: {}\n{}", kProgramVersion, *contents->text);
+  // Text that no rule changes is kept, with its comments and the version that it was written for.
+  if (written) {
+    written->set_version(kProgramVersion);
+    if (written->SerializeAsString() != message.SerializeAsString()) contents->text.reset();
   }
+  if (contents->text && version == 0) contents->text = "version: 1\n" + *contents->text;
   return Program(contents);
 }
 

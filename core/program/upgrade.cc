@@ -10,9 +10,11 @@
 namespace drypod::program {
 namespace {
 
-// The first is for a program that gives no version, which is written as version 1 is.
+// The first is for a program that gives no version, which is written as version 1 is. Version 2
+// only adds the launches of ttnn.
 constexpr auto kRules = std::to_array<UpgradeRule>({
     {1, [](schema::Program& /*program*/) {}},
+    {2, [](schema::Program& /*program*/) {}},
 });
 static_assert(kRules.size() == kProgramVersion && kRules.back().version == kProgramVersion);
 

@@ -226,6 +226,13 @@ int drypod_begin_ttnn_operation(const char* name, const char* callers, char** te
   });
 }
 
+int drypod_use_ttnn_trace(const char* action, int number, char** text) {
+  return return_text(text, [&] {
+    ttnn::use_trace(action, number);
+    return std::string();
+  });
+}
+
 int drypod_finish_ttnn_operation(char** text) {
   return catch_errors(text, [&] {
     using Kind = scheduler::Failure::Kind;

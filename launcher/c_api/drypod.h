@@ -68,6 +68,7 @@ DRYPOD_API void drypod_free_module(DrypodModule* module);
 // an op has failed, its status is 1 for a fault, and `*text` has the report.
 DRYPOD_API int drypod_connect_ttnn(DrypodSession* session, char** text);
 DRYPOD_API int drypod_begin_ttnn_operation(const char* name, const char* callers, char** text);
+DRYPOD_API int drypod_use_ttnn_trace(const char* action, int number, char** text);
 DRYPOD_API int drypod_finish_ttnn_operation(char** text);
 
 // These exist if the library was built with XLA's headers. launcher/frontends/xla/handler.h

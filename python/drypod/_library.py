@@ -159,6 +159,12 @@ def finish_ttnn_operation() -> None:
     _call("drypod_finish_ttnn_operation")
 
 
+def use_ttnn_trace(action: str, number: int) -> None:
+    """The action is begin, end, execute or release. Raises as `finish_ttnn_operation` does."""
+    _call("drypod_use_ttnn_trace", action.encode(), number)
+    finish_ttnn_operation()
+
+
 def describe_pod(name: str, options: Sequence[str]) -> dict[str, Any]:
     """As `Session.pod`, for a pod that is not started. `options` may name chip files."""
     words = [*(word for word in options if word.startswith("--chip-file")), f"--pod={name}"]

@@ -62,3 +62,14 @@ def test_a_tile_program_of_version_1_runs(desk, monkeypatch):
     y, words = (np.load(desk.folder / f"{name}.npy") for name in ("y", "words"))
     np.testing.assert_array_equal(y, x + np.float32(0.5))
     assert words.tolist() == [19, 105, 7, 16, 3, 105, 7, 16]
+
+
+def test_a_launch_of_version_2_runs(desk):
+    [word] = desk.run(GOLDEN / "v2/launch.txtpb", {}, ["word"])
+    assert word.tolist() == [42, 0, 0, 0]
+
+
+def test_an_upgrade_keeps_the_text_of_an_older_program_that_needs_no_change(desk):
+    text = '# Mine\nversion: 1\npod: "v5p:1"\n'
+    assert desk.drypod("upgrade", desk.write(text), "-o", "p.txtpb").returncode == 0
+    assert (desk.folder / "p.txtpb").read_text() == text

@@ -125,3 +125,24 @@ def test_a_missing_init_or_reconfiguration(x, init, body, message):
     finding = next(each for each in drypod.take_findings() if each["kind"] == "broken-promise")
     assert message in finding["message"]
     assert lines_of(finding)[0] == body
+
+
+def test_a_semaphore_that_moves_on_before_its_wait(x):
+    body = (
+        "for (uint32_t i = 1; i < 3; ++i) noc_inline_dw_write(at(0, (uint32_t)flag), i);\n"
+        "noc_async_write_barrier();\n"
+        "noc_semaphore_wait(flag, 1);"
+    )
+    race = fault_of(x, reader=body, writer=None)
+    assert (race["kind"], lines_of(race)) == ("race", ["noc_semaphore_wait(flag, 1);"])
+
+
+def test_a_source_that_is_reused_before_its_flush(x):
+    body = (
+        "auto* word = (volatile uint32_t*)get_write_ptr(0); *word = 1;\n"
+        "noc_async_write(get_write_ptr(0), out.get_noc_addr(0), 64);\n"
+        "*word = 2;\n"
+        "noc_async_write_barrier();"
+    )
+    race = fault_of(x, reader=body, writer=None)
+    assert (race["kind"], lines_of(race)[0]) == ("race", "*word = 2;")

@@ -74,3 +74,28 @@ def test_a_profile_is_by_op(device):
     kernels = {kernel["name"]: kernel for kernel in profile.prediction["kernels"]}
     assert set(kernels) == {"ttnn.exp", "ttnn.matmul"}
     assert int(kernels["ttnn.matmul"]["flops"]) == 2 * 64 * 96 * 64
+
+
+def test_a_trace_runs_only_when_it_is_executed_and_on_what_its_input_then_holds(device):
+    x = put(A, device)
+    trace = ttnn.begin_trace_capture(device, cq_id=0)
+    ttnn.add_(x, x)
+    with pytest.raises(ValueError, match="cannot be read while"):
+        ttnn.from_device(x)
+    ttnn.end_trace_capture(device, trace, cq_id=0)
+    np.testing.assert_array_equal(get(x), A)
+
+    ttnn.copy_host_to_device_tensor(put(-A), x)
+    for _ in range(2):
+        ttnn.execute_trace(device, trace, cq_id=0, blocking=False)
+    np.testing.assert_array_equal(get(x), -4 * A)
+    ttnn.release_trace(device, trace)
+    with pytest.raises(ValueError, match="released"):
+        ttnn.execute_trace(device, trace)
+
+
+def test_a_kernels_globals_start_as_zeros_in_every_launch(device):
+    body = "static volatile uint32_t runs; if (++runs != 1) noc_semaphore_wait(flag, 1);"
+    for _ in range(2):
+        run_kernels(put(A, device), reader=body, writer=None)
+    assert drypod.take_findings() == []

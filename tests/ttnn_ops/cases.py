@@ -29,10 +29,12 @@ class Input:
         values = values.round() + 0.0 if self.is_whole else values
         return values if self.dtype == ttnn.float32 else values.bfloat16().float()
 
+    def memory(self):
+        return self.shards and sharded(self.shape, *self.shards)
+
     def put(self, values, device):
-        memory = self.shards and sharded(self.shape, *self.shards)
         return ttnn.from_torch(
-            values, self.dtype, layout=self.layout, device=device, memory_config=memory
+            values, self.dtype, layout=self.layout, device=device, memory_config=self.memory()
         )
 
 

@@ -1,3 +1,4 @@
+import model_cases  # noqa: F401 (it adds to CASES)
 import pytest
 import torch
 import ttnn

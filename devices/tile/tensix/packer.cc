@@ -77,6 +77,11 @@ void Packer::configure(const Configuration& settings) {
   const bool has_half_threshold = is_half(to.intermediate) && !to.reads_wide;
   to.threshold = has_half_threshold ? widen_half(to.threshold) : to.threshold << 16;
   if (to.rows_in_face == 0) to.rows_in_face = 256;
+  for (uint32_t unit = 0; unit < kUnits; ++unit) {
+    const uint32_t table = bits_of(settings.get(shared::kRowMaskChoice), 2 * unit, 2);
+    to.has_masks |=
+        settings.get(shared::kRowMasks, table) != 0 || settings.get(shared::kEdgeMask) != 0xFFFF;
+  }
   version_ = state_.version;
   if (is_block(to.output) && is_half(to.output)) {
     throw Unsupported{"block floats with exponents of five bits"};
@@ -153,7 +158,7 @@ void Packer::pack_rows(Thread& thread, uint32_t unit, uint32_t first_row, uint32
     const uint32_t columns = std::min(count - done, kColumns);
     Row values = is_zero ? Row{} : read_row(row % Dst::kRows);
     if (conversion_.relu != 0) apply_relu(values);
-    apply_mask(state_.settings(thread), unit, values);
+    if (conversion_.has_masks) apply_mask(state_.settings(thread), unit, values);
 
     const bool is_undefined = state_.dst.is_undefined(conversion_.reads_wide, row % Dst::kRows);
     const uint32_t bytes = columns * bits / 8;

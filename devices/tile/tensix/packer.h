@@ -34,6 +34,7 @@ class Packer {
     uint32_t threshold;
     uint32_t masked_value;
     uint32_t rows_in_face;
+    bool has_masks = false;
   };
   // One packer's way through a tile, which lasts for several instructions.
   struct Progress {

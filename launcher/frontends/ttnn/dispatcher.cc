@@ -4,6 +4,7 @@
 #include <bit>
 #include <future>
 
+#include "drypod/core/base/error.h"
 #include "drypod/devices/tile/compiler/stand_in.h"
 
 namespace drypod::launcher {
@@ -70,6 +71,7 @@ void Dispatcher::launch(ChipId chip, uint32_t core, const std::vector<std::strin
 }
 
 void Dispatcher::read(ChipId chip, tile::Location at, std::span<std::byte> data) {
+  if (open_trace_) throw InputError("a tensor cannot be read while a trace is being captured");
   finish_launches();
   const Window& window = chips_[chip].fetched;
   if (at.memory != window.memory || at.address < window.address ||
@@ -106,6 +108,37 @@ void Dispatcher::finish_launches() {
   run(std::move(parts));
 }
 
+void Dispatcher::settle() {
+  finish_launches();
+  for (ChipId chip = 0; chip < std::ssize(chips_); ++chip) {
+    if (!chips_[chip].transfers.empty()) run({part_for(chip, {}, false)});
+    chips_[chip].fetched = {};
+  }
+}
+
+void Dispatcher::begin_trace(int number) {
+  if (open_trace_) throw InputError("another trace is being captured");
+  settle();
+  traces_[number].clear();
+  open_trace_ = number;
+}
+
+void Dispatcher::end_trace(int number) {
+  if (open_trace_ != number) throw InputError("that trace is not being captured");
+  settle();
+  open_trace_.reset();
+}
+
+void Dispatcher::execute_trace(int number) {
+  const auto trace = traces_.find(number);
+  if (trace == traces_.end()) throw InputError("that trace does not exist, or was released");
+  if (open_trace_) throw InputError("a trace cannot run while one is being captured");
+  settle();
+  for (const std::vector<scheduler::Part>& parts : trace->second) {
+    if (!failure_) run(parts);
+  }
+}
+
 const std::string& Dispatcher::image_of(const std::set<std::string>& binaries) {
   if (const auto found = images_.find(binaries); found != images_.end()) return found->second;
   if (images_.size() == kMostRecent) images_.clear();
@@ -140,6 +173,7 @@ scheduler::Part Dispatcher::part_for(ChipId chip, const Payload& results, bool c
 }
 
 void Dispatcher::run(std::vector<scheduler::Part> parts) {
+  if (open_trace_) return traces_[*open_trace_].push_back(std::move(parts));
   std::promise<std::optional<scheduler::Failure>> ending;
   std::future<std::optional<scheduler::Failure>> ended = ending.get_future();
   cluster_.submit(

@@ -44,6 +44,13 @@ class Dispatcher {
   // Runs the launches that wait, and blocks until they end.
   void finish_launches();
 
+  // From the beginning of a trace to its end, launches are kept in it and do not run. These throw
+  // InputError.
+  void begin_trace(int number);
+  void end_trace(int number);
+  void execute_trace(int number);
+  void release_trace(int number) { traces_.erase(number); }
+
   // The first failure of a dispatch since the last call.
   std::optional<scheduler::Failure> take_failure() { return std::exchange(failure_, std::nullopt); }
 
@@ -63,6 +70,8 @@ class Dispatcher {
   };
 
   void add(ChipId chip, const tile::HostTransfer& transfer, std::span<const std::byte> data = {});
+  // Runs the launches and the writes that wait.
+  void settle();
   void fetch(ChipId chip, tile::Location at, uint32_t bytes);
   scheduler::Part part_for(ChipId chip, const Payload& results, bool communicates);
   const std::string& image_of(const std::set<std::string>& binaries);
@@ -77,6 +86,9 @@ class Dispatcher {
   bool has_fabric_ = false;
   int64_t executions_ = 0;
   std::optional<scheduler::Failure> failure_;
+
+  std::map<int, std::vector<std::vector<scheduler::Part>>> traces_;
+  std::optional<int> open_trace_;
 
   std::map<std::set<std::string>, std::string> images_;
   // The cluster compiles a kernel again only if nobody holds it.

@@ -17,6 +17,8 @@ namespace drypod::launcher {
 // The pod as Tenstorrent's driver describes a cluster, in YAML. Every chip is on the PCIe bus, and
 // two Ethernet links join it to each of its neighbours in the pod's grid.
 std::string describe_cluster(const Pod& pod);
+// The mesh graph descriptor, or nothing if TT-Metalium works the mesh out by itself.
+std::string describe_mesh(const Pod& pod);
 
 // Memory that reads as zeros until it is written.
 class SparseMemory {

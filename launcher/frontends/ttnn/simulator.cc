@@ -50,7 +50,8 @@ std::string connect(scheduler::Cluster& cluster) {
   return boost::json::serialize(
       boost::json::object{{"folder", folder.string()},
                           {"is_wormhole", connection->chips.is_wormhole()},
-                          {"cluster", describe_cluster(cluster.pod())}});
+                          {"cluster", describe_cluster(cluster.pod())},
+                          {"mesh", describe_mesh(cluster.pod())}});
 }
 
 void disconnect(const scheduler::Cluster& cluster) {
@@ -64,6 +65,16 @@ void disconnect(const scheduler::Cluster& cluster) {
 void begin_operation(std::string name, Stack callers) {
   if_connected([&](Connection& own) {
     own.chips.dispatcher().set_operation(std::move(name), std::move(callers));
+  });
+}
+
+void use_trace(std::string_view action, int number) {
+  if_connected([&](Connection& own) {
+    Dispatcher& dispatcher = own.chips.dispatcher();
+    if (action == "begin") dispatcher.begin_trace(number);
+    if (action == "end") dispatcher.end_trace(number);
+    if (action == "execute") dispatcher.execute_trace(number);
+    if (action == "release") dispatcher.release_trace(number);
   });
 }
 

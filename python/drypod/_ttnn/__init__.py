@@ -42,6 +42,10 @@ def connect(session: _library.Session) -> None:
         TT_METAL_SLOW_DISPATCH_MODE="1",
         TT_METAL_DISABLE_SFPLOADMACRO="1",
     )
+    if link["mesh"]:
+        mesh = layout.simulator.with_name("mesh.textproto")
+        _library.write_file(mesh, link["mesh"])
+        os.environ.setdefault("TT_MESH_GRAPH_DESC_PATH", str(mesh))
     os.environ.setdefault("TT_METAL_LOGS_PATH", str(layout.logs))
     os.environ.setdefault("TT_LOGGER_LEVEL", "error")
     operations.watch()

@@ -12,6 +12,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from drypod import _library
+from drypod._ttnn import traces
 
 _MOST_FRAMES = 16
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -58,6 +59,7 @@ def _wrap_operations(decorators: ModuleType) -> None:
     hidden = (_OURS, os.path.dirname(decorators.__file__ or "") + os.sep, "<frozen ")
     for kind in (decorators.FastOperation, decorators.Operation):
         kind.__call__ = _announced(kind.__call__, hidden)
+    traces.take_over()
 
 
 def _announced(call: Callable[..., Any], hidden: tuple[str, ...]) -> Callable[..., Any]:

@@ -1,0 +1,41 @@
+"""Whole scripts, each in a process of its own."""
+
+import os
+import pathlib
+import subprocess
+import sys
+
+HERE = pathlib.Path(__file__).parent
+ROOT = HERE.parents[1]
+EXAMPLE = ROOT / "examples/ttnn_matmul.py"
+
+
+def drypod(*arguments, **variables):
+    command = [pathlib.Path(sys.executable).with_name("drypod"), *arguments]
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("TT_")}
+    return subprocess.run(command, capture_output=True, text=True, env=plain | variables)
+
+
+def test_the_readmes_script_is_predicted_recorded_and_replayed(tmp_path):
+    assert EXAMPLE.read_text() in (ROOT / "README.md").read_text()
+    recording = tmp_path / "run.binpb"
+    run = drypod("run", "--pod=wormhole:1", "--predict", f"--record={recording}", EXAMPLE)
+    assert (run.returncode, run.stdout) == (0, "[10.0, 10.0, 10.0]\n"), run.stderr
+    assert "ttnn.matmul at ttnn_matmul.py:5" in run.stderr
+
+    replay = drypod("run", recording, "--verify")
+    assert (replay.returncode, replay.stdout) == (0, "1 result(s) are as recorded\n"), replay.stderr
+
+
+def test_another_release_of_ttnn_is_refused(tmp_path):
+    (tmp_path / "ttnn-0.1.0.dist-info").mkdir()
+    (tmp_path / "ttnn-0.1.0.dist-info/METADATA").write_text("Name: ttnn\nVersion: 0.1.0\n")
+    run = drypod("run", "--pod=wormhole:1", EXAMPLE, PYTHONPATH=str(tmp_path))
+    assert run.returncode == 2
+    assert "not 0.1.0; run: pip install ttnn==" in run.stderr
+
+
+def test_a_collective_crosses_hosts():
+    run = drypod("run", "--pod=wormhole:2", "--hosts=2", HERE / "sum_over_chips.py")
+    assert (run.returncode, run.stdout) == (0, "[3.0, 3.0]\n"), run.stderr
+    assert "warning[" not in run.stderr
