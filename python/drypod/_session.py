@@ -171,7 +171,7 @@ def install(pod: str, **options: object) -> None:
 
     Raises:
         ValueError: the pod or an option is wrong.
-        RuntimeError: JAX's or ttnn's version is not supported, or a rank of `mpirun` changes its pod.
+        RuntimeError: JAX's or ttnn's version is not supported, or a rank of MPI changes its pod.
         ClusterError: the other hosts could not be started.
     """
     arguments = [f"--pod={pod}"]

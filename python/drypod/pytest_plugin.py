@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--drypod",
         metavar="POD",
         action="append",
-        help="run JAX or ttnn on this emulated pod, such as v5p:8; repeat it to run each test on several",
+        help="run on this emulated pod, such as v5p:8; repeat it to run each test on several",
     )
     group.addoption(
         "--drypod-options",

@@ -44,6 +44,7 @@ CASES = {
     }),
     "source reused before the flush": ("race", "source of a NoC write", {
         "writer 0": """
+            *WORD(get_write_ptr(0)) = 7;
             noc_async_write_page(0, Y, get_write_ptr(0));  // here
             noc_async_writes_flushed();  // fix
             *WORD(get_write_ptr(0)) = 1;  // here
@@ -100,6 +101,24 @@ CASES = {
             noc_semaphore_wait_min(WORD(get_semaphore(0)), 2);  // fix
             *WORD(get_write_ptr(16)) = *WORD(get_write_ptr(0));  // here""",
     }),
+    "a wait that a much later increment could end": ("race", "target of a NoC write", {
+        "writer 0": """
+            noc_async_write(get_write_ptr(0), AT(1, get_write_ptr(0)), 2048);  // here
+            noc_semaphore_inc(AT(1, get_semaphore(0)), 1);
+            noc_async_full_barrier();""",
+        "reader 0": """
+            for (volatile int i = 0; i < 200000; i = i + 1) {}  // bug
+            noc_semaphore_inc(AT(1, get_semaphore(0)), 1);  // bug
+            noc_async_full_barrier();""",
+        "reader 1": """
+            noc_semaphore_wait_min(WORD(get_semaphore(0)), 1);
+            *WORD(get_write_ptr(16)) = *WORD(get_write_ptr(0));  // here""",
+    }),
+    "a branch on what nothing wrote": ("uninitialized-read", "nothing wrote decides", {
+        "reader 0": """
+            *WORD(get_write_ptr(0)) = 7;  // fix
+            if (*WORD(get_write_ptr(0)) > 3) *WORD(get_write_ptr(16)) = 1;  // here""",
+    }),
     "unpack without a wait": ("race", "NoC read", {
         "reader 0": """
             noc_async_read_page(0, X, get_write_ptr(0));  // here
@@ -124,11 +143,13 @@ CASES = {
     }),
     "two writers of one page": ("race", "NoC write", {
         "writer 0": """
+            *WORD(get_write_ptr(0)) = 7;
             noc_async_write_page(0, Y, get_write_ptr(0));  // here
             noc_async_write_barrier();
             noc_semaphore_inc(AT(1, get_semaphore(0)), 1);
             noc_async_atomic_barrier();""",
         "writer 1": WAIT_FOR_FLAG + """  // fix
+            *WORD(get_write_ptr(0)) = 7;
             noc_async_write_page(0, Y, get_write_ptr(0));  // here
             noc_async_write_barrier();""",
     }),
@@ -196,6 +217,7 @@ CASES = {
     }),
     "exit with a write in flight": ("semaphore-leak", "write in flight", {
         "writer 0": """
+            *WORD(get_write_ptr(0)) = 7;
             noc_async_write_page(0, Y, get_write_ptr(0));  // here
             noc_async_write_barrier();  // fix""",
     }),
@@ -367,6 +389,7 @@ IDIOMS = {
     },
     "a remote core fills a reserved window, data and then flag": {
         "writer 0": """
+            *WORD(get_write_ptr(0)) = 7;
             noc_async_write(get_write_ptr(0), AT(1, get_write_ptr(0)), 2048);
             noc_semaphore_inc(AT(1, get_semaphore(0)), 1);
             noc_async_full_barrier();""",

@@ -65,13 +65,14 @@ def test_the_next_op_starts_clean_after_a_deadlock(x):
         (
             "out-of-bounds",
             "more than a packet",
-            "noc_async_read_one_packet(in.get_noc_addr(0), 0x100000, 32768); noc_async_read_barrier();",
+            "noc_async_read_one_packet(in.get_noc_addr(0), 0x100000, 32768);"
+            " noc_async_read_barrier();",
         ),
         (
             "semaphore-leak",
             "write in flight",
-            "noc_async_write<NOC_MAX_BURST_SIZE, true, true>(MEM_ZEROS_BASE, out.get_noc_addr(0), 64);"
-            " noc_async_writes_flushed();",
+            "noc_async_write<NOC_MAX_BURST_SIZE, true, true>(MEM_ZEROS_BASE,"
+            " out.get_noc_addr(0), 64); noc_async_writes_flushed();",
         ),
         (
             "deadlock",

@@ -58,7 +58,8 @@ def test_sfpi_assigns_only_the_enabled_lanes(device):
     """
     compute = COPY.format(
         init="copy_tile_init(0); abs_tile_init();",
-        body="copy_tile(0, 0, 0); MATH((_llk_math_eltwise_unary_sfpu_params_(piecewise, 0, VectorMode::RC)));",
+        body="copy_tile(0, 0, 0);"
+        " MATH((_llk_math_eltwise_unary_sfpu_params_(piecewise, 0, VectorMode::RC)));",
     )
     x = draw(32, 32)
     expected = np.select([x < -0.5, (x < 0.25) & (x > 0)], [-x, 4 * x], 2)

@@ -12,6 +12,6 @@ def pytest_terminal_summary(terminalreporter):
     cache = pathlib.Path(os.environ["TT_METAL_CACHE"])
     kernels = {folder.name for folder in cache.glob("*/kernels/*")}
     terminalreporter.write_line(
-        f"{len(ops('passed') - ops('failed'))} of {len(ops('passed') | ops('failed'))} distinct ops "
-        f"passed in every case; {len(kernels)} distinct kernels have been built for this cache"
+        f"{len(ops('passed') - ops('failed'))} of {len(ops('passed') | ops('failed'))} distinct "
+        f"ops passed in every case; {len(kernels)} distinct kernels have been built for this cache"
     )

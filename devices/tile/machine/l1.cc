@@ -178,8 +178,19 @@ uint32_t L1::poll_remotely(uint32_t address, VectorClock& clock) {
     std::this_thread::yield();
   }
   const std::scoped_lock lock(mutex_);
-  signal_at(address).history.acquire(clock, 0);
+  if (const auto entry = signals_.find(address); entry != signals_.end()) {
+    entry->second.history.acquire(clock, 0);
+  } else if (const Access* write = shadow_.last_write(address)) {
+    clock.join(write->arrival());
+  }
   return value;
+}
+
+bool L1::has_counted_to(uint32_t address, uint32_t value) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = signals_.find(address & ~3U);
+  return entry != signals_.end() && word(address) >= value &&
+         entry->second.history.has_open_increments();
 }
 
 bool L1::try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& issuer) {
@@ -195,7 +206,9 @@ bool L1::try_wait(uint32_t address, uint32_t value, bool is_minimum, Issuer& iss
 }
 
 bool L1::take_unseen(uint32_t address, uint32_t value) {
-  std::vector<uint32_t>& unseen = signal_at(address).unseen;
+  const auto entry = signals_.find(address & ~3U);
+  if (entry == signals_.end()) return false;
+  std::vector<uint32_t>& unseen = entry->second.unseen;
   const auto found = std::ranges::find(unseen, value);
   if (found == unseen.end()) return false;
   unseen.erase(unseen.begin(), found + 1);

@@ -157,6 +157,8 @@ bool Processor::on_access(uint32_t address, uint32_t bytes, bool is_store) {
   scalar_accesses_.add(hart_.pc, address, bytes, is_store, binary_.polls[hart_.pc]);
   if (is_store) l1_.written().add(address, bytes);
   if (is_store || !l1_.written().has_none(address, bytes)) return true;
+  // A tile program may poll a word that nothing has written yet, since its L1 starts as zeros.
+  if (binary_.polls[hart_.pc] && !peripherals_) return true;
   undefined_.add(hart_.next().rd, address);
   return false;
 }
@@ -330,6 +332,13 @@ std::optional<uint32_t> Processor::wait_for_word(uint32_t address, uint32_t valu
                                                  bool is_minimum) {
   if (address < l1_.low().first || !hart_.memory().is_l1(address)) {
     throw wild_pointer(fmt::format("waits on {:#x}", address));
+  }
+  // The kernels that come with ttnn are spared the time that this takes.
+  if (is_minimum && core_.options.checks != CheckMode::kOff && !issuer_.is_shipped) {
+    if (!held_in_ && l1_.has_counted_to(address, value))
+      held_in_ = core_.held_waits.hold(core_.number);
+    if (held_in_ && !core_.held_waits.has_ended(*held_in_)) return std::nullopt;
+    held_in_.reset();
   }
   return done_if(l1_.try_wait(address, value, is_minimum, issuer_));
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "drypod/devices/tile/machine/circular_buffers.h"
+#include "drypod/devices/tile/machine/held_waits.h"
 #include "drypod/devices/tile/machine/noc.h"
 #include "drypod/devices/tile/machine/peripherals.h"
 #include "drypod/devices/tile/machine/printer.h"
@@ -23,6 +24,7 @@ struct CoreResources {
   Fabric& fabric;
   FindingCollector& findings;
   devices::Environment& environment;
+  HeldWaits& held_waits;
   const RuntimeArguments& arguments;
   const timing::Spec* costs;  // null unless the run is traced
   devices::RunOptions options;
@@ -111,8 +113,9 @@ class Processor final : private riscv::Hart::Observer {
 
   State state_ = State::kRunning;
   riscv::Spin spin_;
-  int64_t spin_version_ = 0;  // of the core
-  int64_t since_effect_ = 0;  // instructions since a call that had an effect
+  int64_t spin_version_ = 0;        // of the core
+  std::optional<int64_t> held_in_;  // the round of HeldWaits
+  int64_t since_effect_ = 0;        // instructions since a call that had an effect
   int64_t next_spin_check_ = 0;
   int64_t reported_ = 0;  // the instructions that the probes have been told of
 };

@@ -24,7 +24,8 @@ DecodedBinary load_binary(const proto::tile::Binary& in, const Stack& callers,
   require(!words.empty() && std::ssize(words) == in.place_of_size() &&
           abi::kGlobals + in.globals().size() <= abi::kLocalMemory + abi::kLocalBytes);
   std::memcpy(words.data(), in.code().data(), words.size() * sizeof(uint32_t));
-  DecodedBinary binary{.code = riscv::decode(words, abi::kCode), .globals = in.globals()};
+  DecodedBinary binary{.code = riscv::decode(words, abi::kCode, !in.name().empty()),
+                       .globals = in.globals()};
 
   std::vector<uint32_t> site_of_place;
   for (const auto& place : in.places()) {

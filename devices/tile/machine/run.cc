@@ -12,6 +12,7 @@ Run::Run(const Geometry& geometry, std::vector<ChipMemory> memories, devices::Ru
     : launch_(std::move(launch)),
       costs_(std::move(costs)),
       environment_(environment),
+      held_waits_(environment),
       findings_(launch_, options.checks),
       fabric_(launch_, environment, findings_) {
   if (!fits_mesh()) return;
@@ -87,7 +88,7 @@ void Run::add_chip(const Geometry& geometry, ChipMemory memory, const devices::L
   int next = cores();
   for (const CorePlan& core : plans) numbers.push_back(core.is_idle ? -1 : next++);
   const auto wake = [this, numbers](uint32_t core) {
-    if (numbers[core] >= 0) environment_.wake(numbers[core]);
+    if (numbers[core] >= 0) held_waits_.wake(numbers[core]);
   };
   Chip& chip = chips_.emplace_back(Chip::Setup{geometry, std::move(memory), program, plans,
                                                local.bindings, position, findings_, wake});
@@ -96,10 +97,18 @@ void Run::add_chip(const Geometry& geometry, ChipMemory memory, const devices::L
     if (numbers[core] < 0) continue;
     cores_.emplace_back(
         ProcessorIndex{position, static_cast<uint16_t>(core)}, plans[core],
-        CoreResources{chip, fabric_, findings_, environment_, arguments_.back(), costs_.get(),
-                      options, numbers[core], CircularBuffers(plans[core])});
+        CoreResources{chip, fabric_, findings_, environment_, held_waits_, arguments_.back(),
+                      costs_.get(), options, numbers[core], CircularBuffers(plans[core])});
+    held_waits_.add_core();
     chip_of_.push_back(launch_.mesh[position].chip);
   }
+}
+
+Run::Status Run::resume(int core) {
+  held_waits_.begin_slice(core);
+  const Status status = cores_[core].resume();
+  held_waits_.end_slice(core, status);
+  return status;
 }
 
 devices::Outcome Run::finish() {

@@ -22,7 +22,7 @@ class Run final : public devices::Run {
 
   int cores() const override { return static_cast<int>(cores_.size()); }
   ChipId chip_of(int core) const override { return chip_of_[core]; }
-  Status resume(int core) override { return cores_[core].resume(); }
+  Status resume(int core) override;
   void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
   devices::Outcome finish() override;
   std::string take_trace() override { return std::move(trace_); }
@@ -39,6 +39,7 @@ class Run final : public devices::Run {
   devices::Launch launch_;
   std::shared_ptr<const timing::Spec> costs_;
   devices::Environment& environment_;
+  HeldWaits held_waits_;
   FindingCollector findings_;
   Fabric fabric_;
   std::deque<Firmware> firmware_;

@@ -22,6 +22,7 @@ class SignalHistory {
 
   // Updates the clock of a wait that has passed, and that the word exceeds by `surplus`.
   void acquire(VectorClock& waiter, uint32_t surplus);
+  bool has_open_increments() const { return !open_.empty(); }
 
  private:
   struct Increment {

@@ -26,7 +26,7 @@ Op arithmetic(uint32_t funct3, uint32_t funct7) {
 }
 
 // A branch's or jump's immediate is left as a distance in bytes.
-Instruction decode_one(uint32_t word, uint32_t address) {
+Instruction decode_one(uint32_t word, uint32_t address, bool has_control_registers) {
   const auto field = [&](int low, int bits) { return word >> low & ((1U << bits) - 1); };
   const auto sign_from = [&](int bit) { return word >> 31 != 0 ? ~0U << bit : 0; };
   const uint8_t rd = field(7, 5) == 0 ? kSink : field(7, 5);
@@ -61,8 +61,7 @@ Instruction decode_one(uint32_t word, uint32_t address) {
     case 0x0F:  // fence
       return {kAdd};
     case 0x73:
-      // A control register reads as zero, and takes no write.
-      if (funct3 != 0) return {kAdd, rd};
+      if (funct3 != 0 && has_control_registers) return {kAdd, rd};
       return {word == 0x73 ? kCall : kIllegal};
     default:
       return {};
@@ -71,10 +70,12 @@ Instruction decode_one(uint32_t word, uint32_t address) {
 
 }  // namespace
 
-std::vector<Instruction> decode(std::span<const uint32_t> words, uint32_t address) {
+std::vector<Instruction> decode(std::span<const uint32_t> words, uint32_t address,
+                                bool has_control_registers) {
   std::vector<Instruction> code(words.size() + 1);
   for (uint32_t i = 0; i < words.size(); ++i) {
-    Instruction& instruction = code[i] = decode_one(words[i], address + 4 * i);
+    Instruction& instruction = code[i] =
+        decode_one(words[i], address + 4 * i, has_control_registers);
     if (!is_branch(instruction.op) && instruction.op != kJump) continue;
     const uint32_t target = 4 * i + instruction.immediate;
     instruction.immediate =

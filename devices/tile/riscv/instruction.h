@@ -66,7 +66,9 @@ struct Instruction {
 };
 
 // For code that lies at `address`. One illegal instruction is added at the end, and every branch
-// or jump that would leave the code leads to it.
-std::vector<Instruction> decode(std::span<const uint32_t> words, uint32_t address);
+// or jump that would leave the code leads to it. Control registers, if there are any, read as zero
+// and take no write.
+std::vector<Instruction> decode(std::span<const uint32_t> words, uint32_t address,
+                                bool has_control_registers = false);
 
 }  // namespace drypod::tile::riscv
