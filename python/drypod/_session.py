@@ -57,7 +57,7 @@ def select(options: Sequence[str] | None) -> None:
         return
     serves_ttnn = options is not None and _library.has_tile_chips(options)
     if serves_ttnn:
-        _ttnn.require_supported()
+        _ttnn.prepare()
     elif options is not None:
         _hook_jax()
     if options is not None and key not in _installations:

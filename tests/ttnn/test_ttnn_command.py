@@ -10,8 +10,8 @@ ROOT = HERE.parents[1]
 EXAMPLE = ROOT / "examples/ttnn_matmul.py"
 
 
-def drypod(*arguments, **variables):
-    command = [pathlib.Path(sys.executable).with_name("drypod"), *arguments]
+def drypod(*arguments, launcher=(), **variables):
+    command = [*launcher, pathlib.Path(sys.executable).with_name("drypod"), *arguments]
     plain = {name: value for name, value in os.environ.items() if not name.startswith("TT_")}
     return subprocess.run(command, capture_output=True, text=True, env=plain | variables)
 
@@ -39,3 +39,10 @@ def test_a_collective_crosses_hosts():
     run = drypod("run", "--pod=wormhole:2", "--hosts=2", HERE / "sum_over_chips.py")
     assert (run.returncode, run.stdout) == (0, "[3.0, 3.0]\n"), run.stderr
     assert "warning[" not in run.stderr
+
+
+def test_ttnns_own_mpi_does_not_join_the_ranks_of_mpirun():
+    mpirun = "mpirun --allow-run-as-root --oversubscribe --mca btl self,vader -n 2"
+    launcher = [*mpirun.split(), "--mca", "oob_tcp_if_include", "lo"]
+    run = drypod("run", "--pod=wormhole:2", HERE / "sum_over_chips.py", launcher=launcher)
+    assert (run.returncode, run.stdout) == (0, "[3.0, 3.0]\n"), run.stderr

@@ -52,7 +52,8 @@ Firmware::Firmware(const Geometry& geometry, ChipMemory memory, const Program& p
 
 void Firmware::transfer(std::span<const std::byte> transfers) {
   size_t room = results_.size();
-  for (HostTransfer next{}; transfers.size() >= sizeof next;) {
+  while (transfers.size() >= sizeof(HostTransfer)) {
+    HostTransfer next;
     std::memcpy(&next, transfers.data(), sizeof next);
     transfers = transfers.subspan(sizeof next);
     if (next.kind == HostTransfer::kEnd) return;

@@ -39,7 +39,7 @@ constexpr uint32_t kStatusEnd = 0x400;
 // An atomic's length holds its kind, and from which bit a count wraps round.
 constexpr uint32_t kPlainIncrement = 1 << 12 | 31 << 2;
 
-[[noreturn]] void refuse(std::string what) {
+[[noreturn]] void refuse(const std::string& what) {
   throw Fault{FindingKind::kIllegalInstruction, what + " is not emulated", "starts one"};
 }
 

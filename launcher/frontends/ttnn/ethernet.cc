@@ -65,15 +65,16 @@ std::string describe_cluster(const Pod& pod) {
 }
 
 std::string describe_mesh(const Pod& pod) {
-  constexpr int kMostKnownCards = 8;
-  const bool is_known = pod.devices() <= kMostKnownCards && std::has_single_bit(0U + pod.devices());
-  if (is_known || tile::is_wormhole(tile::Geometry::of(pod.spec()))) return "";
+  const bool is_wormhole = tile::is_wormhole(tile::Geometry::of(pod.spec()));
+  // TT-Metalium knows the machines of one, two, four and eight cards.
+  if (pod.devices() <= 8 && std::has_single_bit(0U + pod.devices())) return "";
   const std::array<int, 3> last = pod.coords(pod.devices() - 1);
   return fmt::format(
-      "mesh_descriptors {{ name: 'pod' arch: BLACKHOLE device_topology {{ dims: [{}, {}] }}\n"
+      "mesh_descriptors {{ name: 'pod' arch: {} device_topology {{ dims: [{}, {}] }}\n"
       "  host_topology {{ dims: [1, 1] }} channels {{ count: {} }} }}\n"
       "top_level_instance {{ mesh {{ mesh_descriptor: 'pod' mesh_id: 0 }} }}\n",
-      std::max(last[0], last[1]) + 1, std::min(last[0], last[1]) + 1, kLinks);
+      is_wormhole ? "WORMHOLE_B0" : "BLACKHOLE", std::max(last[0], last[1]) + 1,
+      std::min(last[0], last[1]) + 1, kLinks);
 }
 
 std::optional<tile::KernelStub> stub_in(std::span<const std::byte> data) {

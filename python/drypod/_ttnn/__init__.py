@@ -1,10 +1,12 @@
 """Makes ttnn's devices the chips of an emulated pod. Nothing here needs JAX."""
 
+import ctypes
 import importlib.metadata
 import importlib.util
 import json
 import os
 import pathlib
+import sys
 
 from drypod import _library
 from drypod._ttnn import files, operations
@@ -13,8 +15,8 @@ from drypod._ttnn import files, operations
 VERSION = "0.81.1"
 
 
-def require_supported() -> None:
-    """Raises RuntimeError if ttnn is missing, or is of another release."""
+def prepare() -> None:
+    """Call it before a job starts. Raises RuntimeError if ttnn is missing or of another release."""
     remedy = f"run: pip install ttnn=={VERSION}"
     try:
         version = importlib.metadata.version("ttnn")
@@ -22,17 +24,22 @@ def require_supported() -> None:
         raise RuntimeError(f"a script for Tenstorrent's chips needs ttnn; {remedy}") from None
     if version != VERSION:
         raise RuntimeError(f"drypod supports only ttnn {VERSION}, not {version}; {remedy}")
+    if _launcher_variables():
+        # ttnn has an MPI of its own, to which it must bind before ours becomes visible.
+        ctypes.CDLL(str(_package() / "build/lib/libtt_metal.so"))
 
 
 def connect(session: _library.Session) -> None:
     """ttnn reads these variables when it first looks for a device. Raises ValueError."""
     link = json.loads(session.request("drypod_connect_ttnn"))
-    spec = importlib.util.find_spec("ttnn")
-    assert spec is not None and spec.origin is not None
     folder = pathlib.Path(link["folder"])
-    layout = files.lay_out(
-        folder, pathlib.Path(spec.origin).parent, link["is_wormhole"], link["cluster"]
-    )
+    layout = files.lay_out(folder, _package(), link["is_wormhole"], link["cluster"])
+    # To ttnn, this process is the only one.
+    for name in _launcher_variables():
+        del os.environ[name]
+    for name in ("TT_METAL_DPRINT_CORES", "TT_METAL_WATCHER"):
+        if os.environ.pop(name, None) is not None:
+            print(f"drypod: {name} has no effect on an emulated chip", file=sys.stderr)
     os.environ.update(
         DRYPOD_STAND_IN_FOLDER=str(folder),
         TT_METAL_SIMULATOR=str(layout.simulator),
@@ -49,3 +56,16 @@ def connect(session: _library.Session) -> None:
     os.environ.setdefault("TT_METAL_LOGS_PATH", str(layout.logs))
     os.environ.setdefault("TT_LOGGER_LEVEL", "error")
     operations.watch()
+
+
+def _package() -> pathlib.Path:
+    spec = importlib.util.find_spec("ttnn")
+    assert spec is not None and spec.origin is not None
+    return pathlib.Path(spec.origin).parent
+
+
+def _launcher_variables() -> list[str]:
+    """Those through which mpirun or srun tells a process its rank, and how to reach the others."""
+    if not any(name in os.environ for name in ("PMIX_RANK", "PMI_RANK")):
+        return []
+    return [name for name in os.environ if name.startswith(("OMPI_", "PMI_", "PMIX_"))]
