@@ -46,3 +46,9 @@ def test_ttnns_own_mpi_does_not_join_the_ranks_of_mpirun():
     launcher = [*mpirun.split(), "--mca", "oob_tcp_if_include", "lo"]
     run = drypod("run", "--pod=wormhole:2", HERE / "sum_over_chips.py", launcher=launcher)
     assert (run.returncode, run.stdout) == (0, "[3.0, 3.0]\n"), run.stderr
+
+
+def test_a_cache_whose_path_has_a_space_is_refused(tmp_path):
+    run = drypod("run", "--pod=wormhole:1", EXAMPLE, DRYPOD_CACHE_DIR=str(tmp_path / "my cache"))
+    assert run.returncode == 2
+    assert "whose path has a space; set DRYPOD_CACHE_DIR" in run.stderr

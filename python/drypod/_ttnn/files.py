@@ -18,7 +18,12 @@ class Layout:
 
 
 def lay_out(folder: pathlib.Path, ttnn: pathlib.Path, is_wormhole: bool, cluster: str) -> Layout:
-    """Several processes may call it at once. Raises ValueError if the folder cannot be written."""
+    """Several processes may call it at once. Raises ValueError if the folder cannot be used."""
+    if any(letter.isspace() for letter in str(folder)):
+        raise ValueError(
+            f"ttnn cannot run its compiler from {folder.parent}, whose path has a space; "
+            "set DRYPOD_CACHE_DIR to another folder"
+        )
     native = _library.NATIVE.resolve()
     ttnn = ttnn.resolve()
     headers = dict(dialect.edited_headers(ttnn))
