@@ -101,14 +101,14 @@ Program Program::load(const fs::path& path) {
   message.clear_blobs();
   if (message.ByteSizeLong() == 0) throw InputError(path.string() + ": the program is empty");
   const uint32_t version = message.version();
-  std::optional<schema::Program> written;
-  if (contents->text && version != kProgramVersion) written = message;
-  upgrade(message);
   // Text that no rule changes is kept, with its comments and the version that it was written for.
-  if (written) {
-    written->set_version(kProgramVersion);
-    if (written->SerializeAsString() != message.SerializeAsString()) contents->text.reset();
-  }
+  // The one message is compared with itself, since a copy may list its maps in another order.
+  const bool has_older_text = contents->text && version != kProgramVersion;
+  message.set_version(kProgramVersion);
+  const std::string written = has_older_text ? message.SerializeAsString() : "";
+  message.set_version(version);
+  upgrade(message);
+  if (has_older_text && message.SerializeAsString() != written) contents->text.reset();
   if (contents->text && version == 0) contents->text = "version: 1\n" + *contents->text;
   return Program(contents);
 }

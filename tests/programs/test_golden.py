@@ -73,3 +73,10 @@ def test_an_upgrade_keeps_the_text_of_an_older_program_that_needs_no_change(desk
     text = '# Mine\nversion: 1\npod: "v5p:1"\n'
     assert desk.drypod("upgrade", desk.write(text), "-o", "p.txtpb").returncode == 0
     assert (desk.folder / "p.txtpb").read_text() == text
+
+
+def test_an_upgrade_keeps_text_that_has_a_map(desk):
+    dims = "".join(f'dims {{ key: "d{i}" value: {i + 1} }}\n' for i in range(40))
+    text = '# Mine\nversion: 1\npod: "v5p:1"\n' + dims
+    assert desk.drypod("upgrade", desk.write(text), "-o", "p.txtpb").returncode == 0
+    assert (desk.folder / "p.txtpb").read_text() == text
