@@ -69,7 +69,9 @@ class L1 {
   // The same, for a processor of another core that reads the word over the NoC. Returns the word.
   uint32_t poll_remotely(uint32_t address, VectorClock& clock);
   // The core calls this before a store that it will announce later, and again once it has.
-  void toggle_unannounced() { ++store_phase_; }
+  void toggle_unannounced() {
+    if (plan_.runs_firmware) ++store_phase_;
+  }
   // Whether the word is at least `value`, with increments that no wait has been sure to need.
   bool has_counted_to(uint32_t address, uint32_t value);
   // Returns whether the word equals `value`, or with `is_minimum` is at least that. If so, `issuer`
