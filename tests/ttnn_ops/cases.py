@@ -408,19 +408,19 @@ def on_image(function):
     return reference
 
 
+CONVOLUTION = {"batch_size": 1, "input_height": 16, "input_width": 16}
+CONVOLUTION |= {"in_channels": 32, "out_channels": 64}
+
+
 def convolve(x, weights, shard_layout):
     return ttnn.conv2d(
         input_tensor=x,
         weight_tensor=ttnn.from_device(weights),
         device=x.device(),
-        in_channels=32,
-        out_channels=64,
-        batch_size=1,
-        input_height=16,
-        input_width=16,
         kernel_size=(3, 3),
         padding=(1, 1),
         conv_config=ttnn.Conv2dConfig(shard_layout=shard_layout),
+        **CONVOLUTION,
     )
 
 

@@ -8,6 +8,7 @@ from cases import (
     ANY,
     BLOCKS,
     BY_ROWS,
+    CONVOLUTION,
     FLOAT,
     HEADS,
     HEIGHT,
@@ -301,12 +302,8 @@ def convolve(function, shape, **options):
             weight_tensor=ttnn.from_device(weights),
             bias_tensor=ttnn.from_device(bias),
             device=x.device(),
-            in_channels=32,
-            out_channels=64,
-            batch_size=1,
-            input_height=16,
-            input_width=16,
             kernel_size=shape[2:],
+            **CONVOLUTION,
             **options,
         )
 

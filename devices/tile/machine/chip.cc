@@ -57,7 +57,7 @@ Chip::Chip(Setup setup) : setup_(std::move(setup)) {
     banks_plan_.set_pages(banks);
     banks_.emplace(banks_plan_, memory.dram(), banks, true, setup_.findings);
   }
-  if (setup_.program.is_launch()) return;
+  if (runs_firmware()) return;
   for (int binding = 0; binding < setup_.program.spec().bindings(); ++binding) bind(binding);
 }
 
@@ -91,7 +91,7 @@ void Chip::move_pages(int binding, bool into_l1) {
 
 void Chip::save_results() {
   const KernelSpec& kernel = setup_.program.spec();
-  if (setup_.program.is_launch()) return;
+  if (runs_firmware()) return;
   for (int binding = std::ssize(kernel.operands); binding < kernel.bindings(); ++binding) {
     if (!setup_.program.tensor(binding).in_dram()) move_pages(binding, false);
   }
@@ -104,11 +104,11 @@ Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorS
   if (const std::optional<uint32_t> core = geometry().core_at(x, y)) {
     return in_l1(*core, local, bytes, writes, where);
   }
-  if (setup_.program.is_launch()) {
+  if (runs_firmware()) {
     const std::optional<Location> at = locate(geometry(), x, y, local);
     if (at && at->memory == Memory::kDram) return in_dram(at->index, at->address, bytes, writes);
   }
-  for (uint32_t bank = 0; !setup_.program.is_launch() && bank < geometry().banks.size(); ++bank) {
+  for (uint32_t bank = 0; !runs_firmware() && bank < geometry().banks.size(); ++bank) {
     const Geometry::Bank& place = geometry().banks[bank];
     if (place.x == x && place.y == y) return in_dram(bank, local - place.offset, bytes, writes);
   }
@@ -119,7 +119,7 @@ Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorS
 }
 
 std::optional<uint32_t> Chip::router_at(uint64_t address) const {
-  if (!setup_.program.is_launch()) return std::nullopt;
+  if (!runs_firmware()) return std::nullopt;
   const auto at = locate(geometry(), coordinate(address, 0), coordinate(address, 1), 0);
   return at && at->memory == Memory::kRouter ? std::optional(at->index) : std::nullopt;
 }
