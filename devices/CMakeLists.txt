@@ -9,5 +9,5 @@ add_subdirectory(tile)
 drypod_module(devices USES devices/layouts devices/megacore devices/tile)
 
 # Their plain loops over masks are vectorised only at this level.
-set_source_files_properties(memory/masks.cc memory/taint.cc PROPERTIES
+set_source_files_properties(memory/buffer.cc memory/masks.cc memory/poison.cc memory/taint.cc PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

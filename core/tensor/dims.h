@@ -10,10 +10,20 @@ namespace drypod {
 
 inline constexpr int kMaxRank = 8;
 
-// A shape, index or list of strides, held inline and trivially copyable.
+// A shape, index or list of strides, held inline.
 class Dims {
  public:
   Dims() = default;
+  // These two are spelt out, or else GCC copies a struct of several lists with a string
+  // instruction, which takes longer to start than the whole copy should.
+  // NOLINTBEGIN(modernize-use-equals-default)
+  Dims(const Dims& other) noexcept : values_(other.values_), size_(other.size_) {}
+  Dims& operator=(const Dims& other) noexcept {
+    values_ = other.values_;
+    size_ = other.size_;
+    return *this;
+  }
+  // NOLINTEND(modernize-use-equals-default)
   Dims(std::initializer_list<int64_t> values) {
     for (const int64_t value : values) push_back(value);
   }
@@ -51,7 +61,11 @@ class Dims {
     return result;
   }
 
-  friend bool operator==(const Dims& a, const Dims& b) { return std::ranges::equal(a, b); }
+  friend bool operator==(const Dims& a, const Dims& b) {
+    bool is_equal = a.size_ == b.size_;
+    for (int i = 0; is_equal && i < a.size_; ++i) is_equal = a[i] == b[i];
+    return is_equal;
+  }
 
  private:
   std::array<int64_t, kMaxRank> values_{};

@@ -29,6 +29,7 @@ struct BufferInfo {
   CoreKind kind = CoreKind::kMain;   // of the core whose memory it is in
   bool is_annotated = false;         // some reference to it has Assumptions that must be checked
   bool is_in_parallel_loop = false;  // a `parallel_loop` may write it
+  bool is_reinterpreted = false;     // some reference to it has another shape or type
   int64_t kept_bytes = INT64_MAX;    // of a result, the rest of which its caller slices off
 
   int64_t bytes() const { return shape.product() * storage_bytes(type); }

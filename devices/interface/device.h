@@ -51,6 +51,9 @@ class Environment {
   // when the link has drained.
   virtual bool must_hold_back(ChipId chip, int core) = 0;
   virtual void print(std::string text) = 0;
+
+  // Offers a short task to a thread that has nothing else to do. It may run late, or never.
+  virtual void offer(std::function<void()> /*task*/) {}
 };
 
 // What a device needs to start one dispatch.
@@ -74,6 +77,7 @@ struct Launch {
   int first_position = 0;    // the logical device id of mesh[0]
   std::vector<Local> chips;  // the members on this host
   bool is_traced = false;    // for the timing model
+  int threads = 1;           // of this host, that other work leaves for it
   // If set, each tile chip starts with the L1 and DRAM that the last such launch left, and keeps
   // them afterwards. Otherwise it discards what it had kept, starts from zeros, and holds no memory
   // once the run is destroyed.

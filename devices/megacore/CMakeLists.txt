@@ -38,5 +38,6 @@ set_source_files_properties(mosaic/bytecode.cc PROPERTIES OBJECT_DEPENDS ${reade
   COMPILE_DEFINITIONS DRYPOD_BYTECODE_READER="${reader}" SKIP_PRECOMPILE_HEADERS ON)
 
 # Their plain loops over masks are vectorised only at this level.
-set_source_files_properties(compiler/lower_matmul.cc compiler/taint_rules.cc PROPERTIES
+set_source_files_properties(compiler/lower_layout.cc compiler/lower_matmul.cc
+  compiler/lower_reductions.cc compiler/taint_rules.cc PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

@@ -12,6 +12,7 @@ namespace {
 using Reason = Origin::Reason;
 
 constexpr size_t kMostOrigins = 16;
+constexpr size_t kMostDeferredCopies = 16;
 
 void mark_padding(const Ref& ref, Origin reader, Taint& taint) {
   std::vector<uint8_t> padding(ref.shape.product(), kUnwritten);
@@ -46,9 +47,10 @@ Buffer::Buffer(std::byte* data, ElementType type, int64_t size, Blank blank)
 
 void Buffer::rebind(std::byte* data, Blank blank) {
   if (data != data_) data_ = data;  // another core may be reading a pointer that stays the same
-  if (!blank && is_all_defined()) return;
-
+  if (!blank && is_all_defined() && !has_deferred()) return;
   const std::scoped_lock lock(mutex_);
+  deferred_.clear();
+  has_deferred_.store(false, std::memory_order_release);
   blank_ = blank.value_or(Reason::kOperand);
   written_.reset(!blank);
   written_in_iteration_.reset();
@@ -107,14 +109,15 @@ void Buffer::prepare_write(const Ref& ref, const Taint* taint) {
   if (!is_tainted && is_all_defined()) return;
 
   const std::scoped_lock lock(mutex_);
-  for (int i = 0; i < plane_count(ref); ++i) {
+  const bool is_whole = ref.type == ref.stored && bit_width(ref.type) >= 8 && ref.offset == 0 &&
+                        ref.valid.product() * storage_bytes(ref.type) == size_;
+  if (is_whole) assign_written({.run = size_});
+  for (int i = 0; !is_whole && i < plane_count(ref); ++i) {
     const Plane plane = plane_of(ref, i);
     const Region region = plane.region();
     // The rest of a byte that is written only in part must not keep the host's contents.
     if (plane.bits < 8) fill_unwritten(region, nullptr);
-    written_.assign(region, true);
-    if (written_in_iteration_) written_in_iteration_->assign(region, true);
-    for (Layer& layer : layers_) layer.bytes.assign(region, false);
+    assign_written(region);
   }
   for (size_t i = 0; is_tainted && i < taint->origins.size(); ++i) {
     const Origin& origin = taint->origins[i];
@@ -124,6 +127,66 @@ void Buffer::prepare_write(const Ref& ref, const Taint* taint) {
     has_stored_unwritten_ |= layer.cause == kUnwritten;
   }
   update_summary();
+}
+
+void Buffer::note_written(const Region& region) {
+  const std::scoped_lock lock(mutex_);
+  assign_written(region);
+  update_summary();
+}
+
+bool Buffer::defer_copy(ByteRange bytes, const std::byte* source) {
+  const std::scoped_lock lock(mutex_);
+  if (deferred_.size() == kMostDeferredCopies) return false;
+  deferred_.push_back({bytes, source});
+  has_deferred_.store(true, std::memory_order_release);
+  return true;
+}
+
+// A read within one deferred copy goes to its source. Otherwise each copy that the reference meets
+// is made now, unless all of it is about to be overwritten.
+std::byte* Buffer::settle(const Ref& ref, bool writes) {
+  ByteRange touched{size_, 0};
+  bool is_run = ref.is_plain();
+  for (int i = 0; i < plane_count(ref); ++i) {
+    const Region region = plane_of(ref, i).region();
+    if (region.empty()) continue;
+    touched = {std::min(touched.first, region.offset), std::max(touched.end, region.end())};
+    is_run &= region.counts.empty();
+  }
+  const std::scoped_lock lock(mutex_);
+  for (auto copy = deferred_.begin(); copy != deferred_.end();) {
+    const auto [first, end] = copy->bytes;
+    if (end <= touched.first || touched.end <= first) {
+      ++copy;
+      continue;
+    }
+    if (!writes && first <= touched.first && touched.end <= end) {
+      return const_cast<std::byte*>(copy->source) - first;
+    }
+    if (!writes || !is_run || first < touched.first || touched.end < end) {
+      std::copy_n(copy->source, end - first, data_ + first);
+    }
+    copy = deferred_.erase(copy);
+  }
+  has_deferred_.store(!deferred_.empty(), std::memory_order_release);
+  return data_;
+}
+
+bool Buffer::was_read_blank() {
+  const std::scoped_lock lock(mutex_);
+  return was_read_blank_;
+}
+
+bool Buffer::holds_undefined_values() {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(layers_, [](const Layer& layer) { return !layer.bytes.empty(); });
+}
+
+void Buffer::assign_written(const Region& region) {
+  written_.assign(region, true);
+  if (written_in_iteration_) written_in_iteration_->assign(region, true);
+  for (Layer& layer : layers_) layer.bytes.assign(region, false);
 }
 
 void Buffer::mark(const Region& region, const Origin& origin) {
@@ -179,6 +242,7 @@ void Buffer::fill_unwritten(const Region& region, const Origin* reader) {
   Layer* const layer = reader != nullptr ? &layer_of(origin.cause()) : nullptr;
   region.for_each_run([&](int64_t offset) {
     written_.for_each_range(offset, offset + region.run, false, [&](int64_t first, int64_t end) {
+      was_read_blank_ = true;
       if (!is_poisoned_) poison(type_, data_, first, end);
       if (layer != nullptr) layer->bytes.assign({.offset = first, .run = end - first}, true);
     });
@@ -195,12 +259,12 @@ void Buffer::mark_other_iterations(const Ref& ref, Origin reader, Taint& taint) 
       !mark_elements(ref, *written_in_iteration_, false, kUnwritten, stale)) {
     return;
   }
-  const bool is_whole = std::ranges::count(stale, 0) == 0;
+  const bool is_whole = std::ranges::find(stale, 0) == stale.end();
   reader.reason = is_whole ? Reason::kOtherIteration : Reason::kLeftOver;
   const Cause cause = reader.cause();
   taint.mask.resize(stale.size());
   for (size_t i = 0; i < stale.size(); ++i) {
-    if (stale[i] != 0 && (taint.mask[i] & kUnwritten) == 0) taint.mask[i] |= cause;
+    taint.mask[i] |= (stale[i] & ~taint.mask[i] & kUnwritten) != 0 ? cause : 0;
   }
   taint.add_origin(reader);
   taint.trim();

@@ -16,8 +16,9 @@ namespace drypod::memory {
 // Emulated memory that tracks which of its bytes are defined. It does not own the bytes.
 //
 // A byte that was never written is poisoned when first read, so results never depend on the host's
-// memory and nothing is filled in advance. Any thread may call it, but `rebind` to another address
-// must not overlap a use of `data`.
+// memory and nothing is filled in advance. A copy from memory that never changes may be deferred:
+// the bytes are read from there until a part of them is written. Any thread may call it, but
+// `rebind` to another address must not overlap a use of `data`.
 class Buffer {
  public:
   // Why a buffer's bytes start undefined; nothing if they are defined.
@@ -45,6 +46,21 @@ class Buffer {
   void prepare_read(const Ref& ref, const Origin& reader, Taint* taint);
   // Call before writing `ref`. `taint`, if given, has the reference's shape.
   void prepare_write(const Ref& ref, const Taint* taint);
+  // As that, for bytes that hold defined values already.
+  void note_written(const Region& region);
+
+  // `prepare_write` must come first. Returns false, and does nothing, if it has too many already.
+  bool defer_copy(ByteRange bytes, const std::byte* source);
+  // What stands for `data` in a read of `ref`.
+  std::byte* data_to_read(const Ref& ref) { return has_deferred() ? settle(ref, false) : data_; }
+  // Returns `data`, for a write to all of `ref`.
+  std::byte* data_to_write(const Ref& ref) { return has_deferred() ? settle(ref, true) : data_; }
+
+  // Whether a byte has ever been read before it was written.
+  bool was_read_blank();
+  // Whether something undefined has been stored, and is still there.
+  bool holds_undefined_values();
+
   // Makes bytes that have been written undefined, and leaves their values.
   void mark(const Region& region, const Origin& origin);
 
@@ -67,6 +83,14 @@ class Buffer {
     const Origin& origin_at(ByteRange range) const;
   };
 
+  struct DeferredCopy {
+    ByteRange bytes;
+    const std::byte* source;
+  };
+
+  bool has_deferred() const { return has_deferred_.load(std::memory_order_acquire); }
+  std::byte* settle(const Ref& ref, bool writes);
+  void assign_written(const Region& region);
   Layer& layer_of(Cause cause);
   void fill_unwritten(const Region& region, const Origin* reader);
   void mark_other_iterations(const Ref& ref, Origin reader, Taint& taint) const;
@@ -76,6 +100,7 @@ class Buffer {
   const ElementType type_;
   const int64_t size_;
   std::atomic<bool> all_defined_;
+  std::atomic<bool> has_deferred_ = false;
 
   std::mutex update_mutex_;
   std::mutex mutex_;
@@ -83,9 +108,11 @@ class Buffer {
   bool is_poisoned_ = false;  // all that was never written
   bool came_poisoned_ = false;
   bool has_stored_unwritten_ = false;
+  bool was_read_blank_ = false;
   ByteSet written_;
   std::optional<ByteSet> written_in_iteration_;
   std::vector<Layer> layers_;
+  std::vector<DeferredCopy> deferred_;
 };
 
 }  // namespace drypod::memory

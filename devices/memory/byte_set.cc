@@ -9,7 +9,8 @@ void ByteSet::reset(bool member) {
   granule_ = std::max<int64_t>(size_, 1);
   granules_ = size_ > 0 ? 1 : 0;
   members_ = member ? granules_ : 0;
-  words_.assign(1, members_);
+  words_.resize(1);
+  words_[0] = members_;
 }
 
 void ByteSet::assign(const Region& region, bool member) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
-#include <vector>
 
 #include "drypod/core/tensor/region.h"
 
@@ -37,6 +37,8 @@ class ByteSet {
   }
 
  private:
+  using Words = boost::container::small_vector<uint64_t, 1>;
+
   // The first bit in [first, limit) that equals `member`, or else `limit`.
   int64_t find(int64_t first, int64_t limit, bool member) const;
   void assign_bits(int64_t first, int64_t end, bool member);
@@ -46,8 +48,8 @@ class ByteSet {
   int64_t granule_ = 1;
   int64_t granules_ = 0;
   int64_t members_ = 0;  // in granules
-  std::vector<uint64_t> words_;
-  std::vector<uint64_t> spare_words_;  // kept so that refining seldom allocates
+  Words words_;
+  Words spare_words_;  // kept so that refining seldom allocates
 };
 
 }  // namespace drypod::memory

@@ -299,8 +299,17 @@ View read(std::byte* base, const Ref& ref, std::byte* spare) {
   }
   for (int i = 0; i < plane_count(ref); ++i) {
     const Plane plane = plane_of(ref, i);
-    copy_field(plane.shape, plane.bits, {plane.elements_of(value), plane.value_shift},
-               {{base + plane.offset, plane.strides}, plane.memory_shift});
+    const Field to{plane.elements_of(value), plane.value_shift};
+    const Field from{{base + plane.offset, plane.strides}, plane.memory_shift};
+    const int stored_bytes = storage_bytes(ref.stored);
+    if (plane.bits >= 8 && element_bytes == simd::kLaneBytes && stored_bytes < simd::kLaneBytes) {
+      insert_field(plane.shape, stored_bytes, to, from.view);
+    } else if (plane.bits >= 8 && stored_bytes == simd::kLaneBytes &&
+               element_bytes < stored_bytes) {
+      extract_field(plane.shape, element_bytes, to.view, from);
+    } else {
+      copy_field(plane.shape, plane.bits, to, from);
+    }
   }
   return value;
 }

@@ -76,6 +76,10 @@ template <typename Element>
 void fill(std::byte* to, const std::byte* element, size_t bytes) {
   std::array<Element, 64 / sizeof(Element)> line;
   std::memcpy(line.data(), element, sizeof(Element));
+  if (line[0] == 0 || sizeof(Element) == 1) {
+    std::memset(to, static_cast<uint8_t>(line[0]), bytes);
+    return;
+  }
   line.fill(Element{line[0]});
   for (; bytes >= sizeof line; bytes -= sizeof line, to += sizeof line) {
     std::memcpy(to, line.data(), sizeof line);
@@ -86,16 +90,18 @@ void fill(std::byte* to, const std::byte* element, size_t bytes) {
 template <typename Element>
 void copy_block(simd::Extent extent, simd::Target target, const simd::Source* source) {
   const auto row_bytes = static_cast<size_t>(extent.cols) * sizeof(Element);
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    std::byte* to = target.data + row * target.row_stride;
-    const std::byte* from = source->data + row * source->row_stride;
-    if (source->splat) {
-      fill<Element>(to, from, row_bytes);
-    } else if (extent.cols == 1) {
-      std::memmove(to, from, sizeof(Element));
-    } else {
-      std::memmove(to, from, row_bytes);
+  const auto for_each_row = [extent, target, from = *source](const auto& copy_row) {
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      copy_row(target.data + row * target.row_stride, from.data + row * from.row_stride);
     }
+  };
+  if (extent.cols == 1) {
+    for_each_row(
+        [](std::byte* to, const std::byte* from) { std::memmove(to, from, sizeof(Element)); });
+  } else if (source->splat) {
+    for_each_row([&](std::byte* to, const std::byte* from) { fill<Element>(to, from, row_bytes); });
+  } else {
+    for_each_row([&](std::byte* to, const std::byte* from) { std::memmove(to, from, row_bytes); });
   }
 }
 
@@ -138,6 +144,10 @@ void map(simd::Kernel kernel, const Dims& shape, Operand target, std::span<const
 
 void copy(const Dims& shape, int element_bytes, const View& target, const View& source) {
   if (same_elements(shape, target, source)) return;
+  if (is_dense(shape, element_bytes, target) && is_dense(shape, element_bytes, source)) {
+    std::copy_n(source.data, shape.product() * element_bytes, target.data);
+    return;
+  }
   if (copy_transposed(shape, element_bytes, target, source)) return;
   const std::array<Operand, 2> operands{{{&target, element_bytes}, {&source, element_bytes}}};
   const simd::Kernel kernel = element_bytes == 4   ? copy_block<uint32_t>
@@ -165,6 +175,21 @@ void copy_field(const Dims& shape, int bits, const Field& target, const Field& s
           }
         }
       });
+}
+
+void insert_field(const Dims& shape, int bytes, const Field& target, const View& source) {
+  int32_t shift = target.shift;
+  const View shifts{reinterpret_cast<std::byte*>(&shift), Dims::filled(shape.size(), 0)};
+  const Operand words{&target.view, simd::kLaneBytes};
+  map(simd::insert_kernel(bytes), shape, words,
+      {{{&source, bytes}, {&shifts, sizeof shift}, words}});
+}
+
+void extract_field(const Dims& shape, int bytes, const View& target, const Field& source) {
+  int32_t shift = source.shift;
+  const View shifts{reinterpret_cast<std::byte*>(&shift), Dims::filled(shape.size(), 0)};
+  map(simd::extract_kernel(bytes), shape, {&target, bytes},
+      {{{&source.view, simd::kLaneBytes}, {&shifts, sizeof shift}}});
 }
 
 bool is_dense(const Dims& shape, int element_bytes, const View& view) {

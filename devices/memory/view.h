@@ -59,6 +59,10 @@ struct Field {
 // Copies fields of `bits` bits: whole bytes, or a part of one byte.
 void copy_field(const Dims& shape, int bits, const Field& target, const Field& source);
 
+// The same, for 1 or 2 bytes of 32-bit words, by whole vectors. These touch the words' other bytes.
+void insert_field(const Dims& shape, int bytes, const Field& target, const View& source);
+void extract_field(const Dims& shape, int bytes, const View& target, const Field& source);
+
 bool is_dense(const Dims& shape, int element_bytes, const View& view);
 bool same_elements(const Dims& shape, const View& a, const View& b);
 

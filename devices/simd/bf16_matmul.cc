@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
+#include "drypod/devices/simd/bf16_matmul.h"
 #include "drypod/devices/simd/instruction_set.h"
 #include "drypod/devices/simd/kernels.h"
-#include "drypod/devices/simd/matmul.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -150,12 +150,13 @@ constexpr auto tile_kernels(std::integer_sequence<int, kIndex...> /*indices*/) {
 
 }  // namespace
 
-bool has_bf16_matmul() {
+bool has_bf16_dot_product() {
   return is_allowed(InstructionSet::kAvx512Bf16) && __builtin_cpu_supports("avx512bf16") &&
          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
 
-void matmul(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out, bool accumulate) {
+void multiply_pairs(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out,
+                    bool accumulate) {
   static constexpr auto kKernels =
       tile_kernels(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   thread_local std::vector<Pair> spare_lhs;
@@ -203,8 +204,8 @@ void matmul(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out, b
 
 namespace drypod::simd {
 
-bool has_bf16_matmul() { return false; }
-void matmul(MatmulShape, Factor<Bf16>, Factor<Bf16>, float*, bool) { std::abort(); }
+bool has_bf16_dot_product() { return false; }
+void multiply_pairs(MatmulShape, Factor<Bf16>, Factor<Bf16>, float*, bool) { std::abort(); }
 
 }  // namespace drypod::simd
 

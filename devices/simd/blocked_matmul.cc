@@ -42,14 +42,10 @@ Factor<Lane> block_of(const BlockedMatmul::Operand& operand, int64_t batch, Exte
       operand.data + (batch * whole.rows * whole.cols + rows.first * width + cols.first) * bytes,
       width * bytes, false};
   const bool transposed = operand.contracts_last != is_lhs;
-  Kernel convert = widen_kernel(operand.type, /*sign_extend=*/true);
-  if constexpr (std::is_same_v<Lane, Bf16>) {
-    if (operand.type == ElementType::kBF16)
-      return {reinterpret_cast<const Lane*>(source.data), width, transposed};
-    convert = narrow_kernel(ElementType::kBF16);
-  } else if (operand.type == ElementType::kF32) {
-    convert = lane_kernel(LaneOp::kRoundToBf16);
-  }
+  if (operand.type == ElementType::kBF16)
+    return {reinterpret_cast<const Lane*>(source.data), width, transposed};
+  const Kernel convert = is_float(operand.type) ? narrow_kernel(ElementType::kBF16)
+                                                : widen_kernel(operand.type, /*sign_extend=*/true);
   spare.resize(std::max<size_t>(spare.size(), rows.count * cols.count));
   convert({rows.count, cols.count},
           {reinterpret_cast<std::byte*>(spare.data()), cols.count * int64_t{sizeof(Lane)}},
@@ -77,8 +73,7 @@ BlockedMatmul::BlockedMatmul(int64_t batches, MatmulShape shape, Operand lhs, Op
 void BlockedMatmul::compute(int64_t tile) const {
   const FloatMode mode;
   if (!is_float(lhs_.type)) return compute_as<int32_t, int32_t>(tile);
-  if (has_bf16_matmul()) return compute_as<Bf16, float>(tile);
-  compute_as<float, float>(tile);
+  compute_as<Bf16, float>(tile);
 }
 
 template <typename Lane, typename Sum>

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 
 #include "drypod/devices/simd/float_format.h"
 #include "drypod/devices/simd/kernels.h"
@@ -137,6 +138,25 @@ HWY_INLINE U8 narrow_e8m0(U32 bits) {
   return hn::TruncateTo(Tag<uint8_t>(), hn::IfThenElse(in_range, code, u32(kE8M0Nan)));
 }
 
+template <typename Field>
+HWY_INLINE Vector<Field> extract_field(U32 word, U32 shift) {
+  return hn::TruncateTo(Tag<Field>(), hn::Shr(word, shift));
+}
+
+template <typename Field>
+HWY_INLINE U32 insert_field(Vector<Field> field, U32 shift, U32 word) {
+  const U32 place = hn::Shl(u32(std::numeric_limits<Field>::max()), shift);
+  return hn::AndNot(place, word) | hn::Shl(zero_extend<Field>(field), shift);
+}
+
+Kernel find_extract_kernel(int bytes) {
+  return bytes == 1 ? map<extract_field<uint8_t>> : map<extract_field<uint16_t>>;
+}
+
+Kernel find_insert_kernel(int bytes) {
+  return bytes == 1 ? map<insert_field<uint8_t>> : map<insert_field<uint16_t>>;
+}
+
 struct Conversions {
   Kernel widen;
   Kernel narrow;
@@ -209,6 +229,12 @@ namespace drypod::simd {
 
 HWY_EXPORT(find_widen_kernel);
 HWY_EXPORT(find_narrow_kernel);
+HWY_EXPORT(find_extract_kernel);
+HWY_EXPORT(find_insert_kernel);
+
+Kernel extract_kernel(int bytes) { return HWY_DYNAMIC_DISPATCH(find_extract_kernel)(bytes); }
+
+Kernel insert_kernel(int bytes) { return HWY_DYNAMIC_DISPATCH(find_insert_kernel)(bytes); }
 
 Kernel widen_kernel(ElementType type, bool sign_extend) {
   return HWY_DYNAMIC_DISPATCH(find_widen_kernel)(type, sign_extend);

@@ -25,7 +25,6 @@ class KernelTable {
 };
 
 Kernel transcendental_kernel(LaneOp op);
-// Operations that are too rare to vectorise.
-Kernel scalar_lane_kernel(LaneOp op);
+Kernel double_kernel(LaneOp op);
 
 }  // namespace drypod::simd

@@ -131,6 +131,14 @@ Kernel widen_kernel(ElementType type, bool sign_extend);
 // ml_dtypes does, except that bf16 flushes subnormals and turns every NaN into 0x7FC0.
 Kernel narrow_kernel(ElementType type);
 
+// For fields of 1 or 2 bytes in 32-bit words, whose lowest bit sources[1] gives. One takes the
+// field out of sources[0]. The other gives sources[2] with that field replaced by sources[0].
+Kernel extract_kernel(int bytes);
+Kernel insert_kernel(int bytes);
+
+// sources[2] where the float sources[0] is NaN or equals sources[1], and INT32_MAX elsewhere.
+Kernel index_if_equal_kernel();
+
 // Folds each row of sources[0] into the one element of the target's row. `op` is an add, multiply,
 // min, max, and, or or xor, and rows are not empty.
 Kernel row_reduce_kernel(LaneOp op);

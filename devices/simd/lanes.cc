@@ -135,6 +135,13 @@ HWY_INLINE U32 select(U32 condition, U32 yes, U32 no) {
   return hn::IfThenElse(hn::Eq(condition, u32(0)), no, yes);
 }
 
+HWY_INLINE I32 index_if_equal(F32 x, F32 wanted, I32 index) {
+  return hn::IfThenElse(mask_for<int32_t>(hn::Or(hn::Eq(x, wanted), hn::IsNaN(x))), index,
+                        i32(INT32_MAX));
+}
+
+Kernel find_index_kernel() { return map<index_if_equal>; }
+
 Kernel find_lane_kernel(LaneOp op) {
   using enum LaneOp;
   static constexpr KernelTable kKernels{
@@ -203,11 +210,14 @@ HWY_AFTER_NAMESPACE();
 namespace drypod::simd {
 
 HWY_EXPORT(find_lane_kernel);
+HWY_EXPORT(find_index_kernel);
+
+Kernel index_if_equal_kernel() { return HWY_DYNAMIC_DISPATCH(find_index_kernel)(); }
 
 Kernel lane_kernel(LaneOp op) {
   if (const Kernel kernel = HWY_DYNAMIC_DISPATCH(find_lane_kernel)(op)) return kernel;
   if (const Kernel kernel = transcendental_kernel(op)) return kernel;
-  return scalar_lane_kernel(op);
+  return double_kernel(op);
 }
 
 }  // namespace drypod::simd

@@ -76,6 +76,19 @@ HWY_INLINE void map_block(Out (* /*signature*/)(In...), Extent extent, Target ta
   }
 }
 
+// For the rare operands that only the C library can take.
+template <auto Function, typename... In>
+HWY_NOINLINE F32 lane_by_lane(In... operands) {
+  const auto lanes_of = [](F32 x) HWY_ATTR {
+    std::array<float, kLanes> lanes;
+    hn::StoreU(x, Tag<float>(), lanes.data());
+    return lanes;
+  };
+  std::array<float, kLanes> results;
+  for (int64_t i = 0; i < kLanes; ++i) results[i] = Function(lanes_of(operands)[i]...);
+  return hn::LoadU(Tag<float>(), results.data());
+}
+
 template <typename Out, typename... In>
 std::index_sequence_for<In...> argument_indices(Out (*)(In...));
 

@@ -1,4 +1,4 @@
-// Products of 32-bit floats and integers.
+// Products in 32-bit lanes, of floats and of integers. bf16 is widened as it is packed.
 //
 // A tile of sums stays in 12 registers while it runs over a panel of the right factor, which is
 // packed so that it fits the first-level cache whatever its stride. Every element is summed in the
@@ -9,10 +9,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
+#include "drypod/devices/simd/bf16_matmul.h"
 #include "drypod/devices/simd/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -30,36 +33,78 @@ constexpr int64_t kTileCols = 2 * kLanes;
 // A run of so many rows of the left factor fits the second-level cache.
 constexpr int64_t kBandRows = 86 * kTileRows;
 
-// Copies the block of `factor` that starts at `row` and `col` into rows that are `stride` apart.
-template <typename T>
-HWY_INLINE void pack(Factor<T> factor, int64_t row, int64_t col, Extent size, T* to,
-                     int64_t stride) {
-  constexpr int64_t kBytes = sizeof(T);
-  if (factor.transposed) {
-    const Source columns = {
-        .data = reinterpret_cast<const std::byte*>(factor.data + col * factor.row_stride + row),
-        .row_stride = factor.row_stride * kBytes};
-    const Target rows = {.data = reinterpret_cast<std::byte*>(to), .row_stride = stride * kBytes};
-    return transpose_kernel(kBytes)({.rows = size.cols, .cols = size.rows}, rows, &columns);
-  }
-  const T* from = factor.data + row * factor.row_stride + col;
-  for (int64_t i = 0; i < size.rows; ++i, from += factor.row_stride, to += stride) {
-    __builtin_prefetch(from + size.cols + kTileCols - 1, 0, 2);  // for the next panel
-    int64_t done = 0;
-    for (; done + kLanes <= size.cols; done += kLanes) {
-      hn::StoreU(hn::LoadU(Tag<T>(), from + done), Tag<T>(), to + done);
-    }
-    for (; done < size.cols; ++done) to[done] = from[done];
-  }
-}
+// So many panels are packed together, so that each row of the right factor is read in whole cache
+// lines.
+constexpr int64_t kPanelsAtOnce = 128 / kTileCols;
 
 // Rows of kTileCols elements, padded with zeros.
 template <typename T>
 struct Panel {
-  HWY_ALIGN std::array<T, kSumLength * kTileCols> elements;
+  alignas(64) std::array<T, kSumLength * kTileCols> elements;
   int64_t depth;
   int64_t cols;
 };
+
+template <typename T>
+HWY_INLINE Vector<T> load_lanes(const T* from) {
+  return hn::LoadU(Tag<T>(), from);
+}
+HWY_INLINE F32 load_lanes(const Bf16* from) {
+  return as<float>(hn::ShiftLeft<16>(hn::PromoteTo(Tag<uint32_t>(), hn::LoadU(Tag<Bf16>(), from))));
+}
+
+template <typename Stored, typename T>
+HWY_INLINE void copy_row(const Stored* from, int64_t count, T* to) {
+  int64_t done = 0;
+  for (; done + kLanes <= count; done += kLanes) {
+    hn::StoreU(load_lanes(from + done), Tag<T>(), to + done);
+  }
+  for (; done < count; ++done) {
+    if constexpr (std::is_same_v<Stored, Bf16>) {
+      to[done] = std::bit_cast<float>(uint32_t{from[done]} << 16);
+    } else {
+      to[done] = from[done];
+    }
+  }
+}
+
+// The block of `factor` that starts at `row` and `col`, with the elements of each row adjacent. It
+// lasts until the thread's next call.
+template <typename Stored>
+Factor<Stored> block_of(Factor<Stored> factor, int64_t row, int64_t col, Extent size) {
+  if (!factor.transposed) return {factor.data + row * factor.row_stride + col, factor.row_stride};
+  constexpr int64_t kBytes = sizeof(Stored);
+  thread_local std::vector<Stored> turned(kBandRows * kSumLength);
+  const Source columns = {
+      .data = reinterpret_cast<const std::byte*>(factor.data + col * factor.row_stride + row),
+      .row_stride = factor.row_stride * kBytes};
+  transpose_kernel(kBytes)({.rows = size.cols, .cols = size.rows},
+                           {reinterpret_cast<std::byte*>(turned.data()), size.cols * kBytes},
+                           &columns);
+  return {turned.data(), size.cols};
+}
+
+template <typename Stored, typename T>
+void pack_panels(Factor<Stored> block, Extent size, Panel<T>* panels) {
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t whole = size.cols / kTileCols;
+  const int64_t rest = size.cols % kTileCols;
+  for (int64_t i = 0; i * kTileCols < size.cols; ++i) {
+    panels[i].depth = size.rows;
+    panels[i].cols = i < whole ? kTileCols : rest;
+  }
+  if (rest != 0) std::fill_n(panels[whole].elements.data(), size.rows * kTileCols, 0);
+  const Stored* from = block.data;
+  for (int64_t k = 0; k < size.rows; ++k, from += block.row_stride) {
+    for (int64_t i = 0; i < whole; ++i) {
+      __builtin_prefetch(from + kRowsAhead * block.row_stride + i * kTileCols);
+      copy_row(from + i * kTileCols, kTileCols, panels[i].elements.data() + k * kTileCols);
+    }
+    if (rest != 0) {
+      copy_row(from + whole * kTileCols, rest, panels[whole].elements.data() + k * kTileCols);
+    }
+  }
+}
 
 HWY_INLINE F32 multiply_add(F32 a, F32 b, F32 sum) { return hn::MulAdd(a, b, sum); }
 
@@ -121,42 +166,53 @@ void multiply_rows(const T* lhs, const Panel<T>& panel, T* out, int64_t out_stri
   }
 }
 
+// Two rows have too few sums to hide the multiply-add's latency, so eight rows go as four and four.
 template <typename T>
 void multiply_band(const T* lhs, int64_t rows, const Panel<T>& panel, T* out, int64_t out_stride,
                    bool accumulate) {
   int64_t row = 0;
-  const auto take = [&]<int64_t Rows>() {
-    for (; row + Rows <= rows; row += Rows) {
+  const auto take = [&]<int64_t Rows>(int64_t end) {
+    for (; row + Rows <= end; row += Rows) {
       multiply_rows<Rows>(lhs + row * kSumLength, panel, out + row * out_stride, out_stride,
                           accumulate);
     }
   };
-  take.template operator()<kTileRows>();
-  take.template operator()<4>();
-  take.template operator()<2>();
-  take.template operator()<1>();
+  take.template operator()<kTileRows>(rows % kTileRows == 2 ? rows - 8 : rows);
+  take.template operator()<4>(rows);
+  take.template operator()<2>(rows);
+  take.template operator()<1>(rows);
 }
 
-template <typename T>
-void multiply(MatmulShape shape, Factor<T> lhs, Factor<T> rhs, T* out, bool accumulate) {
+// Returns rows that are kSumLength apart. They last until the thread's next call.
+template <typename T, typename Stored>
+const T* pack_band(Factor<Stored> lhs, int64_t row, int64_t col, Extent size) {
+  if constexpr (std::is_same_v<Stored, T>) {
+    if (!lhs.transposed && lhs.row_stride == kSumLength) return lhs.data + row * kSumLength;
+  }
+  thread_local std::vector<T> band(kBandRows * kSumLength);
+  const Factor<Stored> block = block_of(lhs, row, col, size);
+  for (int64_t i = 0; i < size.rows; ++i) {
+    copy_row(block.data + i * block.row_stride, size.cols, band.data() + i * kSumLength);
+  }
+  return band.data();
+}
+
+template <typename Stored, typename T>
+void multiply(MatmulShape shape, Factor<Stored> lhs, Factor<Stored> rhs, T* out, bool accumulate) {
   if (shape.k == 0 && !accumulate) std::fill_n(out, shape.m * shape.n, 0);
-  thread_local std::vector<T> spare(kBandRows * kSumLength);
-  Panel<T> panel;
+  thread_local std::vector<Panel<T>> panels(kPanelsAtOnce);
   for (int64_t row = 0; row < shape.m; row += kBandRows) {
     const int64_t rows = std::min(kBandRows, shape.m - row);
     for (int64_t k = 0; k < shape.k; k += kSumLength) {
-      panel.depth = std::min(kSumLength, shape.k - k);
-      const T* band = spare.data();
-      if (!lhs.transposed && lhs.row_stride == kSumLength) {
-        band = lhs.data + row * kSumLength;
-      } else {
-        pack(lhs, row, k, {rows, panel.depth}, spare.data(), kSumLength);
-      }
-      for (int64_t col = 0; col < shape.n; col += kTileCols) {
-        panel.cols = std::min(kTileCols, shape.n - col);
-        if (panel.cols < kTileCols) std::fill_n(panel.elements.data(), panel.depth * kTileCols, 0);
-        pack(rhs, k, col, {panel.depth, panel.cols}, panel.elements.data(), kTileCols);
-        multiply_band(band, rows, panel, out + row * shape.n + col, shape.n, accumulate || k > 0);
+      const int64_t depth = std::min(kSumLength, shape.k - k);
+      const T* const band = pack_band<T>(lhs, row, k, {rows, depth});
+      for (int64_t col = 0; col < shape.n; col += kPanelsAtOnce * kTileCols) {
+        const Extent slab{depth, std::min(kPanelsAtOnce * kTileCols, shape.n - col)};
+        pack_panels(block_of(rhs, k, col, slab), slab, panels.data());
+        for (int64_t i = 0; i * kTileCols < slab.cols; ++i) {
+          multiply_band(band, rows, panels[i], out + row * shape.n + col + i * kTileCols, shape.n,
+                        accumulate || k > 0);
+        }
       }
     }
   }
@@ -164,6 +220,11 @@ void multiply(MatmulShape shape, Factor<T> lhs, Factor<T> rhs, T* out, bool accu
 
 void multiply_floats(MatmulShape shape, Factor<float> lhs, Factor<float> rhs, float* out,
                      bool accumulate) {
+  multiply(shape, lhs, rhs, out, accumulate);
+}
+
+void multiply_widened(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out,
+                      bool accumulate) {
   multiply(shape, lhs, rhs, out, accumulate);
 }
 
@@ -180,7 +241,13 @@ HWY_AFTER_NAMESPACE();
 namespace drypod::simd {
 
 HWY_EXPORT(multiply_floats);
+HWY_EXPORT(multiply_widened);
 HWY_EXPORT(multiply_integers);
+
+void matmul(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out, bool accumulate) {
+  if (has_bf16_dot_product()) return multiply_pairs(shape, lhs, rhs, out, accumulate);
+  HWY_DYNAMIC_DISPATCH(multiply_widened)(shape, lhs, rhs, out, accumulate);
+}
 
 void matmul(MatmulShape shape, Factor<float> lhs, Factor<float> rhs, float* out, bool accumulate) {
   HWY_DYNAMIC_DISPATCH(multiply_floats)(shape, lhs, rhs, out, accumulate);

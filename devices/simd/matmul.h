@@ -28,10 +28,8 @@ void matmul(MatmulShape shape, Factor<float> lhs, Factor<float> rhs, float* out,
 void matmul(MatmulShape shape, Factor<int32_t> lhs, Factor<int32_t> rhs, int32_t* out,
             bool accumulate);
 
-// The bits of a bf16. Only a CPU with `has_bf16_matmul` can multiply them as they are. It takes
-// subnormals for zeros.
+// The bits of a bf16. A CPU that has a dot product for them takes subnormals for zeros.
 using Bf16 = uint16_t;
-bool has_bf16_matmul();
 void matmul(MatmulShape shape, Factor<Bf16> lhs, Factor<Bf16> rhs, float* out, bool accumulate);
 
 }  // namespace drypod::simd

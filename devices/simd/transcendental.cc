@@ -191,13 +191,6 @@ HWY_INLINE F32 erf(F32 x) {
 constexpr std::array kHalfPi{0x1.92p+0F, 0x1.fbp-12F, 0x1.51p-22F, 0x1.0b4612p-34F};
 constexpr float kLargestAngle = 8192;
 
-HWY_NOINLINE F32 lane_by_lane(F32 x, float (*function)(float)) {
-  HWY_ALIGN std::array<float, kLanes> lanes;
-  hn::Store(x, Tag<float>(), lanes.data());
-  for (float& lane : lanes) lane = function(lane);
-  return hn::Load(Tag<float>(), lanes.data());
-}
-
 // sin(x + kQuarters * pi / 2). The C library takes the angles that are too large to reduce here, or
 // too close to a multiple of pi / 2.
 template <int kQuarters>
@@ -216,10 +209,10 @@ HWY_INLINE F32 sine(F32 x) {
   y = hn::IfThenElse(mask_for<float>(hn::TestBit(quadrant, i32(2))), hn::Neg(y), y);
   if constexpr (kQuarters == 0) y = identity_near_zero(x, y);
 
-  const auto is_easy = hn::And(hn::Lt(hn::Abs(x), f32(kLargestAngle)),
-                               hn::Or(hn::Gt(hn::Abs(r), f32(0x1p-12F)), hn::Eq(k, f32(0))));
-  if (HWY_LIKELY(hn::AllTrue(Tag<float>(), is_easy))) return y;
-  return hn::IfThenElse(is_easy, y, lane_by_lane(x, kQuarters == 0 ? sinf : cosf));
+  const auto is_hard = hn::Or(hn::Ge(hn::Abs(x), f32(kLargestAngle)),
+                              hn::AndNot(hn::Eq(k, f32(0)), hn::Le(hn::Abs(r), f32(0x1p-12F))));
+  if (HWY_LIKELY(hn::AllFalse(Tag<float>(), is_hard))) return y;
+  return hn::IfThenElse(is_hard, lane_by_lane<kQuarters == 0 ? sinf : cosf>(x), y);
 }
 
 Kernel find_transcendental_kernel(LaneOp op) {

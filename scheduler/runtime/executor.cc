@@ -8,6 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kSpinTime = 200us;
+constexpr auto kHandoverTime = 4us;
 constexpr auto kLongestSleep = 1h;
 
 thread_local const Executor* owner_of_this_thread = nullptr;
@@ -23,6 +24,15 @@ Executor::Executor(transport::Transport& transport, transport::Receiver& receive
 void Executor::grow_to(int threads) {
   const Lock lock(mutex_);
   while (!is_stopping_ && std::ssize(threads_) < threads) threads_.emplace_back([this] { work(); });
+}
+
+int Executor::free_threads() {
+  const Lock lock(mutex_);
+  size_t cores = running_cores_;
+  for (const CoreGroup* const group : groups_) {
+    if ((cores += group->queue.ready()) >= threads_.size()) return 0;
+  }
+  return static_cast<int>(threads_.size() - cores);
 }
 
 void Executor::stop() {
@@ -67,7 +77,8 @@ void Executor::wake(CoreGroup& group, int core) {
   const Lock lock(mutex_);
   if (!group.queue.wake(core)) return;
   list(group);
-  announce_work();
+  note_turns(0);
+  if (spinning_ == 0 || groups_.size() > 1 || group.queue.ready() > 1) announce_work();
 }
 
 Executor::Progress Executor::progress(const CoreGroup& group) {
@@ -140,6 +151,8 @@ bool Executor::run_core(Lock& lock) {
   group.is_listed = false;
   const int core = group.queue.take();
   list(group);
+  note_turns(1);
+  ++running_cores_;
   if (has_pool_work()) announce_work();
 
   lock.unlock();
@@ -151,6 +164,7 @@ bool Executor::run_core(Lock& lock) {
   }
   lock.lock();
 
+  --running_cores_;
   group.queue.give_back(core, status);
   list(group);
   if (group.queue.is_idle()) {
@@ -163,17 +177,24 @@ bool Executor::run_core(Lock& lock) {
 // Returns whether there may be work.
 bool Executor::spin(Lock& lock) {
   const uint64_t seen = announcements_;
-  const Clock::time_point end = Clock::now() + kSpinTime;
   ++spinning_;
   lock.unlock();
-  bool moved = false;
-  while (!moved && announcements_ == seen && Clock::now() < end) {
-    moved = has_peers_ && transport_.poll(receiver_);
-    if (!moved) std::this_thread::yield();
+  const Clock::time_point start = Clock::now();
+  Clock::time_point looked = start;
+  uint64_t turns = 0;
+  bool has_work = false;
+  for (Clock::time_point now = start; !has_work && now < start + kSpinTime; now = Clock::now()) {
+    has_work = announcements_ != seen || (has_peers_ && transport_.poll(receiver_));
+    if (has_work || now < looked + kHandoverTime) continue;
+    const uint64_t before = std::exchange(turns, turns_.load(std::memory_order_relaxed));
+    has_work = turns == before && turns % 2 == 1;
+    if (!has_work) std::this_thread::yield();
+    looked = now;
   }
   lock.lock();
   --spinning_;
-  return moved || announcements_ != seen;
+  note_turns(0);
+  return has_work || announcements_ != seen;
 }
 
 void Executor::sleep(Lock& lock) {
@@ -205,6 +226,11 @@ void Executor::sleep(Lock& lock) {
 
 void Executor::list(CoreGroup& group) {
   if (group.queue.has_ready() && !std::exchange(group.is_listed, true)) groups_.push_back(&group);
+}
+
+void Executor::note_turns(uint64_t slices_begun) {
+  const uint64_t slices = turns_.load(std::memory_order_relaxed) / 2 + slices_begun;
+  turns_.store(2 * slices + (groups_.empty() ? 0 : 1), std::memory_order_relaxed);
 }
 
 // Wakes one thread, which wakes another if it leaves work behind.

@@ -27,6 +27,9 @@ inline constexpr int kMostThreads = 1024;
 // coordinator needs no lock. With nothing to do, a thread spins for 200 microseconds, because
 // waking it would cost more than most messages take. Then one thread sleeps in the transport, and
 // the others on a condition variable.
+//
+// A core that wakes another usually blocks at once, and its own thread is the best one to go on
+// with the other. So a spinning thread leaves a single ready core alone for a few microseconds.
 class Executor {
  public:
   using Clock = std::chrono::steady_clock;
@@ -56,6 +59,8 @@ class Executor {
   ~Executor() { stop(); }
 
   void grow_to(int threads);
+  // How many threads have no core to run.
+  int free_threads();
   // Joins the threads, and drops the work that is left. Not from one of them.
   void stop();
 
@@ -88,6 +93,7 @@ class Executor {
   void sleep(Lock& lock);
   void list(CoreGroup& group);
   void announce_work();
+  void note_turns(uint64_t slices_begun);
   void post_current_exception();
   bool has_pool_work() const { return !pool_tasks_.empty() || !groups_.empty(); }
   bool has_work() const { return (!tasks_.empty() && !is_controlling_) || has_pool_work(); }
@@ -106,6 +112,9 @@ class Executor {
   std::multimap<Clock::time_point, Task> timers_;
   std::deque<CoreGroup*> groups_;  // those with a core that is ready
   std::atomic<uint64_t> announcements_ = 0;
+  // The number of slices that have begun, doubled, and 1 more while a core is ready.
+  std::atomic<uint64_t> turns_ = 0;
+  int running_cores_ = 0;
   int spinning_ = 0;
   int sleeping_ = 0;
   bool is_controlling_ = false;   // a thread is in a task of the control loop

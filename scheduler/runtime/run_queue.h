@@ -21,6 +21,7 @@ class RunQueue {
   RunQueue(const devices::Run& run, std::optional<uint64_t> seed);
 
   bool has_ready() const { return !ready_.empty(); }
+  size_t ready() const { return ready_.size(); }
   bool has_running() const { return running_ > 0; }
   bool is_idle() const { return !has_ready() && !has_running(); }
   bool is_finished() const { return finished_ == std::ssize(states_); }

@@ -151,9 +151,11 @@ devices::Launch DispatchTable::launch_of(const Entry& entry,
                                          const command::Dispatch& dispatch) const {
   const LocalSubmission& any_submission = *entry.arrivals.begin()->second;
   const ChipId first_chip = dispatch.members.front().chip;
-  devices::Launch launch{.execution = any_submission.execution + dispatch.execution,
-                         .first_position = dispatch.first_position,
-                         .is_traced = any_submission.is_traced && first_chip != kHostDevice};
+  devices::Launch launch{
+      .execution = any_submission.execution + dispatch.execution,
+      .first_position = dispatch.first_position,
+      .is_traced = any_submission.is_traced && first_chip != kHostDevice,
+      .threads = first_chip == kHostDevice ? 1 : context_.executor.free_threads()};
   const Family family =
       first_chip == kHostDevice ? Family::kMegacore : pod_.spec(first_chip).family;
   for (const command::Dispatch::Member& member : dispatch.members) {

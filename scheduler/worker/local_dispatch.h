@@ -57,6 +57,9 @@ class LocalDispatch final : private devices::Environment {
   void send(devices::Packet packet) override;
   bool must_hold_back(ChipId chip, int core) override;
   void print(std::string text) override;
+  void offer(std::function<void()> task) override {
+    context_.executor.post_to_pool(std::move(task));
+  }
 
   Context context_;
   const DispatchId id_;

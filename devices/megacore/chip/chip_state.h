@@ -36,6 +36,8 @@ class ChipState {
   void save(const devices::Launch::Local& chip, std::span<Core* const> cores,
             std::span<const Persistent> semaphores);
 
+  bool has_open_transfers() const { return !transfers_.empty(); }
+
  private:
   // By id, then core. Zeros are left out.
   using Counts = std::map<int32_t, std::map<CoreId, int64_t>>;

@@ -13,7 +13,7 @@ Core::Core(const Fabric& fabric, const CoreProgram& program, const CoreSetup& se
     : fabric_(fabric),
       position_(setup.position),
       port_(fabric.executable(setup.id.chip), setup.id, setup.number, setup.buffers,
-            fabric.environment()),
+            fabric.constants(), fabric.environment()),
       faults_(fabric, setup.id),
       probes_(port_.executable().debug.buffers.size()),
       dma_(port_, fabric),

@@ -19,6 +19,7 @@ struct CoreSetup {
   std::span<const Payload> bindings;
   Buffers buffers;
   std::byte* arena;
+  std::optional<StepRange> steps;  // in place of the core's own share of the grid
 };
 
 // What every kind of core has: memory, semaphores, a DMA engine and probes. Each kind adds a

@@ -101,8 +101,8 @@ bool DmaEngine::gather_plainly(const devices::Dma& dma) {
     return false;
   }
   port_.buffer(dense.buffer).prepare_write(dense, nullptr);
-  const View from = table.view(port_.buffer(table.buffer).data());
-  const View to = dense.view(port_.buffer(dense.buffer).data());
+  const View from = table.view(port_.buffer(table.buffer).data_to_read(table));
+  const View to = dense.view(port_.buffer(dense.buffer).data_to_write(dense));
   const int bytes = storage_bytes(table.type);
   Dims row = dense.shape;
   row[0] = 1;

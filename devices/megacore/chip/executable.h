@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "drypod/core/base/payload.h"
 #include "drypod/devices/interface/debug_info.h"
 #include "drypod/devices/interface/executable.h"
 #include "drypod/devices/timing/trace.h"
@@ -33,6 +36,12 @@ struct CoreCount {
   int subcores = 0;
 };
 
+// Consecutive steps of a grid, counted in row-major order.
+struct StepRange {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
 // The code for one kind of core. Each kind derives from it, and adds its instructions.
 struct CoreProgram {
   // Of each core, on the hardware.
@@ -52,6 +61,16 @@ struct CoreProgram {
   virtual std::vector<timing::Work> price(const timing::Spec& spec) const = 0;
   // The program and `fabric` outlive the core.
   virtual std::unique_ptr<Core> make_core(const Fabric& fabric, const CoreSetup& setup) const = 0;
+
+  // Cuts the grid into at most `most` ranges that write different blocks, and that can affect each
+  // other only through the `carried` buffers. Returns none if it cannot, or they would be too
+  // short.
+  virtual std::vector<StepRange> cut_grid(std::span<const Payload> bindings, int cores,
+                                          int64_t most) const = 0;
+
+  std::vector<int32_t> carried;
+  // Set once a split of the grid has been given up, which would probably happen again.
+  mutable std::atomic<bool> resists_split = false;
 
   CoreKind kind = CoreKind::kMain;
   std::vector<int32_t> block_at;  // by address: the basic block that starts there

@@ -27,10 +27,15 @@ Fabric::Fabric(const ChipSpec& chip, const timing::Spec* timing, const devices::
   }
 }
 
-bool Fabric::has_several_cores() const {
+int Fabric::streams_of_chip() const {
   int streams = 0;
   for (const CoreCount& count : counts_) streams += count.cores * count.subcores;
-  return streams > 1;
+  return streams;
+}
+
+int Fabric::threads_to_share() const {
+  const auto streams = static_cast<int>(launch_.chips.size()) * streams_of_chip();
+  return std::max(launch_.threads / std::max(streams, 1) - 1, 0);
 }
 
 Port* Fabric::find(CoreId core) const {

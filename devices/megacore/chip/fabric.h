@@ -13,8 +13,8 @@
 
 namespace drypod::megacore {
 
-// How the cores of one run find each other, on this host or another. Only `attach` changes it,
-// before any core runs; after that, any thread may call it.
+// How the cores of one run find each other, on this host or another. Only `attach` and `constants`
+// change it, before any core runs; after that, any thread may call it.
 class Fabric {
  public:
   // All but `options` outlive it. `timing` is null unless the launch is traced.
@@ -31,7 +31,9 @@ class Fabric {
   // Of each chip that has a program for this kind. It is the most that any kernel of the mesh uses.
   CoreCount count(CoreKind kind) const { return counts_[static_cast<int>(kind)]; }
   // Whether a chip runs more than one instruction stream.
-  bool has_several_cores() const;
+  bool has_several_cores() const { return streams_of_chip() > 1; }
+  // How many threads a core may share the work of one op with.
+  int threads_to_share() const;
   bool has_several_kernels() const { return has_several_kernels_; }
   bool has_chip(ChipId chip) const { return members_.contains(chip); }
   const Executable& executable(ChipId chip) const { return *members_.at(chip).executable; }
@@ -39,6 +41,9 @@ class Fabric {
   std::span<const timing::Work> prices(const CoreProgram& program) const {
     return prices_.at(&program);
   }
+
+  ConstantMemory& constants() { return constants_; }
+  const ConstantMemory& constants() const { return constants_; }
 
   void attach(Port& port) { members_.at(port.id().chip).ports.push_back(&port); }
   // Null if the core is not on this host.
@@ -49,6 +54,8 @@ class Fabric {
   void deliver(const devices::Packet& packet) const;
 
  private:
+  int streams_of_chip() const;
+
   struct Member {
     const Executable* executable;
     std::vector<Port*> ports;
@@ -61,6 +68,7 @@ class Fabric {
   devices::Environment& environment_;
   std::array<CoreCount, kCoreKinds> counts_;
   bool has_several_kernels_ = false;
+  ConstantMemory constants_;
   std::unordered_map<ChipId, Member> members_;
   std::unordered_map<const CoreProgram*, std::vector<timing::Work>> prices_;
 };

@@ -32,6 +32,7 @@ class OpenTransfers {
     std::vector<End> ends;
   };
 
+  bool empty() const { return transfers_.empty(); }
   void clear() { *this = {}; }
 
   // Call before a run, and then after it, once its results are final.

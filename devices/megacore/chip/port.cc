@@ -20,6 +20,22 @@ void Port::note_transfer(int32_t semaphore, int64_t amount, Semaphores::Signalle
   if (destination != nullptr) transfer.destination = *destination;
 }
 
+// A binding's memory is the caller's, who will look at nothing else.
+void Port::write(const Ref& ref, const View& value, const memory::Taint* taint) const {
+  memory::Buffer& target = buffer(ref.buffer);
+  std::byte* const data = target.data_to_write(ref);
+  target.prepare_write(ref, taint);
+  const int element_bytes = storage_bytes(ref.type);
+  const int64_t bytes = ref.shape.product() * element_bytes;
+  const bool may_defer = bytes >= kLeastDeferredBytes && ref.is_plain() &&
+                         !executable_.placements[ref.buffer].binding &&
+                         value.data != data + ref.offset && constants_.contains(value.data) &&
+                         is_dense(ref.shape, element_bytes, value) &&
+                         is_dense(ref.shape, element_bytes, ref.view(data));
+  if (may_defer && target.defer_copy({ref.offset, ref.offset + bytes}, value.data)) return;
+  memory::write(data, ref, value);
+}
+
 std::vector<uint32_t> Port::add(const Ref& ref, const View& addends, uint32_t site,
                                 memory::Taint* taint) const {
   const int bytes = storage_bytes(ref.type);

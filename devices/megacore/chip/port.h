@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "drypod/devices/interface/device.h"
+#include "drypod/devices/megacore/chip/constant_memory.h"
 #include "drypod/devices/megacore/chip/executable.h"
 #include "drypod/devices/megacore/chip/semaphores.h"
 #include "drypod/devices/memory/buffer.h"
@@ -28,14 +29,18 @@ class Port {
     std::optional<memory::Ref> destination;
   };
 
+  // A shorter copy is quicker to make than to keep track of.
+  static constexpr int64_t kLeastDeferredBytes = 16 << 10;
+
   // `number` is the core's number in its run.
   Port(const Executable& executable, CoreId id, int number, Buffers buffers,
-       devices::Environment& environment)
+       const ConstantMemory& constants, devices::Environment& environment)
       : executable_(executable),
         id_(id),
         number_(number),
         buffers_(std::move(buffers)),
         semaphores_(executable.debug.semaphore_count()),
+        constants_(constants),
         environment_(environment) {}
 
   const Executable& executable() const { return executable_; }
@@ -51,13 +56,10 @@ class Port {
                     memory::Taint* taint) const {
     if (!ref.in_bounds()) return read_overrun(ref, spare, site, taint);
     buffer(ref.buffer).prepare_read(ref, {id_, site, ref.buffer}, taint);
-    return memory::read(buffer(ref.buffer).data(), ref, spare);
+    return memory::read(buffer(ref.buffer).data_to_read(ref), ref, spare);
   }
   // The reference must be in bounds.
-  void write(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint) const {
-    buffer(ref.buffer).prepare_write(ref, taint);
-    memory::write(buffer(ref.buffer).data(), ref, value);
-  }
+  void write(const memory::Ref& ref, const memory::View& value, const memory::Taint* taint) const;
 
   // Adds to the elements, atomically. `taint` is that of the addends, or null if none is followed.
   // Returns the old values as 32-bit lanes, and gives `taint` what is undefined in them as well.
@@ -83,6 +85,7 @@ class Port {
   int number_;
   Buffers buffers_;
   Semaphores semaphores_;
+  const ConstantMemory& constants_;
   devices::Environment& environment_;
   std::mutex mutex_;
   std::vector<Transfer> transfers_;

@@ -25,6 +25,17 @@ Run::Run(const ChipSpec& chip, const timing::Spec* timing, devices::RunOptions o
   }
   if (!over_budget_.empty()) return;
   for (size_t i = 0; i < launch_.chips.size(); ++i) add_chip(launch_.chips[i], *states[i]);
+  if (launch_.mesh.size() == 1 && chips_.size() == 1 && !cores_.empty() &&
+      !states[0]->has_open_transfers()) {
+    split_ = SplitGrid::of(chips_[0].cores, pool_);
+  }
+}
+
+devices::Run::Status Run::resume(int core) {
+  if (core >= real_cores()) return split_->resume(core - real_cores());
+  const SplitGrid::State state = split_ ? split_->state() : SplitGrid::State::kGivenUp;
+  if (state == SplitGrid::State::kGivenUp) return cores_[core]->resume();
+  return state == SplitGrid::State::kDone ? Status::kFinished : Status::kBlocked;
 }
 
 devices::Run::Standstill Run::standstill() const {
@@ -51,8 +62,10 @@ void Run::lend() {
 
 devices::Outcome Run::finish() {
   devices::Outcome outcome{.findings = over_budget_, .halted = !over_budget_.empty()};
+  const bool was_split =
+      split_ && (split_->state() == SplitGrid::State::kDone || split_->collect(outcome));
   for (const std::unique_ptr<Core>& core : cores_) {
-    core->collect(outcome, trace_);
+    if (!was_split) core->collect(outcome, trace_);
     check_leaks(fabric_, core->port(), outcome);
     std::ranges::move(core->sync().loans(), std::back_inserter(outcome.loans));
   }
@@ -92,7 +105,7 @@ void Run::add_core(const CoreProgram& program, CoreId id, const devices::Launch:
     buffers[i] = memory.buffers[i];
   }
   cores_.push_back(program.make_core(fabric_, {.id = id,
-                                               .number = cores(),
+                                               .number = real_cores(),
                                                .position = launch_.first_position + local.position,
                                                .bindings = local.bindings,
                                                .buffers = std::move(buffers),
@@ -129,6 +142,8 @@ std::shared_ptr<memory::Buffer> Run::make_buffer(int32_t index, CoreId owner,
     data = allocate(info.bytes());
     std::copy_n(array.data(), info.bytes(), data);
   }
+  if (!info.written && !fabric_.has_several_kernels() && info.bytes() >= Port::kLeastDeferredBytes)
+    fabric_.constants().add(array.bytes());
   std::shared_ptr<memory::Buffer> operand = make(data, std::nullopt);
   if (fabric_.is_checked() && !executable.kernel.is_xla_collective) operand->find_poison();
   return operand;

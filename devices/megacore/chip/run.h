@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "drypod/devices/megacore/chip/chip_state.h"
+#include "drypod/devices/megacore/chip/split_grid.h"
 #include "drypod/devices/memory/pool.h"
 
 namespace drypod::megacore {
@@ -20,9 +21,12 @@ class Run final : public devices::Run {
       devices::Launch launch, std::span<ChipState* const> states, memory::Pool& pool,
       devices::Environment& environment);
 
-  int cores() const override { return static_cast<int>(cores_.size()); }
-  ChipId chip_of(int core) const override { return cores_[core]->port().id().chip; }
-  Status resume(int core) override { return cores_[core]->resume(); }
+  // The workers of a split grid count as further cores.
+  int cores() const override { return real_cores() + (split_ ? split_->workers() : 0); }
+  ChipId chip_of(int core) const override {
+    return cores_[std::min(core, real_cores() - 1)]->port().id().chip;
+  }
+  Status resume(int core) override;
   void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
   Standstill standstill() const override;
   void lend() override;
@@ -45,6 +49,7 @@ class Run final : public devices::Run {
   // A chip's, by the first of the cores that share each.
   using Memories = std::map<std::pair<CoreId, devices::MemoryScope>, Memory>;
 
+  int real_cores() const { return static_cast<int>(cores_.size()); }
   void add_chip(const devices::Launch::Local& local, ChipState& state);
   void add_core(const CoreProgram& program, CoreId id, const devices::Launch::Local& local,
                 Memories& memories);
@@ -58,7 +63,8 @@ class Run final : public devices::Run {
   memory::Pool& pool_;
   std::vector<Payload> memory_;
   std::vector<std::unique_ptr<Core>> cores_;  // chip by chip
-  std::vector<Finding> over_budget_;          // if there is any, no core runs
+  std::unique_ptr<SplitGrid> split_;
+  std::vector<Finding> over_budget_;  // if there is any, no core runs
   std::string trace_;
 };
 

@@ -26,6 +26,16 @@ ElementAddress ElementAddress::of(Builder& builder, const mosaic::Op& op, size_t
   return address;
 }
 
+// Most accesses are to the whole of a reference.
+memory::Ref ElementAddress::locate(Registers& registers) const {
+  const memory::Ref& whole = registers.ref(ref);
+  bool is_whole = dropped_dims == 0 && whole.in_bounds();
+  for (int d = 0; is_whole && d < shape.size(); ++d) {
+    is_whole = whole.shape[d] == shape[d] && steps[d] == 1 && registers.scalar(indices[d]) == 0;
+  }
+  return is_whole ? whole : locate(registers, Dims::filled(shape.size(), 0), shape);
+}
+
 memory::Ref ElementAddress::locate(Registers& registers, const Dims& start,
                                    const Dims& size) const {
   memory::Ref part = registers.ref(ref);

@@ -18,9 +18,7 @@ struct ElementAddress {
   static ElementAddress of(Builder& builder, const mosaic::Op& op, size_t operand,
                            const mosaic::Type& value);
 
-  memory::Ref locate(Registers& registers) const {
-    return locate(registers, Dims::filled(shape.size(), 0), shape);
-  }
+  memory::Ref locate(Registers& registers) const;
   // A box of the elements, given in the value's own dimensions.
   memory::Ref locate(Registers& registers, const Dims& start, const Dims& size) const;
 };

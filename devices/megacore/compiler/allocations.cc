@@ -136,7 +136,7 @@ void Allocations::finish() {
   }
   using Info = devices::BufferInfo;
   for (const auto flag : {&Info::written, &Info::moved, &Info::exposed, &Info::is_annotated,
-                          &Info::is_in_parallel_loop}) {
+                          &Info::is_in_parallel_loop, &Info::is_reinterpreted}) {
     spread(buffers, linked_buffers_, flag);
   }
   for (Program* const program : programs_) {
@@ -153,6 +153,9 @@ void Allocations::finish(Window& window) {
   window.may_stay_in_place = is_contiguous(block.shape, array.shape) && !array.moved &&
                              !window.reloads && window.is_output == window.is_written_back &&
                              !(block.written && (block.exposed || !window.is_output));
+  window.may_be_view = !window.is_output && block.kind == CoreKind::kMain && !array.moved &&
+                       !array.written && block.type == array.type && !block.written &&
+                       !block.moved && !block.is_annotated && !block.is_reinterpreted;
   block.written |= block.moved;  // by the pipeline, while a DMA may be using it
   if (window.second_buffer) buffers[*window.second_buffer] = block;
 }

@@ -24,7 +24,7 @@ std::optional<View> place_in_memory(Interpreter& core, const VectorStep& step,
   if (!step.store) return std::nullopt;
   const memory::Ref ref = step.store->locate(core.registers());
   if (!ref.in_bounds() || !ref.is_plain()) return std::nullopt;
-  const View place = ref.view(core.port().buffer(ref.buffer).data());
+  const View place = ref.view(core.port().buffer(ref.buffer).data_to_write(ref));
   const int bytes = step.result.type.element_bytes();
   const bool is_safe = std::ranges::all_of(sources, [&](const Register& source) {
     const View view = core.registers().view(source);
@@ -60,7 +60,7 @@ std::optional<Rows> as_rows(const Dims& shape, const View& view, int bytes, int6
 // Runs a chain's steps as one instruction. The vectors are seen as rows, and cut into strips of
 // about kStripElements; all steps run on one strip before the next. A result that nothing outside
 // the chain reads gets room for just one strip, and a broadcast one is computed for a single row or
-// column. While masks are tracked, or if an input's strides do not form rows, the steps' own
+// column. If an input is undefined somewhere, or its strides do not form rows, the steps' own
 // instructions run instead.
 class Chain {
  public:
@@ -90,7 +90,14 @@ class Chain {
 
   void operator()(Interpreter& core) const {
     std::array<Rows, kMostValues> rows;
-    if (core.registers().is_tracking() || !lay_out(core, rows)) return steps_[0](core);
+    Registers& registers = core.registers();
+    const auto is_undefined = [&](const Register& input) { return registers.taint(input).any(); };
+    if ((registers.is_tracking() && std::ranges::any_of(inputs_, is_undefined)) ||
+        !lay_out(core, rows)) {
+      return steps_[0](core);
+    }
+    for (size_t i = 0; registers.is_tracking() && i < steps_.size(); ++i)
+      registers.taint(steps_[i].result).clear();
     for (int64_t strip = 0; strip * strip_rows_ < rows_; ++strip) compute(strip, rows);
     core.jump(steps_.back().address + 1);
   }

@@ -10,6 +10,7 @@
 #include "drypod/devices/megacore/compiler/attributes.h"
 #include "drypod/devices/megacore/compiler/builder.h"
 #include "drypod/devices/megacore/compiler/call_notes.h"
+#include "drypod/devices/megacore/compiler/independence.h"
 #include "drypod/devices/megacore/compiler/signature.h"
 #include "drypod/devices/megacore/compiler/subcore_forms.h"
 #include "drypod/devices/megacore/interpreter/interpreter.h"
@@ -147,6 +148,7 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
     allocations.begin(*program);
     return program;
   };
+  std::vector<std::pair<Program*, bool>> programs;  // and whether each only computes
   for (const auto& entry : entries) {
     std::unique_ptr<Program> program = begin(entry.first);
     GridStep step = naming(kernel, [&] {
@@ -154,6 +156,7 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
       if (entry.first != CoreKind::kMain) use_subcore_forms(entry.second->regions[0], module.types);
       return bind_signature(module, *entry.second, allocations, shared);
     });
+    programs.emplace_back(program.get(), only_computes(step.body));
     add_program(std::move(program), std::move(step), module, allocations);
   }
   for (const CoreKind kind : shared.semaphore_owners) {
@@ -166,6 +169,8 @@ std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
   std::ranges::sort(executable->programs, {}, [](const auto& program) { return program->kind; });
   naming(kernel, [&] { read_call_notes(module.attributes, *executable); });
   allocations.finish();
+  for (const auto& [program, computes] : programs)
+    find_independent_steps(*executable, computes, *program);
   note_what_subcores_are_told(executable->debug);
   return executable;
 }

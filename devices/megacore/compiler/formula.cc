@@ -27,6 +27,10 @@ Action inline_scalar(int32_t result, int32_t a, int32_t b) {
   };
 }
 
+// As the SIMD loops have them. In 64 bits, no signed quotient overflows.
+using Quotient = decltype([](auto a, auto b) { return b == 0 ? ~b : a / b; });
+using Remainder = decltype([](auto a, auto b) { return b == 0 ? a : a % b; });
+
 // The commonest ops of address and loop code skip the SIMD loop's set-up.
 const std::map<LaneOp, Action (*)(int32_t, int32_t, int32_t)> kInlineScalars{
     {LaneOp::kAddI, inline_scalar<uint32_t, std::plus<>>},
@@ -37,6 +41,12 @@ const std::map<LaneOp, Action (*)(int32_t, int32_t, int32_t)> kInlineScalars{
     {LaneOp::kEqI, inline_scalar<int32_t, std::equal_to<>>},
     {LaneOp::kNeI, inline_scalar<int32_t, std::not_equal_to<>>},
     {LaneOp::kLtS, inline_scalar<int32_t, std::less<>>},
+    {LaneOp::kLeS, inline_scalar<int32_t, std::less_equal<>>},
+    {LaneOp::kXor, inline_scalar<uint32_t, std::bit_xor<>>},
+    {LaneOp::kDivS, inline_scalar<int64_t, Quotient>},
+    {LaneOp::kDivU, inline_scalar<uint32_t, Quotient>},
+    {LaneOp::kRemS, inline_scalar<int64_t, Remainder>},
+    {LaneOp::kRemU, inline_scalar<uint32_t, Remainder>},
 };
 
 Action scalar_step(simd::Kernel kernel, const Register& result,

@@ -73,9 +73,13 @@ void lower_broadcast(Builder& builder) {
     require(added >= 0 && (from[d] == 1 || from[d] == to[d + added]), "its shapes do not agree");
   }
   emit_move(builder, {source}, [=](const MoveContext& moving) {
-    // A scalar's register may change while the vector lives.
-    const View view = from.empty() ? moving.copy_of({}, moving.source()) : moving.source();
+    const View view = moving.source();
     View result{view.data, Dims::filled(to.size(), 0)};
+    // A scalar's register may change while the vector lives.
+    if (from.empty()) {
+      result.data = moving.spare;
+      std::copy_n(view.data, moving.bytes, moving.spare);
+    }
     for (int d = 0; d < from.size(); ++d) {
       if (from[d] != 1) result.strides[d + added] = view.strides[d];
     }
@@ -303,9 +307,11 @@ void lower_bitcast(Builder& builder) {
   const Storage storage = builder.storage_for(result);
   const auto repack = [=](Interpreter& core) {
     Registers& registers = core.registers();
-    copy_dense(source.type.shape, source.type.element_bytes(), registers.at(dense),
-               registers.view(source));
-    const View elements = memory::read(registers.at(dense), cast, registers.at(storage));
+    const int bytes = source.type.element_bytes();
+    View packed = registers.view(source);
+    if (!is_dense(source.type.shape, bytes, packed))
+      packed = copy_dense(source.type.shape, bytes, registers.at(dense), packed);
+    const View elements = memory::read(packed.data, cast, registers.at(storage));
     registers.set(result,
                   View::dense(elements.data, result.type.shape, result.type.element_bytes()));
   };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "drypod/devices/megacore/compiler/factors.h"
 #include "drypod/devices/megacore/compiler/rules.h"
@@ -39,6 +40,18 @@ DimensionNumbers read_dimension_numbers(const mosaic::Attributes& attributes) {
           {{}, {rhs_free}, {1 - rhs_free}},
           {0, lhs_free, 1, rhs_free}};
 }
+
+template <typename Lane>
+struct Matrices {
+  simd::Factor<Lane> first;
+  int64_t stride;  // in elements
+
+  // A matrix, from one of its rows on.
+  simd::Factor<Lane> at(int64_t batch, int64_t row = 0) const {
+    return {first.data + batch * stride + row * (first.transposed ? 1 : first.row_stride),
+            first.row_stride, first.transposed};
+  }
+};
 
 // An operand as a stack of matrices. Its last dimension stays last where it can, so that converting
 // it is a plain pass.
@@ -83,26 +96,34 @@ struct DotOperand {
       conversions.push_back(simd::lane_kernel(LaneOp::kRoundToBf16));
   }
 
-  const std::byte* prepare(Registers& registers, int lane_bytes) const {
+  // The matrices are where the operand is, if it needs no conversion and they have even rows.
+  template <typename Lane>
+  Matrices<Lane> prepare(Registers& registers, bool is_lhs) const {
+    constexpr int kBytes = sizeof(Lane);
     const Dims shape = pick(value.type.shape, order);
+    const Dims stacked =
+        contracts_last ? Dims{batches, free, contracted} : Dims{batches, contracted, free};
+    const auto stack_at = [&](const std::byte* data, const Dims& strides) {
+      const int64_t row_stride = stacked[1] == 1 ? stacked[2] : strides[1] / kBytes;
+      return Matrices<Lane>{
+          {reinterpret_cast<const Lane*>(data), row_stride, contracts_last != is_lhs},
+          strides[0] / kBytes};
+    };
     const View source = permuted(registers.view(value), order);
-    const View target = View::dense(registers.at(storage), shape, lane_bytes);
+    const View target = View::dense(registers.at(storage), shape, kBytes);
     if (conversions.empty()) {
-      if (is_dense(shape, lane_bytes, source)) return source.data;
-      copy(shape, lane_bytes, target, source);
+      const std::optional<Dims> strides = memory::reshaped_strides(shape, source.strides, stacked);
+      if (strides && (*strides)[2] == kBytes && (*strides)[1] >= stacked[2] * kBytes) {
+        return stack_at(source.data, *strides);
+      }
+      copy(shape, kBytes, target, source);
     }
     memory::Operand from{&source, value.type.element_bytes()};
     for (const simd::Kernel convert : conversions) {
-      map(convert, shape, {&target, lane_bytes}, {&from, 1});
-      from = {&target, lane_bytes};
+      map(convert, shape, {&target, kBytes}, {&from, 1});
+      from = {&target, kBytes};
     }
-    return target.data;
-  }
-
-  template <typename Lane>
-  simd::Factor<Lane> matrix(const std::byte* stack, int64_t batch, bool is_lhs) const {
-    return {reinterpret_cast<const Lane*>(stack) + batch * free * contracted,
-            contracts_last ? contracted : free, contracts_last != is_lhs};
+    return stack_at(target.data, dense_strides(stacked, kBytes));
   }
 
   // For each batch and free index, whether anything along the contraction is undefined.
@@ -112,12 +133,14 @@ struct DotOperand {
     const Dims shape = pick(value.type.shape, order);
     std::vector<uint8_t> mask(shape.product());
     copy_dense(shape, 1, mask.data(), permuted(mask_of(registers, value), order));
-    const uint8_t* next = mask.data();
-    for (int64_t batch = 0; batch < batches; ++batch) {
-      for (int64_t row = 0; row < (contracts_last ? free : contracted); ++row) {
-        for (int64_t column = 0; column < (contracts_last ? contracted : free); ++column) {
-          lines[batch * free + (contracts_last ? row : column)] |= *next++;
-        }
+    const int64_t width = contracts_last ? contracted : free;
+    for (int64_t row = 0; row * width < std::ssize(mask); ++row) {
+      const uint8_t* const first = &mask[row * width];
+      if (contracts_last) {
+        lines[row] = std::accumulate(first, first + width, uint8_t{0}, std::bit_or<uint8_t>());
+      } else {
+        uint8_t* const line = &lines[row / contracted * free];
+        std::transform(first, first + width, line, line, std::bit_or<uint8_t>());
       }
     }
     return lines;
@@ -168,16 +191,27 @@ struct Matmul {
     return view;
   }
 
+  // Threads that have nothing else to do take bands of the rows.
   template <typename Lane, typename Sum>
-  void multiply(Registers& registers) const {
-    const std::byte* const left = lhs.prepare(registers, sizeof(Lane));
-    const std::byte* const right = rhs.prepare(registers, sizeof(Lane));
-    for (int64_t batch = 0; batch < lhs.batches; ++batch) {
-      simd::matmul({lhs.free, rhs.free, lhs.contracted}, lhs.matrix<Lane>(left, batch, true),
-                   rhs.matrix<Lane>(right, batch, false),
-                   reinterpret_cast<Sum*>(registers.at(lanes)) + batch * lhs.free * rhs.free,
-                   static_cast<bool>(accumulator));
-    }
+  void multiply(Interpreter& core) const {
+    constexpr int64_t kLeastProductsOfPart = 1 << 21;
+    constexpr int64_t kLeastRowsOfBand = 48;
+    const Matrices<Lane> left = lhs.prepare<Lane>(core.registers(), true);
+    const Matrices<Lane> right = rhs.prepare<Lane>(core.registers(), false);
+    auto* const sums = reinterpret_cast<Sum*>(core.registers().at(lanes));
+    const int64_t worth = std::min<int64_t>(
+        core.threads(), result.type.shape.product() * lhs.contracted / kLeastProductsOfPart);
+    const int64_t bands =
+        std::max<int64_t>(std::min(worth / lhs.batches, lhs.free / kLeastRowsOfBand), 1);
+    const auto compute = [&](int64_t part) {
+      const int64_t batch = part / bands;
+      const int64_t first = lhs.free * (part % bands) / bands;
+      simd::matmul({lhs.free * (part % bands + 1) / bands - first, rhs.free, lhs.contracted},
+                   left.at(batch, first), right.at(batch),
+                   sums + (batch * lhs.free + first) * rhs.free, static_cast<bool>(accumulator));
+    };
+    if (worth > 1) return core.share(lhs.batches * bands, compute);
+    for (int64_t batch = 0; batch < lhs.batches; ++batch) compute(batch);
   }
 
   void operator()(Interpreter& core) const {
@@ -190,9 +224,9 @@ struct Matmul {
       map(simd::widen_kernel(type.element, true), type.shape, {&sums, kLaneBytes},
           {{{&start, bytes}}});
     }
-    if (factor_type == ElementType::kBF16) multiply<simd::Bf16, float>(registers);
-    if (factor_type == ElementType::kF32) multiply<float, float>(registers);
-    if (factor_type == ElementType::kI32) multiply<int32_t, int32_t>(registers);
+    if (factor_type == ElementType::kBF16) multiply<simd::Bf16, float>(core);
+    if (factor_type == ElementType::kF32) multiply<float, float>(core);
+    if (factor_type == ElementType::kI32) multiply<int32_t, int32_t>(core);
     const View target = View::dense(registers.at(storage), type.shape, bytes);
     if (bytes == kLaneBytes) {
       copy(type.shape, bytes, target, sums);
@@ -242,7 +276,7 @@ void lower_matmul(Builder& builder) {
   count_product(builder, {lhs.batches, lhs.free, lhs.contracted, rhs.free}, lhs.value.type.element,
                 rhs.value.type.element);
   ElementType factor_type = is_float(type.element) ? ElementType::kF32 : ElementType::kI32;
-  if (is_bf16(lhs) && is_bf16(rhs) && simd::has_bf16_matmul()) factor_type = ElementType::kBF16;
+  if (is_bf16(lhs) && is_bf16(rhs)) factor_type = ElementType::kBF16;
   lhs.plan_conversion(factor_type, rounds);
   rhs.plan_conversion(factor_type, rounds);
 

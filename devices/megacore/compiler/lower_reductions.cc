@@ -3,7 +3,9 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 #include "drypod/devices/megacore/compiler/formula.h"
 #include "drypod/devices/megacore/compiler/lower_scans.h"
@@ -75,13 +77,18 @@ Dims collapse(Dims shape, const Dims& dims) {
 Action taint_collapsed(const Register& result, const Register& source, const Dims& kept) {
   return taint_with(result, {source}, [=](Registers& registers, std::span<uint8_t> mask) {
     const Dims strides = View::spread(nullptr, kept, 1).strides;
+    const bool folds_rows = strides.back() == 0;
     const uint8_t* row = registers.taint(source).mask.data();
     Dims rows = source.type.shape;
     const int64_t width = rows.back();
     rows.pop_back();
     for_each_index(rows, [&](const Dims& index) {
       uint8_t* const out = &mask[dot(index, strides)];
-      for (int64_t i = 0; i < width; ++i) out[i * strides.back()] |= row[i];
+      if (folds_rows) {
+        *out = std::accumulate(row, row + width, *out, std::bit_or<uint8_t>());
+      } else {
+        std::transform(row, row + width, out, out, std::bit_or<uint8_t>());
+      }
       row += width;
     });
   });
@@ -100,8 +107,13 @@ struct Reduction {
 
   void operator()(Interpreter& core) const {
     Registers& registers = core.registers();
+    const View total = fold(registers, registers.view(source));
+    registers.set(result, View::dense(total.data, result.type.shape, kLaneBytes));
+  }
+
+  // Takes elements of the source's shape, and returns a view that broadcasts back to that.
+  View fold(Registers& registers, View view) const {
     Dims shape = source.type.shape;
-    View view = registers.view(source);
     if (kept.back() != shape.back()) {
       view = reduce_rows(registers, view);
       shape.back() = 1;
@@ -111,7 +123,7 @@ struct Reduction {
     std::fill_n(reinterpret_cast<uint32_t*>(data), kept.product(), kind.identity);
     const std::array<Operand, 2> operands{{{&total, kLaneBytes}, {&view, kLaneBytes}}};
     map(simd::lane_kernel(kind.op), shape, operands[0], operands);
-    registers.set(result, View::dense(data, result.type.shape, kLaneBytes));
+    return total;
   }
 
   View reduce_rows(Registers& registers, View view) const {
@@ -146,13 +158,13 @@ void lower_multi_reduction(Builder& builder) {
   formula.emit_result(total);
 }
 
-// The first NaN wins, and otherwise the first of equals.
+// The first NaN wins, and otherwise the first of equals. So it is the least index among the
+// elements that are NaN or equal to the extreme, which is NaN if any is.
 void lower_reduce_index(Builder& builder) {
   const std::string_view kind = builder.attributes().at("kind").keyword();
   if (kind == "find_first_set") return lower_mask_reduction(builder);
   require(is_float(builder.operand(0).type.element) && (kind == "arg_max" || kind == "arg_min"),
           "it is not an arg_max or arg_min of floats");
-  const float sign = kind == "arg_max" ? 1.0F : -1.0F;
   const Register source = as_lanes(builder, builder.operand(0), false);
   const int64_t axis = builder.attributes().integer("axis");
   const Dims kept = collapse(source.type.shape, {axis});
@@ -160,26 +172,46 @@ void lower_reduce_index(Builder& builder) {
   require(!result.type.is_ref() && result.type.shape.product() == kept.product(),
           "its shapes do not agree");
 
-  const auto find = [=, dim = static_cast<int>(axis),
-                     storage = builder.storage_for(result)](Interpreter& core) {
-    const View view = core.registers().view(source);
-    const int bytes = result.type.element_bytes();
-    std::byte* next = core.registers().at(storage);
-    core.registers().set(result, View::dense(next, result.type.shape, bytes));
-    for_each_index(kept, [&](const Dims& index) {
-      const std::byte* const line = view.data + dot(index, view.strides);
-      const auto at = [&](int32_t i) {
-        return sign * *reinterpret_cast<const float*>(line + i * view.strides[dim]);
-      };
-      int32_t best = 0;
-      for (int32_t i = 1; i < source.type.shape[dim] && !std::isnan(at(best)); ++i) {
-        if (!(at(i) <= at(best))) best = i;
-      }
-      std::memcpy(next, &best, bytes);
-      next += bytes;
-    });
+  require(result.type.is_vector(), "its result is not a vector");
+  const Dims& shape = source.type.shape;
+  const int dim = static_cast<int>(axis);
+  const Storage dense = builder.scratch(source.type.bytes());
+  const Storage rows = builder.scratch(source.type.bytes() / shape.back());
+  const auto reduction = [&](LaneOp op, uint32_t identity) {
+    return Reduction{{.op = op, .identity = identity},
+                     source,
+                     result,
+                     kept,
+                     dense,
+                     rows,
+                     builder.scratch(kept.product() * kLaneBytes)};
   };
-  require(!result.type.is_scalar(), "its result is not a vector");
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<int32_t> indices(shape[dim]);
+  std::iota(indices.begin(), indices.end(), 0);
+  const auto find = [=,
+                     extreme = kind == "arg_max"
+                                   ? reduction(kMaxF, std::bit_cast<uint32_t>(-kInfinity))
+                                   : reduction(kMinF, std::bit_cast<uint32_t>(kInfinity)),
+                     least = reduction(kMinS, INT32_MAX),
+                     storage = builder.storage_for(result)](Interpreter& core) {
+    Registers& registers = core.registers();
+    const View elements = registers.view(source);
+    const View best = extreme.fold(registers, elements);
+    View places{reinterpret_cast<std::byte*>(const_cast<int32_t*>(indices.data())),
+                Dims::filled(shape.size(), 0)};
+    places.strides[dim] = kLaneBytes;
+    const View candidates = View::dense(registers.at(dense), shape, kLaneBytes);
+    map(simd::index_if_equal_kernel(), shape, Operand{&candidates, kLaneBytes},
+        {{{&elements, kLaneBytes}, {&best, kLaneBytes}, {&places, kLaneBytes}}});
+    const View found =
+        View::dense(least.fold(registers, candidates).data, result.type.shape, kLaneBytes);
+    const int bytes = result.type.element_bytes();
+    const View target = View::dense(registers.at(storage), result.type.shape, bytes);
+    map(simd::narrow_kernel(result.type.element), result.type.shape, Operand{&target, bytes},
+        {{{&found, kLaneBytes}}});
+    registers.set(result, target);
+  };
   builder.emit(find, taint_collapsed(result, source, kept), source.type.shape.product());
 }
 

@@ -146,11 +146,18 @@ void lower_squeeze(Builder& builder) {
       "apply the view to the whole reference, and slice afterwards");
 }
 
+void note_reinterpreted(Builder& builder) {
+  const Register source = builder.operand(0);
+  if (source.type.space != mosaic::Space::kSemaphores)
+    builder.buffer_of(source).is_reinterpreted = true;
+}
+
 void lower_reshape(Builder& builder) {
   const mosaic::Type from = builder.operand(0).type;
   const mosaic::Type& to = builder.result_type();
   require(to.is_static() && (!from.is_static() || from.shape.product() == to.shape.product()),
           "it changes the number of elements");
+  note_reinterpreted(builder);
   emit_view(builder, [shape = to.shape](Interpreter& core, Ref& ref) {
     if (ref.reshape(shape)) return;
     // Of a reference that is out of bounds, no element is then taken to exist.
@@ -165,6 +172,7 @@ void lower_bitcast(Builder& builder) {
   builder.buffer_of(builder.operand(0));
   require(builder.operand(0).type.shape.size() == builder.result_type().shape.size(),
           "it changes the rank");
+  note_reinterpreted(builder);
   emit_view(builder, [type = builder.result_type().element](Interpreter& core, Ref& ref) {
     if (!ref.bitcast(type)) halt_at_view(core, ref, "bitcast");
   });

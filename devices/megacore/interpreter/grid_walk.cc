@@ -32,6 +32,13 @@ GridWalk::GridWalk(const Program& program, const Dims& bounds, CoreId id, int co
   index_ = unravel(first, walked_);
 }
 
+GridWalk::GridWalk(const Dims& bounds, StepRange steps)
+    : bounds_(bounds),
+      walked_(bounds),
+      index_(unravel(steps.first, bounds)),
+      own_(Dims::filled(bounds.size(), 0)),
+      steps_left_(steps.count) {}
+
 bool GridWalk::next() {
   if (steps_left_ == 0) return false;
   --steps_left_;

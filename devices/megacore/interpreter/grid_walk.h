@@ -17,6 +17,8 @@ namespace drypod::megacore {
 class GridWalk {
  public:
   GridWalk(const Program& program, const Dims& bounds, CoreId id, int cores);
+  // Walks these steps, whichever cores they belong to.
+  GridWalk(const Dims& bounds, StepRange steps);
 
   const Dims& bounds() const { return bounds_; }
   // Moves to the next step; the first call moves to the first. Returns false if there is none.

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "drypod/core/base/share_work.h"
 #include "drypod/devices/checks/iteration_checker.h"
 #include "drypod/devices/simd/float_mode.h"
 
@@ -18,6 +19,7 @@ using Status = devices::Run::Status;
 // In the units of an instruction's cost.
 constexpr int64_t kTimeSlice = 500'000;
 constexpr int64_t kLookaheadTime = 2'000'000;
+constexpr double kShortestRange = 50'000;
 constexpr size_t kMostLookaheadSignals = 64;
 
 // The dynamic bounds are the first operands.
@@ -47,6 +49,30 @@ CoreCount Program::cores_used(const ChipSpec& chip) const {
                 kind == CoreKind::kSparseVector ? chip.sparse_cores.vector_subcores : 1)};
 }
 
+// Two cores are compared with each other, which needs no doing if their blocks differ anyway.
+std::vector<StepRange> Program::cut_grid(std::span<const Payload> bindings, int cores,
+                                         int64_t most) const {
+  const int axes = grid.independent_axes;
+  if (axes == 0 || (cores > 1 && grid.leading_parallel_axes > axes)) return {};
+  const Dims bounds = grid_bounds(*this, bindings);
+  double steps = 1;
+  for (const int64_t bound : bounds) steps *= static_cast<double>(bound);
+  if (steps == 0 || steps > 0x1p40) return {};
+  double cost = 0;
+  for (const Instruction& instruction : code) cost += steps * instruction.cost;
+  int64_t units = 1;
+  for (int axis = 0; axis < axes; ++axis) units *= bounds[axis];
+  const int64_t steps_of_unit = bounds.product() / units;
+  const auto count = static_cast<int64_t>(
+      std::min(static_cast<double>(std::min(units, most)), cost / kShortestRange));
+  std::vector<StepRange> ranges;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t first = units * i / count;
+    ranges.push_back({first * steps_of_unit, (units * (i + 1) / count - first) * steps_of_unit});
+  }
+  return ranges;
+}
+
 std::unique_ptr<Core> Program::make_core(const Fabric& fabric, const CoreSetup& setup) const {
   return std::make_unique<Interpreter>(fabric, *this, setup);
 }
@@ -56,8 +82,10 @@ Interpreter::Interpreter(const Fabric& fabric, const Program& program, const Cor
       program_(program),
       registers_(program, setup.arena),
       pipeline_(program, *this),
-      grid_(program, grid_bounds(program, setup.bindings), setup.id,
-            fabric.count(program.kind).cores) {
+      grid_(setup.steps ? GridWalk(grid_bounds(program, setup.bindings), *setup.steps)
+                        : GridWalk(program, grid_bounds(program, setup.bindings), setup.id,
+                                   fabric.count(program.kind).cores)),
+      threads_to_share_(setup.steps ? 0 : fabric.threads_to_share()) {
   const devices::DebugInfo& kernel = port_.executable().debug;
   if (fabric.is_checked() && grid_.varies_on(program.grid.parallel_axes) &&
       checks::IterationChecker::applies_to(kernel)) {
@@ -246,6 +274,16 @@ void Interpreter::reset_buffer(int32_t index) {
     return;
   memory::Buffer& buffer = port_.buffer(index);
   buffer.rebind(buffer.data(), memory::Origin::Reason::kScratch);
+}
+
+void Interpreter::share(int64_t parts, const std::function<void(int64_t)>& work) const {
+  share_work(
+      parts, threads_to_share_,
+      [&](std::function<void()> task) { fabric_.environment().offer(std::move(task)); },
+      [&](int64_t part) {
+        const simd::FloatMode mode;
+        work(part);
+      });
 }
 
 void Interpreter::print(std::string text) {

@@ -49,6 +49,10 @@ class Interpreter final : public Core {
   void reset_buffer(int32_t index);
   void print(std::string text);
 
+  // How many threads an op may be cut up for, and a way to run its parts on them.
+  int threads() const { return threads_to_share_ + 1; }
+  void share(int64_t parts, const std::function<void(int64_t)>& work) const;
+
  private:
   enum class State : uint8_t { kRunning, kBlocked, kFinished, kHalted };
 
@@ -66,7 +70,8 @@ class Interpreter final : public Core {
   Registers registers_;
   Pipeline pipeline_;
   MatrixUnits matrix_units_{faults_};
-  GridWalk grid_;          // at the step whose blocks are being chosen
+  GridWalk grid_;  // at the step whose blocks are being chosen
+  int threads_to_share_;
   bool is_ahead_ = false;  // whether there is such a step
   std::optional<Dims> next_index_;
   std::optional<int64_t> share_;  // the current step's number on the leading parallel axes

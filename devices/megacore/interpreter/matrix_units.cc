@@ -32,7 +32,7 @@ void add_product(const Matrix& lhs, const Matrix& rhs, int32_t* sums) {
   };
   if (!is_float(lhs.type)) return multiply(lhs.lanes.data(), rhs.lanes.data(), sums);
   auto* const out = reinterpret_cast<float*>(sums);
-  if (is_bf16(lhs) && is_bf16(rhs) && simd::has_bf16_matmul()) {
+  if (is_bf16(lhs) && is_bf16(rhs)) {
     return multiply(as_bf16(lhs).data(), as_bf16(rhs).data(), out);
   }
   multiply(reinterpret_cast<const float*>(lhs.lanes.data()),

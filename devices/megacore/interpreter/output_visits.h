@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "drypod/devices/megacore/chip/core.h"
 #include "drypod/devices/megacore/interpreter/program.h"
@@ -20,7 +20,7 @@ class OutputVisits {
 
  private:
   const Window& window_;
-  std::unordered_map<int64_t, int64_t> iterations_;  // by a block's first element
+  boost::unordered_flat_map<int64_t, int64_t> iterations_;  // by a block's first element
   bool is_broken_ = false;
 };
 

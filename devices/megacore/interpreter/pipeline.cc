@@ -110,6 +110,7 @@ void Pipeline::close() {
   core_.dma().flush();
   for (State& state : states_) {
     if (state.window.is_output && state.is_open) write_back(state);
+    note_filled(state);
   }
   for (State& state : states_) {
     if (state.other().is_writing_back) await(state.other());
@@ -134,7 +135,8 @@ void Pipeline::move(State& state, Registers& registers) {
   if (std::exchange(state.is_open, true) && state.is_doubled()) state.turn = 1 - state.turn;
   state.start = state.next;
   Slot& slot = state.current();
-  registers.ref(window.ref).buffer = slot.storage;
+  Ref& argument = registers.ref(window.ref);
+  argument.buffer = slot.storage;
 
   if (window.is_output && !window.reloads) {
     aim(state, slot, state.start);
@@ -144,11 +146,24 @@ void Pipeline::move(State& state, Registers& registers) {
     return;
   }
   if (!state.is_doubled()) start_fetch(state, slot, state.start);
-  if (!state.has_two_buffers()) fetch(state, slot);
   moved_.push_back(&state);
+  if (can_be_view(state, slot)) {
+    argument = slot.in_array;
+    return;
+  }
+  if (window.may_be_view) argument = Ref::whole(slot.storage, state.block.type, state.block.shape);
+  if (!state.has_two_buffers()) fetch(state, slot);
 }
 
 void Pipeline::aim(const State& state, Slot& slot, const Dims& start) const {
+  bool is_whole = true;
+  for (int d = 0; d < start.size(); ++d) {
+    is_whole &= start[d] >= 0 && start[d] + state.block.shape[d] <= state.array.shape[d];
+  }
+  if (std::exchange(slot.is_whole, is_whole) && is_whole) {
+    slot.in_array.offset = dot(start, slot.in_array.strides);
+    return;
+  }
   slot.in_array = Ref::whole(state.window.array, state.array.type, state.array.shape);
   slot.in_window = Ref::whole(slot.buffer, state.block.type, state.block.shape);
   for (int d = 0; d < start.size(); ++d) {
@@ -172,7 +187,7 @@ void Pipeline::start_fetch(State& state, Slot& slot, const Dims& start) {
 void Pipeline::fetch(const State& state, const Slot& slot) {
   if (state.block.moved || state.array.moved) core_.dma().flush();
   std::byte* const place = place_in_array(state, slot);
-  const bool is_whole = slot.in_window.shape == state.block.shape;
+  const bool is_whole = slot.is_whole;
   core_.port()
       .buffer(slot.storage)
       .rebind(place != nullptr ? place : slot.own_memory,
@@ -193,9 +208,26 @@ void Pipeline::write_back(State& state) {
                                              .window = slot.in_window,
                                              .is_discarded = !state.window.is_written_back,
                                              .site = site});
-  if (state.window.is_written_back)
+  memory::Buffer& block = core_.port().buffer(slot.storage);
+  if (block.data() != slot.own_memory && block.is_all_defined() &&
+      block.data_to_read(slot.in_window) == block.data()) {
+    if (state.filled.end != slot.in_array.offset) {
+      note_filled(state);
+      state.filled.first = slot.in_array.offset;
+    }
+    state.filled.end = slot.in_array.offset + block.size();
+  } else if (state.window.is_written_back) {
+    note_filled(state);
     copy(in_buffer(slot.in_window, slot.storage), slot.in_array, site);
-  core_.port().buffer(slot.storage).rebind(slot.own_memory, Reason::kOutput);
+  }
+  block.rebind(slot.own_memory, Reason::kOutput);
+}
+
+// Only the kernel's end looks at an array whose blocks stay in place, so this can wait until then.
+void Pipeline::note_filled(State& state) {
+  const auto [first, end] = std::exchange(state.filled, {});
+  if (end > first)
+    core_.port().buffer(state.window.array).note_written({.offset = first, .run = end - first});
 }
 
 void Pipeline::await(Slot& slot) {
@@ -212,13 +244,21 @@ void Pipeline::visit(State& state, int64_t iteration) {
   const Ref& part = state.current().in_array;
   if (state.array.moved)
     core_.probes().report(&Probe::visit_block, part, window.is_output, window.site);
-  if (window.is_output && !window.is_aliased) state.visits.add(core_, state.start, part, iteration);
+  if (window.is_output && !window.is_aliased && !window.is_never_revisited)
+    state.visits.add(core_, state.start, part, iteration);
+}
+
+// A finding about an undefined operand names the fetch, which a view does not have.
+bool Pipeline::can_be_view(const State& state, const Slot& slot) const {
+  return state.window.may_be_view && slot.is_whole && !state.has_two_buffers() &&
+         !core_.fabric().has_several_kernels() &&
+         core_.port().buffer(state.window.array).is_all_defined();
 }
 
 // Null if the block must be copied.
 std::byte* Pipeline::place_in_array(const State& state, const Slot& slot) const {
-  if (!state.window.may_stay_in_place || state.has_two_buffers() ||
-      slot.in_window.shape != state.block.shape || core_.fabric().has_several_kernels()) {
+  if (!state.window.may_stay_in_place || state.has_two_buffers() || !slot.is_whole ||
+      core_.fabric().has_several_kernels()) {
     return nullptr;
   }
   return core_.port().buffer(state.window.array).data() + slot.in_array.offset;

@@ -15,7 +15,7 @@ namespace drypod::megacore {
 // Probes see the copies in the order of `emit_pipeline`. With two buffers, an input's block is
 // fetched while the step before it runs, and an output's is written back while the step after it
 // runs. With one, each copy is waited for at once. Where the kernel cannot observe the difference,
-// the emulator uses one buffer for both, or points it into the array and copies nothing.
+// the emulator uses one buffer for both, or points into the array and copies nothing.
 class Pipeline {
  public:
   Pipeline(const Program& program, Core& core);
@@ -41,6 +41,7 @@ class Pipeline {
     // The part of its block that is inside the array, on both sides.
     memory::Ref in_array;
     memory::Ref in_window;
+    bool is_whole = false;  // that is all of the block
     bool is_writing_back = false;
   };
 
@@ -56,6 +57,8 @@ class Pipeline {
     Dims ahead;
     bool is_open = false;
     int turn = 0;
+    // Bytes of the array that blocks have filled in place, and that its buffer has yet to hear of.
+    memory::ByteRange filled{};
 
     Slot& current() { return slots[turn]; }
     Slot& other() { return slots[1 - turn]; }
@@ -70,8 +73,10 @@ class Pipeline {
   void start_fetch(State& state, Slot& slot, const Dims& start);
   void fetch(const State& state, const Slot& slot);
   void write_back(State& state);
+  void note_filled(State& state);
   void await(Slot& slot);
   void visit(State& state, int64_t iteration);
+  bool can_be_view(const State& state, const Slot& slot) const;
   std::byte* place_in_array(const State& state, const Slot& slot) const;
   void copy(const memory::Ref& from, const memory::Ref& to, uint32_t site);
 

@@ -54,7 +54,9 @@ struct Window {
   bool reloads = false;  // an output block is fetched before it is visited
   // False if nothing reads the array. Kernels use such outputs as scratch, from both cores at once.
   bool is_written_back = false;
-  bool may_stay_in_place = false;  // it can point into its array, with no copy
+  bool may_stay_in_place = false;   // its buffer can point into its array, with no copy
+  bool may_be_view = false;         // the kernel can be given a part of the array itself
+  bool is_never_revisited = false;  // each step has a block of its own
 
   // The block's position; empty if it is the whole array.
   std::vector<Register> indices;
@@ -67,6 +69,8 @@ struct Grid {
   Dims bounds;  // mosaic::kDynamic where an operand gives the bound
   int leading_parallel_axes = 0;
   std::vector<int> parallel_axes;
+  // Steps that differ on so many leading axes write different blocks, and do nothing but compute.
+  int independent_axes = 0;
   // On a SparseCore: the axes whose indices are the numbers of the core and of the subcore.
   std::optional<int> core_axis;
   std::optional<int> subcore_axis;
@@ -82,6 +86,9 @@ struct Program final : CoreProgram {
                                    : price_subcore_blocks(blocks, spec);
   }
   std::unique_ptr<Core> make_core(const Fabric& fabric, const CoreSetup& setup) const override;
+
+  std::vector<StepRange> cut_grid(std::span<const Payload> bindings, int cores,
+                                  int64_t most) const override;
 
   bool names_cores = false;  // some DMA or signal does
   bool is_idle = false;  // it has no code, and runs only so that others can reach its semaphores

@@ -3,10 +3,8 @@
 #include <xla/ffi/api/ffi.h>
 
 #include <algorithm>
-#include <atomic>
-#include <latch>
-#include <memory>
 
+#include "drypod/core/base/share_work.h"
 #include "drypod/devices/simd/blocked_matmul.h"
 #include "drypod/launcher/job/cores.h"
 
@@ -14,23 +12,6 @@ namespace drypod::launcher {
 namespace {
 
 namespace ffi = xla::ffi;
-
-// The caller and its helpers take tiles until none is left. A helper may start after that.
-struct SharedTiles {
-  explicit SharedTiles(const simd::BlockedMatmul& product)
-      : product(product), left(product.tiles()) {}
-
-  void work() {
-    for (int64_t tile = next++; tile < product.tiles(); tile = next++) {
-      product.compute(tile);
-      left.count_down();
-    }
-  }
-
-  const simd::BlockedMatmul product;
-  std::atomic<int64_t> next = 0;
-  std::latch left;
-};
 
 simd::BlockedMatmul::Operand operand_of(const ffi::AnyBuffer& array, bool contracts_last) {
   ElementType type = ElementType::kF32;
@@ -45,14 +26,14 @@ ffi::Error dot(ffi::ThreadPool pool, ffi::AnyBuffer lhs, ffi::AnyBuffer rhs,
   static const int cores = allowed_cores();
   const auto sizes = out->dimensions();
   const simd::MatmulShape shape{sizes[1], sizes[2], lhs.dimensions()[lhs_contracts_last ? 2 : 1]};
-  const auto tiles = std::make_shared<SharedTiles>(simd::BlockedMatmul(
-      sizes[0], shape, operand_of(lhs, lhs_contracts_last), operand_of(rhs, rhs_contracts_last),
-      static_cast<std::byte*>(out->untyped_data())));
+  const simd::BlockedMatmul product(sizes[0], shape, operand_of(lhs, lhs_contracts_last),
+                                    operand_of(rhs, rhs_contracts_last),
+                                    static_cast<std::byte*>(out->untyped_data()));
   const int64_t worth = sizes[0] * shape.m * shape.n * shape.k / kLeastProductsToShare;
-  const auto threads = std::min<int64_t>({cores, tiles->product.tiles(), worth});
-  for (int64_t i = 1; i < threads; ++i) pool.Schedule([tiles] { tiles->work(); });
-  tiles->work();
-  tiles->left.wait();
+  share_work(
+      product.tiles(), std::min<int64_t>(cores, worth) - 1,
+      [&](std::function<void()> task) { pool.Schedule(std::move(task)); },
+      [&](int64_t tile) { product.compute(tile); });
   return ffi::Error::Success();
 }
 

@@ -130,7 +130,6 @@ TEST_P(FloatMatmulTest, InfinitiesAndNansReachOnlyTheirOwnElements) {
 }
 
 TEST_P(FloatMatmulTest, Bf16SumsAreWithinRounding) {
-  if (!has_bf16_matmul()) GTEST_SKIP() << "this CPU has no bf16 dot product";
   const auto next = [&] {
     return std::bit_cast<uint32_t>(random_() % 2000 == 0 ? INFINITY : normal_(random_)) >> 16;
   };
