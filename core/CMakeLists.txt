@@ -1,9 +1,11 @@
 find_package(Boost 1.81 CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(spdlog REQUIRED)
 
 drypod_module(core/base LINKS spdlog::spdlog)
 target_link_libraries(drypod_core_base PUBLIC Boost::headers)
+drypod_module(core/cache USES core/base LINKS OpenSSL::Crypto)
 drypod_module(core/tensor USES core/base)
 drypod_module(core/proto USES core/base)
 drypod_module(core/findings USES core/proto)

@@ -40,6 +40,12 @@ class Receiver {
 
   // The receiver owns the message: a borrowed payload has been copied.
   virtual void on_message(HostId from, Message message) = 0;
+  // May give the memory for the payload of a large message, which must not be borrowed. It is asked
+  // only once all earlier messages from that host have been delivered, and must not call back.
+  virtual Payload place(HostId /*from*/, std::string_view /*header*/, size_t /*bytes*/) {
+    return {};
+  }
+
   // A link that was congested no longer is. May be spurious, but is never missed.
   virtual void on_drained(HostId peer) = 0;
   // The peer went away without calling `close`, fell silent or broke the framing, as this host or

@@ -17,6 +17,7 @@ namespace {
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 constexpr uint64_t kBlobTag = schema::Program::kBlobsFieldNumber << 3 | kLengthDelimited;
 constexpr size_t kChunkBytes = 1 << 20;
+constexpr size_t kMostRemembered = 1 << 14;
 
 // Reads protobuf's wire format with 64-bit offsets. Protobuf's own reader stops at 2 GiB.
 class Scanner {
@@ -114,18 +115,27 @@ uint32_t BinaryWriter::intern(std::span<const std::byte> blob) {
     if (holds(known->second, blob)) return known->second.number;
   }
   const uint32_t number = add(blob);
+  if (by_hash_.size() == kMostRemembered) by_hash_.clear();
   by_hash_.emplace(hash, Written{number, end_ - std::ssize(blob), blob.size()});
   return number;
 }
 
-void BinaryWriter::finish(const schema::Program& message) {
-  require_few(std::max<size_t>(blobs_, std::max(message.ops_size(), message.expectations_size())),
-              file_.path());
-  if (message.ByteSizeLong() > INT32_MAX) {
+void BinaryWriter::append(const schema::Program& part) {
+  ops_ += part.ops_size();
+  expectations_ += part.expectations_size();
+  require_few(std::max<size_t>({blobs_, ops_, expectations_}), file_.path());
+  bytes_of_parts_ += part.ByteSizeLong();
+  if (bytes_of_parts_ > INT32_MAX) {
     throw InputError(fmt::format("cannot write {}: apart from its blobs, it is over 2 GiB",
                                  file_.path().string()));
   }
-  file_.write(end_, message.SerializeAsString());
+  const std::string bytes = part.SerializeAsString();
+  file_.write(end_, bytes);
+  end_ += std::ssize(bytes);
+}
+
+void BinaryWriter::finish(const schema::Program& part) {
+  append(part);
   file_.commit();
 }
 

@@ -27,10 +27,12 @@ class BinaryWriter {
  public:
   explicit BinaryWriter(const std::filesystem::path& path) : file_(File::replacement_for(path)) {}
 
-  // Both return the blob's number. `intern` reuses an equal blob that it has written before.
+  // Both return the blob's number. `intern` reuses an equal one, if that is among the recent.
   uint32_t add(std::span<const std::byte> blob);
   uint32_t intern(std::span<const std::byte> blob);
-  void finish(const schema::Program& message);
+  // Writes a part of the program. A reader merges the parts in order. `finish` takes the last.
+  void append(const schema::Program& part);
+  void finish(const schema::Program& part);
 
  private:
   struct Written {
@@ -44,6 +46,9 @@ class BinaryWriter {
   File file_;
   int64_t end_ = 0;
   uint32_t blobs_ = 0;
+  size_t ops_ = 0;
+  size_t expectations_ = 0;
+  size_t bytes_of_parts_ = 0;
   std::unordered_multimap<size_t, Written> by_hash_;
 };
 

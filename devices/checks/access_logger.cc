@@ -9,6 +9,7 @@ namespace drypod::checks {
 namespace {
 
 constexpr size_t kKeysPerSite = 8;
+constexpr size_t kMostUnpackedEntries = 256;
 
 size_t site_key(const Access& access) {
   return kKeysPerSite * access.site + (access.writes ? 1 : 0) +
@@ -33,13 +34,15 @@ bool is_rewritten(const Access& read, std::span<const Access> transfer) {
 
 }  // namespace
 
-AccessLogger::AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing)
+AccessLogger::AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing,
+                           CoreProver* prover)
     : kernel_(kernel),
       first_window_semaphore_(kernel.semaphore_count()),
       semaphores_(first_window_semaphore_ + kernel.buffers.size()),
       in_flight_(kernel.buffers.size()),
       copies_(kernel, core),
       log_{.core = core},
+      prover_(prover),
       latest_by_site_(kKeysPerSite * kernel.sites.size()) {
   for (const BufferInfo& buffer : kernel.buffers) {
     const bool is_common = !buffer.is_on_core() || buffer.is_shared_vmem();
@@ -60,6 +63,7 @@ AccessLogger::AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing
 void AccessLogger::carry(int32_t semaphore, int32_t key, int64_t count) {
   semaphores_[semaphore].outstanding = count;
   log_.carried.push_back({semaphore, count, key});
+  if (prover_ != nullptr && count != 0) prover_->give_up();
 }
 
 template <typename Visit>
@@ -136,7 +140,7 @@ void AccessLogger::copy_block(const BlockCopy& copy) {
 }
 
 void AccessLogger::borrow(int32_t semaphore, int64_t amount, uint32_t site) {
-  log_.events.push_back({Event::Kind::kLoan, false, site, {log_.core, semaphore}, amount});
+  log_event({Event::Kind::kLoan, false, site, {log_.core, semaphore}, amount});
 }
 
 void AccessLogger::release_buffer(int32_t buffer, uint32_t site) {
@@ -207,6 +211,8 @@ void AccessLogger::add_transfer(std::span<const Access> accesses, uint32_t site,
     return;
   }
   const bool is_remote = departure && !is_push;
+  end_epoch();
+  ++events_;
   log_.events.push_back(
       {Event::Kind::kArrival, is_remote, site, arrival.semaphore, arrival.amount});
   for (const Access& access : accesses) {
@@ -220,7 +226,12 @@ void AccessLogger::add_transfer(std::span<const Access> accesses, uint32_t site,
     logged.end = kNoEpoch;
     logged.is_signalled = true;
   }
+  if (prover_ != nullptr) {
+    prover_->add_transfer(arrival, departure, std::span(log_.accesses).subspan(final_accesses_));
+  }
+  final_accesses_ = log_.accesses.size();
   if (departure) {
+    ++events_;
     log_.events.push_back(
         {Event::Kind::kDeparture, is_remote, site, departure->semaphore, departure->amount});
   }
@@ -230,7 +241,7 @@ void AccessLogger::signal(Address semaphore, int64_t amount, uint32_t site) {
   if (is_private(semaphore)) {
     semaphores_[semaphore.index].outstanding += amount;
   } else {
-    log_.events.push_back({Event::Kind::kSignal, false, site, semaphore, amount});
+    log_event({Event::Kind::kSignal, false, site, semaphore, amount});
   }
 }
 
@@ -248,11 +259,11 @@ void AccessLogger::wait(const Wait& wait) {
     }
     state.outstanding -= wait.taken.value_or(0);
   } else if (wait.taken || wait.amount > state.last_seen) {
-    log_.events.push_back({wait.taken ? Event::Kind::kWait : Event::Kind::kRead,
-                           false,
-                           wait.site,
-                           {log_.core, wait.semaphore},
-                           wait.amount});
+    log_event({wait.taken ? Event::Kind::kWait : Event::Kind::kRead,
+               false,
+               wait.site,
+               {log_.core, wait.semaphore},
+               wait.amount});
     state.last_seen =
         wait.taken ? std::max<int64_t>(0, state.last_seen - *wait.taken) : wait.amount;
   }
@@ -275,7 +286,33 @@ void AccessLogger::finish(Outcome& outcome, std::string& /*trace*/) {
       outcome.used_racy_reads.push_back({.stack = kernel_.sites[site]});
     }
   }
+  end_epoch();
+  if (prover_ != nullptr) log_.proof = prover_->proof();
+  if (packer_) {
+    packer_->pack(log_);
+    packer_->finish(log_);
+    log_.events.shrink_to_fit();
+    log_.accesses.shrink_to_fit();
+  }
   outcome.logs.push_back(std::move(log_));
+}
+
+void AccessLogger::end_epoch() {
+  if (prover_ == nullptr) return;
+  prover_->add_accesses(std::span(log_.accesses).subspan(final_accesses_));
+  if (log_.events.size() + log_.accesses.size() >= kMostUnpackedEntries) {
+    if (!packer_) packer_ = std::make_unique<LogPacker>();
+    packer_->pack(log_);
+    latest_by_region_.clear();
+  }
+  final_accesses_ = log_.accesses.size();
+}
+
+void AccessLogger::log_event(const Event& event) {
+  end_epoch();
+  ++events_;
+  log_.events.push_back(event);
+  if (prover_ != nullptr) prover_->add_event(event);
 }
 
 bool AccessLogger::is_private(const Address& semaphore) const {

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "drypod/devices/checks/copy_tracker.h"
+#include "drypod/devices/checks/core_prover.h"
 #include "drypod/devices/checks/inputs.h"
+#include "drypod/devices/checks/log_packer.h"
 #include "drypod/devices/checks/race_list.h"
 #include "drypod/devices/checks/region_index.h"
 
@@ -21,7 +23,8 @@ namespace drypod::checks {
 // access is compared with them on the spot. A vector subcore's streams count in the order in which
 // they started, so there each wait ends the oldest. Everything that may concern another core goes
 // into a CoreLog for the replay: events on shared semaphores, and accesses to shared buffers,
-// merged into strided regions between one event and the next.
+// merged into strided regions between one event and the next. The same goes to the core's prover,
+// if it has one, which mostly makes the replay needless.
 //
 // A race in which the core or one of its own transfers reads may not matter. The logger hands what
 // was read to the core, which follows it as an undefined value, and the checker then judges the
@@ -41,8 +44,8 @@ class AccessLogger final : public devices::Probe {
     uint32_t site;
   };
 
-  // `kernel` must outlive the logger.
-  AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing);
+  // `kernel` must outlive the logger, and so must `prover` unless it is null.
+  AccessLogger(const DebugInfo& kernel, CoreId core, Sharing sharing, CoreProver* prover = nullptr);
 
   bool watches(int32_t buffer) const override { return watch_[buffer] != Watch::kNone; }
   void carry(int32_t semaphore, int32_t key, int64_t count) override;
@@ -99,7 +102,10 @@ class AccessLogger final : public devices::Probe {
     Finding finding;
   };
 
-  uint32_t epoch() const { return static_cast<uint32_t>(log_.events.size()); }
+  uint32_t epoch() const { return events_; }
+  // Call before an event. The accesses so far are then final.
+  void end_epoch();
+  void log_event(const Event& event);
   int32_t semaphore_of_window(int32_t buffer) const { return first_window_semaphore_ + buffer; }
   // Calls `visit(access)` for each plane of a reference to a watched buffer.
   template <typename Visit>
@@ -133,6 +139,10 @@ class AccessLogger final : public devices::Probe {
   std::map<std::pair<uint32_t, uint32_t>, Overstay> overstays_;  // by two sites, or site and array
 
   CoreLog log_;
+  uint32_t events_ = 0;
+  CoreProver* prover_;
+  size_t final_accesses_ = 0;  // of those in the log
+  std::unique_ptr<LogPacker> packer_;
   // Where in the log to try to coalesce: by site, and failing that by a hash of the first region.
   std::vector<uint32_t> latest_by_site_;
   std::unordered_map<uint64_t, uint32_t> latest_by_region_;

@@ -85,10 +85,15 @@ std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome) {
   dispatch.cores = std::move(outcome.logs);
   std::ranges::sort(dispatch.cores, {}, &CoreLog::core);
   const auto is_silent = [](const CoreLog& log) {
-    return log.events.empty() && log.accesses.empty();
+    return log.events.empty() && log.accesses.empty() && !log.is_packed();
+  };
+  const auto is_proved = [&](const CoreLog& log) {
+    return log.proof >= (dispatch.starts_with_barrier ? Proof::kIfAllEntered : Proof::kWhole);
   };
   std::vector<Finding> races;
-  if (!std::ranges::all_of(dispatch.cores, is_silent)) {
+  if (!std::ranges::all_of(dispatch.cores, is_silent) &&
+      !(ran_to_end(outcome) && std::ranges::all_of(dispatch.cores, is_proved))) {
+    unpack_logs(dispatch);
     races = find_races(std::array{&std::as_const(dispatch)});
   }
   if (carries(dispatch, Lifetime::kExecution) || carries(dispatch, Lifetime::kHandle)) {
@@ -118,6 +123,7 @@ std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Out
   merge_all(findings, own);
   if (!loans_.empty()) {
     DispatchLog& kept = since_loan_.emplace_back(dispatch);
+    unpack_logs(kept);
     for (CoreLog& log : kept.cores) log.accesses = {};
   }
   // A chip that should still be waiting may be the cause.
@@ -186,6 +192,7 @@ std::vector<Finding> Checker::find_races_across_kernels() {
 
   std::vector<const DispatchLog*> window;
   for (auto entry = previous.base() - 1; entry != recent_.end(); ++entry) {
+    unpack_logs(entry->log);
     window.push_back(&entry->log);
   }
   std::vector<Finding> races = find_races(window);

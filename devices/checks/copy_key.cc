@@ -1,9 +1,23 @@
 #include "drypod/devices/checks/copy_key.h"
 
-#include <boost/container_hash/hash.hpp>
-#include <tuple>
-
 namespace drypod::checks {
+
+namespace {
+
+// It is linear in each value, so that the keys of a loop's DMAs pack as its counters do.
+class Hash {
+ public:
+  void operator()(auto... values) {
+    ((sum_ = (sum_ + static_cast<uint64_t>(values)) * kFactor), ...);
+  }
+  uint64_t key() const { return 2 * sum_ + 1; }
+
+ private:
+  static constexpr uint64_t kFactor = 0x9E3779B97F4A7C15;
+  uint64_t sum_ = 1;
+};
+
+}  // namespace
 
 // Each end's offset is split into an index along its strides, and a remainder. Two slices of one
 // array onto another then agree if their indices differ by the same amount, even where one starts
@@ -11,8 +25,7 @@ namespace drypod::checks {
 uint64_t copy_key(const devices::Dma& dma, CoreId owner, uint64_t version) {
   const memory::Ref& from = dma.source.ref;
   const memory::Ref& to = dma.destination.ref;
-  size_t key = 0;
-  const auto add = [&](auto... values) { (boost::hash_combine(key, values), ...); };
+  Hash add;
   add(owner.chip, int{owner.core}, static_cast<int>(owner.kind), owner.subcore, from.buffer,
       version);
 
@@ -32,13 +45,14 @@ uint64_t copy_key(const devices::Dma& dma, CoreId owner, uint64_t version) {
     for (const int64_t size : end->shape) add(size);
     add(end->phase, end->piece_stride, end->folds, end->fold_stride);
   }
-  return key | 1U;
+  return add.key();
 }
 
 uint64_t copy_key(const Provenance& provenance) {
   const auto& [owner, buffer, shift] = provenance;
-  return boost::hash_value(std::tuple(owner.chip, int{owner.core}, owner.subcore, buffer, shift)) |
-         1U;
+  Hash add;
+  add(owner.chip, int{owner.core}, owner.subcore, buffer, shift);
+  return add.key();
 }
 
 }  // namespace drypod::checks

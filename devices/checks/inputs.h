@@ -20,7 +20,9 @@ using devices::Event;
 using devices::kNoEpoch;
 using devices::Lifetime;
 using devices::Outcome;
+using devices::Proof;
 using devices::SemaphoreInfo;
+using devices::Stamp;
 using devices::Symbols;
 
 }  // namespace drypod::checks

@@ -3,6 +3,9 @@
 #include <ranges>
 #include <utility>
 
+#include "drypod/core/base/error.h"
+#include "drypod/devices/checks/log_packer.h"
+
 namespace drypod::checks {
 namespace {
 
@@ -162,6 +165,14 @@ class TimelineBuilder {
 };
 
 }  // namespace
+
+void unpack_logs(DispatchLog& dispatch) {
+  for (CoreLog& log : dispatch.cores) {
+    if (!log.is_packed()) continue;
+    if (!unpack(log)) throw ClusterError("a worker's log cannot be unpacked");
+    if (dispatch.validate) dispatch.validate(log);
+  }
+}
 
 std::optional<LogReplay> replay_logs(std::span<const DispatchLog* const> dispatches,
                                      ReplayOptions options) {

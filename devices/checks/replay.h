@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -16,7 +17,12 @@ struct DispatchLog {
   Symbols symbols;
   std::optional<int> collective_id;  // names its barrier semaphore
   bool starts_with_barrier = false;
+  // If set, it is given each log that has been unpacked, and throws if that is malformed.
+  std::function<void(const CoreLog&)> validate;
 };
+
+// Call before a replay. Throws ClusterError.
+void unpack_logs(DispatchLog& dispatch);
 
 // The logs of consecutive dispatches of one execution, as an Ordering. Not thread-safe.
 //

@@ -33,6 +33,8 @@ bool has_its_epochs(const Access& access, const std::vector<Event>& events) {
   return access.end == kNoEpoch || (access.end >= access.begin && access.end <= events.size());
 }
 
+}  // namespace
+
 bool is_well_formed(const CoreLog& log, const Lookup& symbols) {
   const DebugInfo* const kernel = symbols(log.core.chip);
   if (kernel == nullptr) return false;
@@ -48,13 +50,11 @@ bool is_well_formed(const CoreLog& log, const Lookup& symbols) {
   };
   const auto is_access = [&](const Access& access) {
     return access.site < kernel->sites.size() && is_inside_buffer(access, symbols) &&
-           has_its_epochs(access, log.events);
+           (log.is_packed() || has_its_epochs(access, log.events));
   };
   return std::ranges::all_of(log.carried, is_carried) &&
          std::ranges::all_of(log.events, is_event) && std::ranges::all_of(log.accesses, is_access);
 }
-
-}  // namespace
 
 bool is_well_formed(const Outcome& outcome, const Lookup& symbols) {
   std::set<CoreId> cores;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -34,6 +35,7 @@ struct Packet {
   std::vector<memory::Origin> undefined;
   // What a tile chip is to do with the data, in that device's own form.
   std::string command;
+  Stamp stamp;
 };
 
 // The services that a worker gives a run. Any thread may call them. None blocks or calls back into
@@ -47,6 +49,15 @@ class Environment {
   virtual void wake(int core) = 0;
   // Sends to a chip of another host. Packets from one thread to one host stay in order.
   virtual void send(Packet packet) = 0;
+  // As `send`, for data that is the core's own memory. When nothing will read that any more,
+  // `is_free` is set and `core` is woken. Until then the run does not count as blocked.
+  virtual void send_in_place(Packet packet, int /*core*/,
+                             std::shared_ptr<std::atomic<bool>> is_free) {
+    packet.data = Payload::copy_of(packet.data.bytes());
+    send(std::move(packet));
+    is_free->store(true);
+  }
+
   // Whether the link to `chip` is congested. If so, the caller keeps its data, and `core` is woken
   // when the link has drained.
   virtual bool must_hold_back(ChipId chip, int core) = 0;
@@ -107,6 +118,11 @@ class Run {
   // Lands a packet from another host, at any time before `finish`. Throws ClusterError if it is
   // for no core of this run.
   virtual void deliver(const Packet& packet) = 0;
+
+  // May return the memory that a packet's data is meant for, so that it is received there. The
+  // packet has no data yet, and is the next that its sender's host delivers. Any thread may call it
+  // at any time before `finish`.
+  virtual Payload place(const Packet& /*packet*/, size_t /*bytes*/) { return {}; }
 
   // A dispatch ends on all of its chips together, but on hardware a chip that has finished goes on,
   // and may send what another still waits for. Such a wait can borrow its count from later kernels.

@@ -46,6 +46,7 @@ struct Dma {
   bool repeats_source = false;  // of each target of a multicast after the first
   bool is_push = false;         // local, although it may have a departure
   std::shared_ptr<const Indirection> indirection;
+  Stamp stamp;  // set once the probes have seen it
 
   bool is_remote() const { return departure && !is_push; }
 

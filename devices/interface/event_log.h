@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <string>
 #include <vector>
 
 #include "drypod/core/base/ids.h"
@@ -65,6 +66,19 @@ struct Access {
   uint64_t copy_key = 0;
 };
 
+// What a signal or a DMA tells the checks of its target's host.
+struct Stamp {
+  uint32_t events = 0;  // that its sender has run, with this one; 0 if they are not followed
+  uint32_t known = 0;   // of the target's, that the sender knows to have run
+};
+
+// Whether a chip is known to have no race, without a replay of the logs.
+enum class Proof : uint8_t {
+  kNone,
+  kIfAllEntered,  // provided that no chip starts before all have entered the kernel
+  kWhole,
+};
+
 // The events and accesses of one core that may concern another.
 struct CoreLog {
   struct Carried {
@@ -77,6 +91,12 @@ struct CoreLog {
   std::vector<Carried> carried;  // its semaphores that outlive kernels, with their first counts
   std::vector<Event> events;
   std::vector<Access> accesses;
+  // Those that came before, in a long log. checks/log_packer.h reads them.
+  std::string packed_events;
+  std::string packed_accesses;
+  Proof proof = Proof::kNone;  // of its chip
+
+  bool is_packed() const { return !packed_events.empty() || !packed_accesses.empty(); }
 };
 
 }  // namespace drypod::devices

@@ -95,6 +95,9 @@ BlockedCore get(const proto::device::Outcome::BlockedCore& in) {
 
 void put(const CoreLog& log, proto::device::CoreLog& out) {
   put({log.core}, *out.mutable_core());
+  out.set_packed_events(log.packed_events);
+  out.set_packed_accesses(log.packed_accesses);
+  out.set_proof(static_cast<uint32_t>(log.proof));
   for (const auto& [semaphore, count, key] : log.carried) {
     proto::device::CoreLog::Carried& added = *out.add_carried();
     added.set_semaphore(semaphore);
@@ -129,7 +132,10 @@ void put(const CoreLog& log, proto::device::CoreLog& out) {
 }
 
 CoreLog get(const proto::device::CoreLog& in) {
-  CoreLog log{.core = get(in.core()).owner};
+  CoreLog log{.core = get(in.core()).owner,
+              .packed_events = in.packed_events(),
+              .packed_accesses = in.packed_accesses(),
+              .proof = enum_from_proto(in.proof(), Proof::kWhole)};
   for (const proto::device::CoreLog::Carried& carried : in.carried()) {
     log.carried.push_back({carried.semaphore(), carried.count(), carried.key()});
   }
@@ -166,6 +172,8 @@ void to_proto(const Packet& packet, proto::device::Packet& out) {
   if (packet.destination) put(*packet.destination, *out.mutable_destination());
   for (const memory::Origin& origin : packet.undefined) put(origin, *out.add_undefined());
   out.set_command(packet.command);
+  out.set_stamp_events(packet.stamp.events);
+  out.set_stamp_known(packet.stamp.known);
 }
 
 Packet from_proto(const proto::device::Packet& in) {
@@ -173,7 +181,8 @@ Packet from_proto(const proto::device::Packet& in) {
                 .site = in.site(),
                 .semaphore = get(in.semaphore()),
                 .amount = in.amount(),
-                .command = in.command()};
+                .command = in.command(),
+                .stamp = {in.stamp_events(), in.stamp_known()}};
   if (in.has_destination()) packet.destination = get(in.destination());
   for (const auto& origin : in.undefined()) packet.undefined.push_back(get(origin));
   return packet;

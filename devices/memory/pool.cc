@@ -15,27 +15,28 @@ constexpr size_t kMostIdleBytes = size_t{512} << 20;
 
 Payload Pool::take(size_t size) {
   if (size < kSmallestKept || size > kMostIdleBytes) return Payload::allocate(size);
-  const Payload block = find_or_allocate(size);
-  return Payload::adopt({block.data(), [this, block](void*) { give_back(block); }}, block.bytes());
+  const Payload block = idle_->find_or_allocate(size);
+  return Payload::adopt({block.data(), [idle = idle_, block](void*) { idle->give_back(block); }},
+                        block.bytes());
 }
 
-Payload Pool::find_or_allocate(size_t size) {
-  const std::scoped_lock lock(mutex_);
-  const auto node = idle_.extract(size);
+Payload Pool::Idle::find_or_allocate(size_t size) {
+  const std::scoped_lock lock(mutex);
+  const auto node = blocks.extract(size);
   if (!node) return Payload::allocate(size);
-  idle_bytes_ -= size;
+  bytes -= size;
   return node.mapped();
 }
 
-void Pool::give_back(Payload block) {
+void Pool::Idle::give_back(Payload block) {
   const size_t size = block.size();
-  const std::scoped_lock lock(mutex_);
-  if (idle_bytes_ + size > kMostIdleBytes) {
-    idle_.clear();
-    idle_bytes_ = 0;
+  const std::scoped_lock lock(mutex);
+  if (bytes + size > kMostIdleBytes) {
+    blocks.clear();
+    bytes = 0;
   }
-  idle_bytes_ += size;
-  idle_.emplace(size, std::move(block));
+  bytes += size;
+  blocks.emplace(size, std::move(block));
 }
 
 void expect_to_fill(std::span<std::byte> memory) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <span>
 
@@ -14,16 +15,21 @@ namespace drypod::memory {
 class Pool {
  public:
   // Returns `size` uninitialised bytes. They come back to the pool when the last copy of the
-  // payload is destroyed, which must be before the pool is.
+  // payload is destroyed.
   Payload take(size_t size);
 
  private:
-  Payload find_or_allocate(size_t size);
-  void give_back(Payload block);
+  // A transport may hold a block for longer than the pool lives.
+  struct Idle {
+    Payload find_or_allocate(size_t size);
+    void give_back(Payload block);
 
-  std::mutex mutex_;
-  std::multimap<size_t, Payload> idle_;
-  size_t idle_bytes_ = 0;
+    std::mutex mutex;
+    std::multimap<size_t, Payload> blocks;
+    size_t bytes = 0;
+  };
+
+  std::shared_ptr<Idle> idle_ = std::make_shared<Idle>();
 };
 
 // Asks the operating system to back memory that is about to be written whole with large pages.

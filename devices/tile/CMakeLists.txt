@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED)
-
 # The emulator shares two headers with the kernels that it runs.
 file(GLOB hardware_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} hardware/*)
 drypod_module(devices/tile/hardware USES core/pod FILES ${hardware_files}
@@ -11,7 +9,7 @@ drypod_module(devices/tile/tensix USES devices/simd devices/tile/hardware)
 target_compile_options(drypod_devices_tile_tensix PRIVATE -O3)
 drypod_module(devices/tile/machine
               USES devices/tile/order devices/tile/riscv devices/tile/tensix devices/timing)
-drypod_module(devices/tile/compiler USES core/kernel devices/tile/hardware LINKS OpenSSL::Crypto)
+drypod_module(devices/tile/compiler USES core/cache core/kernel devices/tile/hardware)
 drypod_module(devices/tile/lowering USES devices/interface devices/tile/compiler)
 drypod_module(devices/tile/builtins USES devices/interface devices/tile/hardware)
 drypod_module(devices/tile USES devices/tile/builtins devices/tile/lowering devices/tile/machine)

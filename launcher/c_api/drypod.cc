@@ -10,6 +10,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/cache/cache.h"
 #include "drypod/core/findings/messages.h"
 #include "drypod/core/findings/report.h"
 #include "drypod/core/findings/sources.h"
@@ -135,6 +136,28 @@ int drypod_admit(DrypodSession* session, const char* report, char** text) {
 int drypod_write_file(const char* path, const char* contents, char** text) {
   return return_text(text, [&] {
     write_file(path, contents);
+    return std::string();
+  });
+}
+
+int drypod_has_cache(char** text) {
+  return return_text(text, [] { return std::string(Cache::of_environment().is_off() ? "" : "1"); });
+}
+
+int drypod_find_in_cache(const char* key, char** entry, size_t* size, char** text) {
+  return return_text(text, [&] {
+    if (const std::optional<std::string> found = Cache::of_environment().find(key)) {
+      *entry = static_cast<char*>(std::malloc(found->size() + 1));
+      if (*entry == nullptr) throw std::bad_alloc();
+      *size = found->copy(*entry, found->size());
+    }
+    return std::string();
+  });
+}
+
+int drypod_store_in_cache(const char* key, const char* entry, size_t size, char** text) {
+  return return_text(text, [&] {
+    Cache::of_environment().store(key, {entry, size});
     return std::string();
   });
 }

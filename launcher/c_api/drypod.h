@@ -4,6 +4,7 @@
 // them. A function that returns a status gives 0, or else an exit status and a message in `*text`.
 // Every `*text` is to be freed with `drypod_free`.
 
+#include <cstddef>
 #include <cstdint>
 
 #define DRYPOD_API extern "C" __attribute__((visibility("default")))
@@ -38,6 +39,12 @@ DRYPOD_API int drypod_verify(const char* compilation, char** text);
 DRYPOD_API int drypod_admit(DrypodSession* session, const char* report, char** text);
 
 DRYPOD_API int drypod_write_file(const char* path, const char* contents, char** text);
+
+// core/cache/cache.h explains these. `drypod_has_cache` gives "1" or "". An entry is null if there
+// is none, and is freed as a text is.
+DRYPOD_API int drypod_has_cache(char** text);
+DRYPOD_API int drypod_find_in_cache(const char* key, char** entry, size_t* size, char** text);
+DRYPOD_API int drypod_store_in_cache(const char* key, const char* entry, size_t size, char** text);
 
 // Gives the text of a source that is no file, for findings to quote.
 DRYPOD_API void drypod_add_source(const char* name, const char* source);

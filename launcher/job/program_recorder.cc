@@ -19,6 +19,9 @@ namespace {
 namespace schema = program::schema;
 
 constexpr size_t kLongestName = 200;
+// These keep its memory flat, however many calls there are.
+constexpr int kMostUnwrittenOps = 64;
+constexpr size_t kMostRemembered = 1 << 14;
 
 std::string type_of(const ArraySpec& array) { return TensorType{{array.type}, array.shape}.name(); }
 
@@ -62,8 +65,7 @@ class ProgramRecorder::Writer {
     Results results;
     schema::Dispatch& added = *op.mutable_dispatch();
     added.set_first_position(dispatch.first_position);
-    added.set_execution(
-        executions_.try_emplace(dispatch.execution, executions_.size()).first->second);
+    added.set_execution(number_of(dispatch.execution));
     for (const scheduler::Part& part : dispatch.parts) {
       if (part.first_buffer != kNoBuffer)
         throw InputError("the arrays of another host cannot be recorded");
@@ -87,6 +89,7 @@ class ProgramRecorder::Writer {
     }
     ++dispatches_;
     *message_.add_ops() = std::move(op);
+    if (message_.ops_size() >= kMostUnwrittenOps) file_.append(std::exchange(message_, {}));
     return results;
   }
 
@@ -101,6 +104,17 @@ class ProgramRecorder::Writer {
   void finish() { file_.finish(message_); }
 
  private:
+  int number_of(int64_t execution) {
+    const auto [entry, is_new] = executions_.try_emplace(execution, next_execution_);
+    const int number = entry->second;
+    if (is_new && ++next_execution_ % kMostRemembered == 0) {
+      std::erase_if(executions_, [&](const auto& old) {
+        return std::cmp_greater(next_execution_ - old.second, kMostRemembered);
+      });
+    }
+    return number;
+  }
+
   const std::string& name_of(const scheduler::Kernel& kernel) {
     std::string& name = kernels_[kernel.id];
     if (!name.empty()) return name;
@@ -120,9 +134,10 @@ class ProgramRecorder::Writer {
   // Equal arrays are one tensor, so a chip gets each only once.
   const std::string& constant(const ArraySpec& array, const Payload& data) {
     const uint32_t blob = file_.intern(data.bytes());
+    if (constants_.size() == kMostRemembered) constants_.clear();
     std::string& name = constants_[{blob, type_of(array)}];
     if (!name.empty()) return name;
-    name = fmt::format("array{}", constants_.size() - 1);
+    name = fmt::format("array{}", arrays_++);
     schema::Op& op = *message_.add_ops();
     op.mutable_constant()->set_blob(blob);
     schema::Tensor& result = *op.add_results();
@@ -137,6 +152,8 @@ class ProgramRecorder::Writer {
   std::set<std::string> kernel_names_;
   std::map<std::pair<uint32_t, std::string>, std::string> constants_;
   std::map<int64_t, int> executions_;
+  int next_execution_ = 0;
+  int64_t arrays_ = 0;
   int64_t dispatches_ = 0;
 };
 

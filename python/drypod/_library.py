@@ -181,6 +181,22 @@ def write_file(path: pathlib.Path, text: str) -> None:
     _call("drypod_write_file", os.fsencode(path), text.encode())
 
 
+def has_cache() -> bool:
+    return bool(_call("drypod_has_cache"))
+
+
+def find_in_cache(key: str) -> bytes | None:
+    entry, size = ctypes.c_void_p(), ctypes.c_size_t()
+    _call("drypod_find_in_cache", key.encode(), ctypes.byref(entry), ctypes.byref(size))
+    contents = ctypes.string_at(entry, size.value) if entry else None
+    _load().drypod_free(entry)
+    return contents
+
+
+def store_in_cache(key: str, contents: bytes) -> None:
+    _call("drypod_store_in_cache", key.encode(), contents, ctypes.c_size_t(len(contents)))
+
+
 def add_source(name: str, text: str) -> None:
     """Lets findings quote a source that is no file."""
     _load().drypod_add_source(*(word.encode(errors="replace") for word in (name, text)))

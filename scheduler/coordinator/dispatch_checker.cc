@@ -12,6 +12,8 @@ namespace drypod::scheduler {
 
 namespace {
 
+constexpr const char* kMisfit = "a worker's log does not fit its kernel";
+
 // A frame's function is qualified, and a kernel's is not.
 int count_kernel_frames(const Stack& stack, const Stack& definition) {
   if (definition.empty()) return 0;
@@ -89,18 +91,23 @@ std::vector<Finding> DispatchChecker::find(const Activity& dispatch, devices::Ou
     (*executables)[chip] = executable;
     starts_with_barrier &= executable->starts_with_barrier();
   }
-  const auto symbols_if_any = [&](ChipId chip) {
+  const auto symbols_if_any = [executables](ChipId chip) {
     const auto member = executables->find(chip);
     return member != executables->end() ? &member->second->debug_info() : nullptr;
   };
   if (validates_logs_ && !checks::is_well_formed(outcome, symbols_if_any)) {
-    throw ClusterError("a worker's log does not fit its kernel");
+    throw ClusterError(kMisfit);
   }
   checks::DispatchLog log{.symbols = [executables](ChipId chip) -> const devices::DebugInfo& {
                             return executables->at(chip)->debug_info();
                           },
                           .collective_id = kernel.collective_id,
                           .starts_with_barrier = starts_with_barrier};
+  if (validates_logs_) {
+    log.validate = [symbols_if_any](const devices::CoreLog& core) {
+      if (!checks::is_well_formed(core, symbols_if_any)) throw ClusterError(kMisfit);
+    };
+  }
   const ChipId lowest = std::ranges::min(dispatch.mesh, {}, &devices::MeshMember::chip).chip;
   return checkers_[lowest].check(dispatch.execution, std::move(log), std::move(outcome));
 }

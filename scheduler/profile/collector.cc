@@ -13,6 +13,8 @@ constexpr size_t kMostBacklogBytes = size_t{256} << 20;
 constexpr size_t kBytesOfTask = 256;
 // So many of the latest executions may still be running.
 constexpr size_t kOpenExecutions = 64;
+// While they are small, more are kept, since launches on many devices can be that far ahead.
+constexpr size_t kSmallOpenExecutions = 1024;
 
 bool involves_host(const Activity& activity) {
   if (activity.kind == Activity::Kind::kDispatch) {
@@ -59,7 +61,11 @@ void ProfileCollector::launch(std::shared_ptr<const timing::ModulePlan> module) 
 
 void ProfileCollector::count_bytes(size_t bytes) {
   new_bytes_ += bytes;
-  if (new_bytes_ > kMostBacklogBytes) simulate_all_but(kOpenExecutions);
+  if (new_bytes_ > kMostBacklogBytes) {
+    simulate_all_but(kOpenExecutions);
+  } else if (std::max(backlog_.size(), launches_.size()) > 2 * kSmallOpenExecutions) {
+    simulate_all_but(kSmallOpenExecutions);
+  }
 }
 
 const timing::Simulator& ProfileCollector::finish() {

@@ -9,6 +9,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kSpinTime = 200us;
 constexpr auto kHandoverTime = 4us;
+// Most tasks of the control loop take less time than a poll.
+constexpr int kTasksPerPoll = 8;
 constexpr auto kLongestSleep = 1h;
 
 thread_local const Executor* owner_of_this_thread = nullptr;
@@ -24,6 +26,11 @@ Executor::Executor(transport::Transport& transport, transport::Receiver& receive
 void Executor::grow_to(int threads) {
   const Lock lock(mutex_);
   while (!is_stopping_ && std::ssize(threads_) < threads) threads_.emplace_back([this] { work(); });
+}
+
+int Executor::threads() {
+  const Lock lock(mutex_);
+  return static_cast<int>(threads_.size());
 }
 
 int Executor::free_threads() {
@@ -96,10 +103,12 @@ void Executor::cancel(CoreGroup& group) {
 void Executor::work() {
   adopt_this_thread();
   Lock lock(mutex_);
-  while (!is_stopping_) {
-    if (run_control_task(lock) || run_pool_task(lock) || run_core(lock)) {
+  for (int unpolled_tasks = 0; !is_stopping_;) {
+    const bool has_controlled = run_control_task(lock);
+    if (has_controlled || run_pool_task(lock) || run_core(lock)) {
       has_worked_ = true;
-      if (!has_peers_) continue;
+      if (!has_peers_ || (has_controlled && ++unpolled_tasks < kTasksPerPoll)) continue;
+      unpolled_tasks = 0;
       lock.unlock();
       transport_.poll(receiver_);
       lock.lock();

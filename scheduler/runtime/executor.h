@@ -59,6 +59,7 @@ class Executor {
   ~Executor() { stop(); }
 
   void grow_to(int threads);
+  int threads();
   // How many threads have no core to run.
   int free_threads();
   // Joins the threads, and drops the work that is left. Not from one of them.

@@ -1,7 +1,9 @@
 #include "drypod/scheduler/wire/codec.h"
 
 #include <algorithm>
+#include <bit>
 #include <concepts>
+#include <cstring>
 #include <utility>
 
 #include "drypod/core/kernel/messages.h"
@@ -13,6 +15,53 @@ namespace drypod::scheduler {
 namespace {
 
 constexpr int64_t kAlignment = 64;
+
+// The header of a packet that only signals. Protobuf would take longer than MPI does to carry it.
+struct SignalHeader {
+  uint64_t mark = 0;  // No envelope starts with a zero.
+  DispatchId dispatch = 0;
+  CoreId from;
+  CoreId to;
+  uint32_t site = 0;
+  int32_t semaphore = 0;
+  int64_t amount = 0;
+  devices::Stamp stamp;
+};
+static_assert(sizeof(SignalHeader) == 56 && std::endian::native == std::endian::little);
+
+bool only_signals(const devices::Packet& packet) {
+  return !packet.destination && packet.data.empty() && packet.undefined.empty() &&
+         packet.command.empty();
+}
+
+std::string encode_signal(const Forward& message) {
+  const devices::Packet& packet = message.packet;
+  const SignalHeader header{.dispatch = message.dispatch,
+                            .from = packet.from,
+                            .to = packet.semaphore.owner,
+                            .site = packet.site,
+                            .semaphore = packet.semaphore.index,
+                            .amount = packet.amount,
+                            .stamp = packet.stamp};
+  return {reinterpret_cast<const char*>(&header), sizeof header};
+}
+
+Message decode_signal(const transport::Message& message) {
+  SignalHeader header;
+  if (message.header.size() != sizeof header || !message.payload.empty()) {
+    throw InputError("a signal has the wrong size");
+  }
+  std::memcpy(&header, message.header.data(), sizeof header);
+  if (static_cast<int>(std::max(header.from.kind, header.to.kind)) >= kCoreKinds) {
+    throw InputError("a signal names an unknown kind of core");
+  }
+  return Forward{header.dispatch,
+                 {.from = header.from,
+                  .site = header.site,
+                  .semaphore = {header.to, header.semaphore},
+                  .amount = header.amount,
+                  .stamp = header.stamp}};
+}
 
 template <typename Body>
 concept Generated = std::derived_from<Body, google::protobuf::Message>;
@@ -179,6 +228,8 @@ Message take_message(wire::Envelope& in, const Payload& data) {
 }  // namespace
 
 transport::Message encode(const Message& message) {
+  const auto* const forward = std::get_if<Forward>(&message);
+  if (forward != nullptr && only_signals(forward->packet)) return {encode_signal(*forward)};
   wire::Envelope envelope;
   Payload payload;
   std::visit(Encoder{envelope, payload}, message);
@@ -187,11 +238,27 @@ transport::Message encode(const Message& message) {
 
 Message decode(const transport::Message& message) {
   try {
+    if (message.header.starts_with('\0')) return decode_signal(message);
     wire::Envelope envelope;
     if (!envelope.ParseFromString(message.header)) throw InputError("it cannot be parsed");
     return take_message(envelope, message.payload);
   } catch (const InputError& error) {
     throw ClusterError(std::string("a message is malformed: ") + error.what());
+  }
+}
+
+std::optional<Forward> peek_packet(std::string_view header) {
+  constexpr size_t kLongestHeader = 1024;
+  wire::Envelope envelope;
+  if (header.size() > kLongestHeader ||
+      !envelope.ParseFromArray(header.data(), static_cast<int>(header.size())) ||
+      !envelope.has_forward()) {
+    return std::nullopt;
+  }
+  try {
+    return std::get<Forward>(take_message(envelope, {}));
+  } catch (const InputError&) {
+    return std::nullopt;  // `decode` will report it.
   }
 }
 

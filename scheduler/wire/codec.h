@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "drypod/scheduler/wire/messages.h"
 #include "drypod/transport/transport.h"
 
@@ -10,5 +13,8 @@ transport::Message encode(const Message& message);
 
 // Throws ClusterError if the header is malformed.
 Message decode(const transport::Message& message);
+
+// Returns a packet without its data, or nothing for any other header.
+std::optional<Forward> peek_packet(std::string_view header);
 
 }  // namespace drypod::scheduler

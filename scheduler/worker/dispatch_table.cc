@@ -15,7 +15,10 @@ constexpr size_t kLongestQuickReplay = 64;
 
 size_t entries_in(const std::vector<devices::CoreLog>& logs) {
   size_t entries = 0;
-  for (const devices::CoreLog& log : logs) entries += log.events.size() + log.accesses.size();
+  for (const devices::CoreLog& log : logs) {
+    if (log.proof != devices::Proof::kNone) continue;
+    entries += log.is_packed() ? kLongestQuickReplay + 1 : log.events.size() + log.accesses.size();
+  }
   return entries;
 }
 
@@ -121,9 +124,9 @@ void DispatchTable::arrive(const std::shared_ptr<LocalSubmission>& submission,
 
   const auto is_loaded = [&](const auto& member) { return executables_.contains(member.kernel); };
   if (compiling_.is_idle() || std::ranges::all_of(dispatch.members, is_loaded)) {
-    return start(id, dispatch);
+    return start_or_queue(id, dispatch);
   }
-  compiling_.after_queued([this, id, &dispatch] { start(id, dispatch); });
+  compiling_.after_queued([this, id, &dispatch] { start_or_queue(id, dispatch); });
 }
 
 void DispatchTable::on_drained(HostId peer) {
@@ -140,6 +143,7 @@ void DispatchTable::report_idle() {
 
 void DispatchTable::abandon() {
   compiling_.cancel();
+  queued_.clear();
   entries_.clear();
 }
 
@@ -186,6 +190,15 @@ devices::Launch DispatchTable::launch_of(const Entry& entry,
   return launch;
 }
 
+void DispatchTable::start_or_queue(DispatchId id, const command::Dispatch& dispatch) {
+  const command::Dispatch::Member& first = dispatch.members.front();
+  const auto kernel = executables_.find(first.kernel);
+  const bool can_wait = dispatch.members.size() == 1 && first.chip != kHostDevice &&
+                        kernel != executables_.end() && !kernel->second->spec().has_communication;
+  if (!can_wait || running_alone_ < most_running_alone()) return start(id, dispatch);
+  queued_.emplace_back(id, &dispatch);
+}
+
 void DispatchTable::start(DispatchId id, const command::Dispatch& dispatch) {
   Entry& entry = entries_.at(id);
   devices::Launch launch = launch_of(entry, dispatch);
@@ -211,6 +224,7 @@ void DispatchTable::start(DispatchId id, const command::Dispatch& dispatch) {
   entry.running =
       std::make_unique<LocalDispatch>(context_, id, entry.upstream_failed ? nullptr : &device,
                                       std::move(launch), [this, id] { review(id, false); });
+  if (entry.independent_kernel) ++running_alone_;
   if (id < interrupted_below_) entry.running->interrupt();
   if (entry.peers.empty()) return;
   spanning_.insert(id);
@@ -218,6 +232,7 @@ void DispatchTable::start(DispatchId id, const command::Dispatch& dispatch) {
     entry.running->deliver(from, packet);
   }
   for (const HostId from : entry.peers_done) entry.running->count_received(from);
+  entry.running->open();
 }
 
 // Takes the next step of a dispatch whose cores cannot run, and does nothing with any other.
@@ -245,6 +260,10 @@ void DispatchTable::retire(DispatchId id) {
   Entry& entry = entries_.at(id);
   Finished finished = entry.running->finish(entry.arrivals.begin()->second->completed);
   entry.running.reset();
+  if (entry.independent_kernel) --running_alone_;
+  for (; !queued_.empty() && running_alone_ < most_running_alone(); queued_.pop_front()) {
+    start(queued_.front().first, *queued_.front().second);
+  }
   check(std::move(finished));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -70,6 +71,8 @@ class DispatchTable {
 
   devices::Device& device_of(ChipId chip);
   devices::Launch launch_of(const Entry& entry, const command::Dispatch& dispatch) const;
+  void start_or_queue(DispatchId id, const command::Dispatch& dispatch);
+  int most_running_alone() const { return 32 + 2 * context_.executor.threads(); }
   void start(DispatchId id, const command::Dispatch& dispatch);
   void review(DispatchId id, bool reports_idle);
   void retire(DispatchId id);
@@ -85,6 +88,9 @@ class DispatchTable {
   Strand compiling_;
   std::unordered_map<DispatchId, Entry> entries_;
   std::set<DispatchId> spanning_;  // those that are running, here and on other hosts
+  // Dispatches that need no other can take turns, so that few hold their memory at once.
+  int running_alone_ = 0;
+  std::deque<std::pair<DispatchId, const command::Dispatch*>> queued_;
   DispatchId interrupted_below_ = 0;
   wire::DispatchCount count_;
   Executor::Clock::time_point count_sent_ = Executor::Clock::now();

@@ -51,7 +51,17 @@ void Host::send(HostId to, Message message) {
 }
 
 void Host::on_message(HostId from, transport::Message message) {
-  executor_.post([this, from, message = std::move(message)] { handle(from, decode(message)); });
+  ++unhandled_;
+  executor_.post([this, from, message = std::move(message)] {
+    handle(from, decode(message));
+    --unhandled_;
+  });
+}
+
+// Data that went straight to its place could overtake a packet that waits for the control loop.
+Payload Host::place(HostId /*from*/, std::string_view header, size_t bytes) {
+  const std::optional<Forward> message = unhandled_ == 0 ? peek_packet(header) : std::nullopt;
+  return message ? open_runs_.place(message->dispatch, message->packet, bytes) : Payload();
 }
 
 void Host::on_drained(HostId peer) {
@@ -93,7 +103,7 @@ void Host::handle(HostId from, Message message) {
 void Host::configure(const wire::Configure& message) {
   expect(!worker_, "a worker was configured twice");
   expect(message.threads() <= kMostThreads, "a worker was asked for too many threads");
-  worker_ = std::make_unique<Worker>(message, executor_, *this);
+  worker_ = std::make_unique<Worker>(message, executor_, *this, open_runs_);
   const int threads = message.threads() > 0 ? message.threads() : default_threads_;
   // A seeded run takes one thread, so that the seed alone decides the order of its cores.
   executor_.grow_to(message.has_seed() ? 1 : threads);

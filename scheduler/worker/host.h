@@ -53,6 +53,7 @@ class Host final : public Outbox, private transport::Receiver {
 
  private:
   void on_message(HostId from, transport::Message message) override;
+  Payload place(HostId from, std::string_view header, size_t bytes) override;
   void on_drained(HostId peer) override;
   void on_failure(HostId peer, std::string_view reason) override;
   void handle(HostId from, Message message);
@@ -63,6 +64,8 @@ class Host final : public Outbox, private transport::Receiver {
   Hooks hooks_;
   bool is_abandoned_ = false;
   std::vector<std::pair<HostId, Message>> early_;
+  std::atomic<int> unhandled_ = 0;  // messages from other hosts
+  OpenRuns open_runs_;
   Executor executor_;
   std::unique_ptr<Worker> worker_;
 };

@@ -35,13 +35,24 @@ LocalDispatch::LocalDispatch(const Context& context, DispatchId id, devices::Dev
       upstream_failed_(device == nullptr),
       run_(upstream_failed_ ? std::make_unique<NoRun>() : device->start(std::move(launch), *this)),
       cores_{*run_, RunQueue(*run_, context.options.seed), std::move(on_idle)} {
+  handle_->dispatch = this;
   counts_.set_dispatch(id);
   counts_.mutable_sent()->Resize(context.outbox.hosts(), 0);
   counts_.mutable_received()->Resize(context.outbox.hosts(), 0);
   context.executor.add(cores_);
 }
 
-LocalDispatch::~LocalDispatch() { context_.executor.cancel(cores_); }
+LocalDispatch::~LocalDispatch() {
+  if (is_open_) context_.open_runs.remove(id_);
+  context_.executor.cancel(cores_);
+  const std::scoped_lock lock(handle_->mutex);
+  handle_->dispatch = nullptr;
+}
+
+void LocalDispatch::open() {
+  is_open_ = true;
+  context_.open_runs.add(id_, *run_);
+}
 
 void LocalDispatch::deliver(HostId from, const devices::Packet& packet) {
   run_->deliver(packet);
@@ -66,7 +77,7 @@ Executor::Progress LocalDispatch::progress() {
   if (is_interrupted_) return {.is_idle = true, .is_finished = true};
   Executor::Progress progress = context_.executor.progress(cores_);
   const std::scoped_lock lock(mutex_);
-  progress.is_idle &= held_back_.empty();
+  progress.is_idle &= held_back_.empty() && sending_in_place_ == 0;
   return progress;
 }
 
@@ -106,6 +117,7 @@ void LocalDispatch::report_idle() {
 Finished LocalDispatch::finish(wire::Completed& completed) {
   completed.set_packets_sent(completed.packets_sent() + packets_sent_);
   completed.set_dma_bytes_sent(completed.dma_bytes_sent() + dma_bytes_sent_);
+  if (std::exchange(is_open_, false)) context_.open_runs.remove(id_);
   devices::Outcome outcome = run_->finish();
   if (is_interrupted_) report_interruption(outcome);
   return {id_, std::move(outcome), upstream_failed_, run_->take_trace()};
@@ -123,6 +135,35 @@ void LocalDispatch::send(devices::Packet packet) {
     is_reported_ = false;
   }
   context_.outbox.send(to, Forward{id_, std::move(packet)});
+}
+
+// The transport may drop the payload on any thread, and under its own locks.
+void LocalDispatch::send_in_place(devices::Packet packet, int core,
+                                  std::shared_ptr<std::atomic<bool>> is_free) {
+  {
+    const std::scoped_lock lock(mutex_);
+    ++sending_in_place_;
+  }
+  const auto on_dropped = [handle = handle_, core, is_free = std::move(is_free),
+                           memory = packet.data](void* /*data*/) {
+    is_free->store(true);
+    const std::scoped_lock lock(handle->mutex);
+    if (handle->dispatch == nullptr) return;
+    handle->dispatch->context_.executor.post([handle, core] {
+      if (handle->dispatch != nullptr) handle->dispatch->on_sent(core);
+    });
+  };
+  packet.data = Payload::adopt({packet.data.data(), on_dropped}, packet.data.bytes());
+  send(std::move(packet));
+}
+
+void LocalDispatch::on_sent(int core) {
+  wake(core);
+  {
+    const std::scoped_lock lock(mutex_);
+    --sending_in_place_;
+  }
+  if (progress().is_idle) context_.executor.post(cores_.on_idle);
 }
 
 // Holding the lock across the test means that the link's next `on_drained` finds the core listed.

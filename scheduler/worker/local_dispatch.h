@@ -10,6 +10,7 @@
 #include "drypod/scheduler/runtime/executor.h"
 #include "drypod/scheduler/runtime/hosting.h"
 #include "drypod/scheduler/wire/messages.h"
+#include "drypod/scheduler/worker/open_runs.h"
 
 namespace drypod::scheduler {
 
@@ -23,6 +24,7 @@ class LocalDispatch final : private devices::Environment {
     devices::RunOptions options;
     Executor& executor;
     Outbox& outbox;
+    OpenRuns& open_runs;
   };
 
   // Starts the cores. `on_idle` is posted whenever none of them can run. `device` is null if
@@ -34,10 +36,12 @@ class LocalDispatch final : private devices::Environment {
   ~LocalDispatch() override;
 
   void deliver(HostId from, const devices::Packet& packet);
+  // Call once it has had every packet that has come so far. Later ones may be received in place.
+  void open();
   void count_received(HostId from);
   void on_drained(HostId peer);
 
-  // Not idle while a core holds data back for a congested link.
+  // Not idle while a core holds data back for a congested link, or the transport reads its memory.
   Executor::Progress progress();
   // Only while it is idle.
   devices::Run::Standstill standstill() const { return run_->standstill(); }
@@ -53,7 +57,17 @@ class LocalDispatch final : private devices::Environment {
   Finished finish(wire::Completed& completed);
 
  private:
+  // How a payload that the transport drops finds the dispatch, which may have ended.
+  struct Handle {
+    std::mutex mutex;
+    LocalDispatch* dispatch = nullptr;
+  };
+
+  void on_sent(int core);
+
   void wake(int core) override;
+  void send_in_place(devices::Packet packet, int core,
+                     std::shared_ptr<std::atomic<bool>> is_free) override;
   void send(devices::Packet packet) override;
   bool must_hold_back(ChipId chip, int core) override;
   void print(std::string text) override;
@@ -65,9 +79,12 @@ class LocalDispatch final : private devices::Environment {
   const DispatchId id_;
   const bool upstream_failed_;
   bool is_interrupted_ = false;
+  bool is_open_ = false;
+  const std::shared_ptr<Handle> handle_ = std::make_shared<Handle>();
   std::mutex mutex_;
   wire::Idle counts_;
   bool is_reported_ = false;
+  int sending_in_place_ = 0;
   uint64_t packets_sent_ = 0;
   uint64_t dma_bytes_sent_ = 0;
   std::map<HostId, std::set<int>> held_back_;  // the cores that wait for each congested link

@@ -45,15 +45,16 @@ SendData send_data(uint64_t sequence, std::optional<Payload> data) {
 
 }  // namespace
 
-Worker::Worker(const wire::Configure& configuration, Executor& executor, Outbox& outbox)
+Worker::Worker(const wire::Configure& configuration, Executor& executor, Outbox& outbox,
+               OpenRuns& open_runs)
     : executor_(executor),
       outbox_(outbox),
       pod_(pod_of(configuration)),
       hosting_(pod_, outbox.hosts(),
                {configuration.inline_devices().begin(), configuration.inline_devices().end()}),
       host_device_(executor, outbox),
-      dispatches_(pod_, {hosting_, options_of(configuration), executor, outbox}, host_device_,
-                  [this](ChipId device, bool failed) {
+      dispatches_(pod_, {hosting_, options_of(configuration), executor, outbox, open_runs},
+                  host_device_, [this](ChipId device, bool failed) {
                     DeviceQueue& queue = queues_.at(device);
                     finish_command(queue, failed);
                     resume(queue);

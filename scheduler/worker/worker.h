@@ -26,7 +26,8 @@ namespace drypod::scheduler {
 class Worker {
  public:
   // The references outlive it.
-  Worker(const wire::Configure& configuration, Executor& executor, Outbox& outbox);
+  Worker(const wire::Configure& configuration, Executor& executor, Outbox& outbox,
+         OpenRuns& open_runs);
   ~Worker() { abandon(); }
 
   const Pod& pod() const { return pod_; }

@@ -1,4 +1,4 @@
-// The time to check one dispatch's merged logs.
+// The time to record and check one dispatch that does nothing but synchronise.
 
 #include <benchmark/benchmark.h>
 
@@ -9,11 +9,9 @@ namespace drypod::checks::test {
 namespace {
 
 void check(benchmark::State& state, Program (*make)(int size)) {
-  const Recording original = record(make(static_cast<int>(state.range())));
+  const Program program = make(static_cast<int>(state.range()));
   for ([[maybe_unused]] const auto iteration : state) {
-    state.PauseTiming();
-    Recording recording = original;
-    state.ResumeTiming();
+    Recording recording = record(program);
     if (!check_alone(recording.dispatch, recording.outcome).empty()) {
       state.SkipWithError("a correct kernel drew a finding");
       return;
@@ -28,7 +26,7 @@ BENCHMARK_CAPTURE(check, all_gather, gather)->Arg(8)->Arg(256);
 BENCHMARK_CAPTURE(check, ping_pong, ping_pong)->Arg(1'000)->Arg(10'000);
 BENCHMARK_CAPTURE(check, credit_ring, credits_on_eight_chips)->Arg(100)->Arg(1'000);
 BENCHMARK_CAPTURE(check, ring_shift, ring_shift)->Arg(8'960);
-BENCHMARK_CAPTURE(check, all_to_all, all_to_all)->Arg(64)->Arg(256);
+BENCHMARK_CAPTURE(check, all_to_all, all_to_all)->Arg(64)->Arg(256)->Arg(1024);
 
 }  // namespace
 }  // namespace drypod::checks::test

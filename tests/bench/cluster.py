@@ -3,16 +3,14 @@
     cmake --build --preset release --target transport_raw
     python cluster.py [links] [speedup]
 
-Use the Python that has drypod installed. Each figure is the median of five turns, in which drypod
-and its peer alternate. A kernel's time is what more rounds add to a call.
+Use the Python that has drypod installed. drypod and its peer take turns. A kernel's time is what
+more rounds add to a call.
 """
 
 import json
 import pathlib
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 
 import jax
@@ -20,6 +18,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from turns import Figures, alternate, seconds_of
 from workloads import AXIS, COUNTER, DMA, Program, Ref, noise, ring_offset, spmd
 
 ROOT = pathlib.Path(__file__).parents[2]
@@ -29,7 +28,6 @@ MPIRUN = [
     *("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", "--mca", "pml", "ob1"),
     *("--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"),
 ]
-TURNS = 5
 MEBIBYTE = (512, 512)
 
 
@@ -93,12 +91,8 @@ def products(rounds: int) -> Program:
 
 def seconds(program: Program) -> float:
     fn, args = program
-    samples = []
-    for _ in range(6):
-        start = time.perf_counter()
-        jax.block_until_ready(fn(*args))
-        samples.append(time.perf_counter() - start)
-    return statistics.median(samples[1:])
+    jax.block_until_ready(fn(*args))
+    return seconds_of(lambda: jax.block_until_ready(fn(*args)), 5)
 
 
 def round_trip(build: Callable[[int], Program], rounds: int) -> float:
@@ -111,39 +105,44 @@ INSIDE: dict[str, Callable[[], list[float]]] = {
 }
 
 
-def alternate(*commands: list[object]) -> list[list[float]]:
-    """Returns the medians of the numbers that each command prints."""
+def numbers_from(*command: object) -> list[float]:
+    ended = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if ended.returncode != 0:
+        sys.exit(ended.stderr)
+    return list(json.loads(ended.stdout))
 
-    def run(command: list[object]) -> list[float]:
-        ended = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-        if ended.returncode != 0:
-            sys.exit(ended.stderr)
-        return list(json.loads(ended.stdout))
 
-    turns = [[run(command) for command in commands] for _ in range(TURNS)]
-    return [
-        list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*turns, strict=True)
-    ]
+def compare_link(name: str, raw: list[object], ours: list[object]) -> None:
+    def take_turn() -> Figures:
+        (raw_small, raw_large), (small, large) = numbers_from(*raw), numbers_from(*ours)
+        return {
+            "a semaphore's round trip, us": 1e6 * small,
+            "raw, us": 1e6 * raw_small,
+            "a DMA of 1 MiB, GB/s": 2 * 2**20 / large / 1e9,
+            "raw, GB/s": 2 * 2**20 / raw_large / 1e9,
+            "share of raw": raw_large / large,
+        }
+
+    judged = ["a semaphore's round trip, us", "share of raw"]
+    for figure, estimate in alternate(take_turn, judged, seconds=45).items():
+        print(f"{name}: {figure}: {estimate}")
 
 
 def links() -> None:
     job = ["--pod", "v5p:2", __file__, "round-trips"]
-    for name, raw, ours in (
-        ("tcp", [RAW], [*RUN, "--hosts", "2", *job]),
-        ("mpi", [*MPIRUN, RAW], [*MPIRUN, *RUN, *job]),
-    ):
-        (raw_small, raw_large), (small, large) = alternate(raw, ours)
-        rate, raw_rate = (2 * 2**20 / trip / 1e9 for trip in (large, raw_large))
-        print(
-            f"{name}: a semaphore's round trip {1e6 * small:.1f} us, raw {1e6 * raw_small:.1f} us; "
-            f"a DMA of 1 MiB {rate:.1f} GB/s, raw {raw_rate:.1f} GB/s: {rate / raw_rate:.0%}"
-        )
+    compare_link("tcp", [RAW], [*RUN, "--hosts", "2", *job])
+    compare_link("mpi", [*MPIRUN, RAW], [*MPIRUN, *RUN, *job])
 
 
 def speedup() -> None:
-    job = ["--pod", "v5p:2", __file__, "products"]
-    [one], [two] = alternate([*RUN, *job], [*RUN, "--hosts", "2", *job])
-    print(f"products: one host {one:.3f} s, two {two:.3f} s: {one / two:.2f} times as fast")
+    def take_turn() -> Figures:
+        job = ["--pod", "v5p:2", __file__, "products"]
+        [one], [two] = numbers_from(*RUN, *job), numbers_from(*RUN, "--hosts", "2", *job)
+        return {"gain": one / two}
+
+    print(
+        f"products: two hosts' gain over one: {alternate(take_turn, ['gain'], seconds=30)['gain']}"
+    )
 
 
 OUTSIDE = {part.__name__: part for part in (links, speedup)}

@@ -2,8 +2,8 @@
 
     drypod run --pod v5p:8 profile_overhead.py 2>/dev/null
 
-A run is twelve warm calls, as in speed.py. The whole run includes the simulation, and writing the
-files with every track. Each figure is the least of seven runs, which alternate.
+A run is twelve warm calls. The whole run includes the simulation, and writing the
+files with every track. The two kinds of run take turns.
 """
 
 import contextlib
@@ -13,7 +13,8 @@ import time
 
 import drypod
 import jax
-from workloads import WORKLOADS
+from turns import Estimate, Figures, alternate
+from workloads import WORKLOADS, Workload
 
 EVERY_TRACK = {
     "power_trace_level": 2,
@@ -35,22 +36,24 @@ def run(call, arguments, context) -> tuple[float, float]:
     return statistics.median(calls), time.perf_counter() - began
 
 
+def compare(workload: Workload) -> dict[str, Estimate]:
+    fn, arguments = workload.build()
+    call = fn.lower(*arguments).compile()
+
+    def take_turn() -> Figures:
+        off = run(call, arguments, contextlib.nullcontext())
+        with tempfile.TemporaryDirectory() as folder:
+            on = run(call, arguments, drypod.profile(folder, **EVERY_TRACK))
+        return {"a call": on[0] / off[0], "the whole run": on[1] / off[1]}
+
+    return alternate(take_turn, ["a call", "the whole run"], seconds=8)
+
+
 def main() -> None:
-    print(f"{'':20}{'ms a call':>12}{'profiled':>12}{'whole run':>12}")
-    ratios = []
     for name, workload in WORKLOADS.items():
-        fn, arguments = workload.build()
-        call = fn.lower(*arguments).compile()
-        plain, profiled = [], []
-        for _ in range(7):
-            plain.append(run(call, arguments, contextlib.nullcontext()))
-            with tempfile.TemporaryDirectory() as folder:
-                profiled.append(run(call, arguments, drypod.profile(folder, **EVERY_TRACK)))
-        off, on = ([min(times) for times in zip(*runs, strict=True)] for runs in (plain, profiled))
-        ratios.append((on[0] / off[0], on[1] / off[1]))
-        print(f"{name:20}{1e3 * off[0]:12.2f}{ratios[-1][0]:11.2f}x{ratios[-1][1]:11.2f}x")
-    means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
-    print(f"{'geometric mean':32}" + "".join(f"{mean:11.2f}x" for mean in means))
+        print(
+            f"{name:20}" + "; ".join(f"{part} {cost}" for part, cost in compare(workload).items())
+        )
 
 
 if __name__ == "__main__":

@@ -71,17 +71,24 @@ void play_over_asio() {
   const pid_t child = fork();
   asio::ip::tcp::socket& socket = child != 0 ? near : far;
   socket.set_option(asio::ip::tcp::no_delay(true));
-  // asio::read and asio::write would move 64 KiB at a time, which is slower.
+  // It polls, as drypod does. asio::read and asio::write would move 64 KiB at a time, which is
+  // slower.
+  socket.non_blocking(true);
+  boost::system::error_code error;
+  const auto rest = [&](std::span<char> bytes, size_t moved) {
+    if (error && error != asio::error::would_block) throw boost::system::system_error(error);
+    return bytes.subspan(moved);
+  };
   play(
       child != 0,
       [&](std::span<char> bytes) {
         while (!bytes.empty()) {
-          bytes = bytes.subspan(socket.write_some(asio::buffer(bytes.data(), bytes.size())));
+          bytes = rest(bytes, socket.write_some(asio::buffer(bytes.data(), bytes.size()), error));
         }
       },
       [&](std::span<char> bytes) {
         while (!bytes.empty()) {
-          bytes = bytes.subspan(socket.read_some(asio::buffer(bytes.data(), bytes.size())));
+          bytes = rest(bytes, socket.read_some(asio::buffer(bytes.data(), bytes.size()), error));
         }
       });
   if (child != 0) waitpid(child, nullptr, 0);

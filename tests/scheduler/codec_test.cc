@@ -45,7 +45,7 @@ std::vector<Message> samples() {
           Record{4, every_command()},
           Submit{5, uint64_t{4}, bindings, -6, true, {kHostDevice, 3}, true},
           Submit{5, every_command()},
-          Forward{6, {.amount = 1}},
+          Forward{6, {.amount = 1, .command = "write"}},
           Finished{7, {.halted = true}, true, "trace"}};
 }
 
@@ -95,6 +95,7 @@ TEST(CodecTest, EveryKindOfEnvelopeDecodesToAKindOfItsOwn) {
     wire::Envelope::GetReflection()->MutableMessage(&envelope, type.field(i));
     const Message message = decode({envelope.SerializeAsString()});
     kinds.insert(message.index());
+    if (envelope.has_forward()) continue;  // An empty packet is a signal.
     ASSERT_TRUE(envelope.ParseFromString(encode(message).header));
     EXPECT_EQ(envelope.body_case(), type.field(i)->number());
   }
@@ -122,6 +123,26 @@ TEST(CodecTest, APacketsDataStaysOutsideItsHeader) {
   EXPECT_EQ(packet.amount, -4);
   EXPECT_EQ(packet.undefined.at(0).site, 6);
   EXPECT_EQ(plane_of(*packet.destination, 1).region(), plane_of(target, 1).region());
+}
+
+TEST(CodecTest, ASignalKeepsEveryFieldAndRefusesDamage) {
+  const CoreId from{70000, 1, CoreKind::kSparseVector, 15};
+  const devices::Address semaphore{{2, 3, CoreKind::kSparseScalar}, 7};
+  transport::Message encoded = encode(
+      Forward{9, {.from = from, .site = 5, .semaphore = semaphore, .amount = -4, .stamp = {8, 6}}});
+  const auto [dispatch, packet] = std::get<Forward>(decode(encoded));
+  EXPECT_EQ(dispatch, 9);
+  EXPECT_EQ(packet.from, from);
+  EXPECT_EQ(packet.site, 5);
+  EXPECT_EQ(packet.stamp.events, 8);
+  EXPECT_EQ(packet.stamp.known, 6);
+  EXPECT_EQ(packet.semaphore, semaphore);
+  EXPECT_EQ(packet.amount, -4);
+
+  EXPECT_THROW(decode({encoded.header + ' '}), ClusterError);
+  EXPECT_THROW(decode({encoded.header, Payload::zeroed(1)}), ClusterError);
+  std::fill(encoded.header.begin() + 1, encoded.header.end(), '\xFF');
+  EXPECT_THROW(decode(encoded), ClusterError);
 }
 
 TEST(CodecTest, GarbageIsAClusterError) {

@@ -9,6 +9,18 @@
 namespace drypod::transport {
 namespace {
 
+constexpr uint64_t kLeastPlacedBytes = 64 << 10;
+
+template <typename Allocate>
+auto within_memory(const FramePrefix& prefix, const Allocate& allocate) {
+  try {
+    return allocate();
+  } catch (const std::bad_alloc&) {
+    throw FrameError(fmt::format("it sent a message of {} bytes, which does not fit in memory",
+                                 prefix.header_bytes + prefix.payload_bytes));
+  }
+}
+
 bool has_known_form(const FramePrefix& prefix) {
   switch (prefix.kind) {
     case FrameKind::kMessage:
@@ -51,13 +63,17 @@ FramePrefix::Bytes FramePrefix::encode() const {
   return bytes;
 }
 
-Message FramePrefix::allocate() const {
-  try {
-    return {std::string(header_bytes, '\0'), Payload::allocate(payload_bytes)};
-  } catch (const std::bad_alloc&) {
-    throw FrameError(fmt::format("it sent a message of {} bytes, which does not fit in memory",
-                                 header_bytes + payload_bytes));
+std::string FramePrefix::allocate_header() const {
+  return within_memory(*this, [&] { return std::string(header_bytes, '\0'); });
+}
+
+Payload FramePrefix::allocate_payload(Receiver* receiver, HostId from,
+                                      std::string_view header) const {
+  if (receiver != nullptr && payload_bytes >= kLeastPlacedBytes) {
+    Payload placed = receiver->place(from, header, payload_bytes);
+    if (placed.size() == payload_bytes) return placed;
   }
+  return within_memory(*this, [&] { return Payload::allocate(payload_bytes); });
 }
 
 }  // namespace drypod::transport

@@ -43,8 +43,10 @@ struct FramePrefix {
   static FramePrefix decode(std::span<const std::byte, kBytes> bytes);
   Bytes encode() const;
 
-  // Returns a message of these sizes, to be filled. Throws FrameError if memory runs out.
-  Message allocate() const;
+  // These return room for the parts, to be filled. They throw FrameError if memory runs out.
+  std::string allocate_header() const;
+  // `receiver`, unless it is null, may choose the memory.
+  Payload allocate_payload(Receiver* receiver, HostId from, std::string_view header) const;
 
   FrameKind kind = FrameKind::kMessage;
   uint64_t header_bytes = 0;

@@ -54,10 +54,11 @@ void Link::beat() {
   if (control_frames_.empty()) send_control(FrameKind::kBeat, {});
 }
 
-std::optional<Message> Link::on_envelope(std::span<const std::byte> envelope) {
+std::optional<Message> Link::on_envelope(std::span<const std::byte> envelope, Receiver* receiver) {
   if (failed()) return std::nullopt;
   silence_.reset();
-  std::unique_ptr<PendingFrame> frame = PendingFrame::receive(communicator_, peer_, envelope);
+  std::unique_ptr<PendingFrame> frame = PendingFrame::receive(
+      communicator_, peer_, envelope, receiving_.empty() ? receiver : nullptr);
   // These three kinds bypass the queue, since the frames before them may never finish.
   if (frame->kind() == FrameKind::kLoss) return std::move(frame->message());
   if (frame->kind() == FrameKind::kAbandon) {

@@ -43,8 +43,9 @@ class Link {
   // Sends a small control frame at once, ahead of the queue, unless this end has said goodbye.
   void send_control(FrameKind kind, Message message);
   void beat();
-  // Returns the frame's message if it is a notice of a loss. Throws FrameError.
-  std::optional<Message> on_envelope(std::span<const std::byte> envelope);
+  // Returns the frame's message if it is a notice of a loss. `receiver` is null unless it has had
+  // every message that `advance` has finished. Throws FrameError.
+  std::optional<Message> on_envelope(std::span<const std::byte> envelope, Receiver* receiver);
   // Finishes what it can, in order, and starts more. Returns whether anything moved.
   bool advance(std::vector<Callback>& callbacks);
   // Tells the peer that this end has gone, if that takes no waiting, and gives up on every frame.

@@ -105,7 +105,7 @@ class MpiTransport final : public Transport {
     for (Link& link : links_) link.enqueue(FrameKind::kGoodbye, {});
     microseconds delay = kFirstSleep;
     while (!std::ranges::all_of(links_, &Link::finished)) {
-      if (step()) {
+      if (step(nullptr)) {
         delay = kFirstSleep;
       } else {
         std::this_thread::sleep_for(delay);
@@ -144,7 +144,7 @@ class MpiTransport final : public Transport {
     MPI_Wait(&envelope_request_, MPI_STATUS_IGNORE);
   }
 
-  bool take_envelope() {
+  bool take_envelope(Receiver* receiver) {
     int arrived = 0;
     MPI_Status status;
     MPI_Test(&envelope_request_, &arrived, &status);
@@ -153,8 +153,8 @@ class MpiTransport final : public Transport {
     MPI_Get_count(&status, MPI_BYTE, &bytes);
     const HostId peer = status.MPI_SOURCE;
     try {
-      if (const auto notice =
-              links_[index_of(peer)].on_envelope(std::span(envelope_).first(bytes))) {
+      if (const auto notice = links_[index_of(peer)].on_envelope(
+              std::span(envelope_).first(bytes), callbacks_.empty() ? receiver : nullptr)) {
         lose(Loss::decode(*notice, peer, *this));
       }
     } catch (const FrameError& error) {
@@ -193,10 +193,10 @@ class MpiTransport final : public Transport {
   }
 
   // Makes all the progress that needs no waiting, and adds to `callbacks_`.
-  bool step() {
+  bool step(Receiver* receiver) {
     const std::scoped_lock lock(World::mutex());
     int envelopes = 0;
-    while (envelopes < kEnvelopesPerStep && take_envelope()) ++envelopes;
+    while (envelopes < kEnvelopesPerStep && take_envelope(receiver)) ++envelopes;
     // A peer is not silent while its envelopes may be waiting behind another's.
     if (envelopes < kEnvelopesPerStep) review();
     bool moved = !callbacks_.empty();
@@ -208,7 +208,7 @@ class MpiTransport final : public Transport {
   }
 
   bool deliver(Receiver& receiver) {
-    const bool moved = step();
+    const bool moved = step(&receiver);
     for (Callback& callback : callbacks_) {
       switch (callback.kind) {
         case Callback::Kind::kMessage:

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <boost/container/small_vector.hpp>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -11,8 +12,8 @@
 
 namespace drypod::transport::mpi {
 
-// A frame travels as an envelope: its prefix and, if they fit, its header and payload. If they do
-// not, they follow under another tag, in chunks that are received in place.
+// A frame travels as an envelope: its prefix and then, as far as each fits, its header and its
+// payload. The rest follows under another tag, in chunks that are received in place.
 inline constexpr int kEnvelopeTag = 1;
 inline constexpr int kChunkTag = 2;
 inline constexpr int kUnusedTag = 3;
@@ -31,9 +32,11 @@ class PendingFrame {
   // With `confirm`, the frame is not done until the peer has taken the envelope.
   void send(MPI_Comm communicator, HostId peer, bool confirm);
 
-  // Starts to receive the frame that this envelope announces. Throws FrameError.
+  // Starts to receive the frame that this envelope announces. `receiver`, unless it is null, may
+  // choose the memory for its payload. Throws FrameError.
   static std::unique_ptr<PendingFrame> receive(MPI_Comm communicator, HostId peer,
-                                               std::span<const std::byte> envelope);
+                                               std::span<const std::byte> envelope,
+                                               Receiver* receiver);
 
   // Lets MPI make progress, and returns whether it finished with another part of the frame.
   bool advance();
@@ -47,13 +50,12 @@ class PendingFrame {
   Message& message() { return message_; }
 
  private:
-  bool fits_envelope() const;
-  std::vector<std::span<std::byte>> chunks();
+  std::vector<std::span<std::byte>> chunks(size_t enclosed);
 
   FrameKind kind_;
   Message message_;
-  std::vector<std::byte> envelope_;
-  std::vector<MPI_Request> requests_;
+  boost::container::small_vector<std::byte, 128> envelope_;
+  boost::container::small_vector<MPI_Request, 2> requests_;
   size_t finished_ = 0;  // The requests before this one are complete.
 };
 

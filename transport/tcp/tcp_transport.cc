@@ -41,6 +41,8 @@ constexpr std::chrono::milliseconds kNoticeLimit{250};
 // What a link tells its transport, on the event loop.
 class LinkEvents {
  public:
+  // Null if what arrives is discarded.
+  virtual Receiver* receiver() const = 0;
   virtual void on_progress() = 0;
   // Gets every frame but goodbyes and heartbeats. May throw FrameError.
   virtual void on_frame(HostId peer, Frame frame) = 0;
@@ -146,7 +148,8 @@ bool Link::read() {
   silence_.reset();
   reader_.commit(bytes);
   size_t beat_bytes = 0;
-  for (std::optional<Frame> frame; is_open() && (frame = reader_.next());) {
+  for (std::optional<Frame> frame;
+       is_open() && (frame = reader_.next(events_.receiver(), peer_));) {
     if (frame->kind == FrameKind::kBeat) {
       beat_bytes += FramePrefix::kBytes;
     } else if (frame->kind == FrameKind::kGoodbye) {
@@ -253,6 +256,7 @@ class TcpTransport final : public Transport, private LinkEvents {
     return links;
   }
 
+  Receiver* receiver() const override { return delivery_.receiver; }
   void on_progress() override { delivery_.moved = true; }
 
   void on_frame(HostId peer, Frame frame) override {

@@ -15,9 +15,12 @@ Core::Core(const Fabric& fabric, const CoreProgram& program, const CoreSetup& se
       port_(fabric.executable(setup.id.chip), setup.id, setup.number, setup.buffers,
             fabric.constants(), fabric.environment()),
       faults_(fabric, setup.id),
+      prover_(!setup.steps && fabric.provers().contains(setup.id.chip)
+                  ? std::make_unique<checks::CoreProver>(setup.id, fabric.provers())
+                  : nullptr),
       probes_(port_.executable().debug.buffers.size()),
       dma_(port_, fabric),
-      sync_(port_, fabric, faults_, probes_, dma_) {
+      sync_(port_, fabric, faults_, probes_, dma_, prover_.get()) {
   if (fabric.timing() != nullptr) {
     probes_.attach(std::make_unique<TimingProbe>(fabric, program, setup.id));
   }
@@ -25,7 +28,8 @@ Core::Core(const Fabric& fabric, const CoreProgram& program, const CoreSetup& se
     const devices::DebugInfo& kernel = port_.executable().debug;
     auto logger = std::make_unique<checks::AccessLogger>(
         kernel, setup.id,
-        checks::AccessLogger::Sharing{fabric.has_several_cores(), fabric.has_several_kernels()});
+        checks::AccessLogger::Sharing{fabric.has_several_cores(), fabric.has_several_kernels()},
+        prover_.get());
     logger_ = logger.get();
     probes_.attach(std::move(logger));
     if (std::ranges::any_of(kernel.buffers, &devices::BufferInfo::is_annotated)) {

@@ -69,6 +69,7 @@ class Core {
   int32_t position_;
   Port port_;
   FaultReporter faults_;
+  std::unique_ptr<checks::CoreProver> prover_;  // may be null
   devices::ProbeSet probes_;
   DmaEngine dma_;
   SyncUnit sync_;

@@ -27,6 +27,7 @@ void DmaEngine::start(const devices::Dma& dma) {
 }
 
 bool DmaEngine::advance() {
+  signal_departures();
   while (!is_idle() && (!random_ || (*random_)() % 3 == 0)) {
     const auto next = random_ ? pick_at_random() : waiting_.begin();
     if (is_held_back(*next)) return false;
@@ -87,7 +88,20 @@ void DmaEngine::perform(const devices::Dma& dma) {
     });
   }
   if (target != nullptr) target->signal(dma.arrival.semaphore.index, dma.arrival.amount, from);
-  if (dma.departure) port_.signal(dma.departure->semaphore.index, dma.departure->amount, from);
+  if (!dma.departure) return;
+  if (!is_sending())
+    return port_.signal(dma.departure->semaphore.index, dma.departure->amount, from);
+  departures_.push_back({.completion = dma.departure, .site = dma.site});
+  signal_departures();
+}
+
+void DmaEngine::signal_departures() {
+  for (; is_sending(); departures_.pop_front()) {
+    const auto& [is_free, completion, site] = departures_.front();
+    if (is_free && !is_free->load()) return;
+    if (completion)
+      port_.signal(completion->semaphore.index, completion->amount, {port_.id(), site});
+  }
 }
 
 // Copies every row with no bookkeeping of its own, or returns false if the gather needs some.
@@ -153,7 +167,16 @@ void DmaEngine::send(const devices::Dma& dma, const View& elements) {
                          .semaphore = dma.arrival.semaphore,
                          .amount = dma.arrival.amount,
                          .destination = dma.destination.ref,
-                         .data = Payload::allocate(data_bytes + taint_.mask.size())};
+                         .stamp = dma.stamp};
+  if (dma.departure && !taint_.any() && is_dense(shape, element_bytes, elements)) {
+    packet.data = fabric_.owned().share(elements.data, data_bytes);
+  }
+  if (!packet.data.empty()) {
+    departures_.push_back({std::make_shared<std::atomic<bool>>()});
+    return fabric_.environment().send_in_place(std::move(packet), port_.number(),
+                                               departures_.back().is_free);
+  }
+  packet.data = Payload::allocate(data_bytes + taint_.mask.size());
   copy_dense(shape, element_bytes, packet.data.data(), elements);
   if (taint_.any()) {
     std::memcpy(packet.data.data() + data_bytes, taint_.mask.data(), taint_.mask.size());

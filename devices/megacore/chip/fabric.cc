@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "drypod/core/base/error.h"
+#include "drypod/devices/checks/core_prover.h"
 
 namespace drypod::megacore {
 
@@ -23,6 +24,15 @@ Fabric::Fabric(const ChipSpec& chip, const timing::Spec* timing, const devices::
       const CoreCount used = program->cores_used(chip);
       CoreCount& most = counts_[static_cast<int>(program->kind)];
       most = {std::max(most.cores, used.cores), std::max(most.subcores, used.subcores)};
+    }
+  }
+  if (!is_checked() || (launch.mesh.size() == 1 && !has_several_cores())) return;
+  for (const devices::Launch::Local& local : launch.chips) {
+    const ChipId id = launch.mesh[local.position].chip;
+    const devices::DebugInfo& kernel = executable(id).debug;
+    if (launch.mesh.size() > 1 ||
+        std::ranges::any_of(kernel.semaphores, &devices::SemaphoreInfo::shared)) {
+      provers_.try_emplace(id, kernel);
     }
   }
 }
@@ -45,10 +55,14 @@ Port* Fabric::find(CoreId core) const {
   return port != member->second.ports.end() ? *port : nullptr;
 }
 
-void Fabric::signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from) const {
+void Fabric::signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from,
+                    devices::Stamp stamp) const {
   if (Port* port = find(semaphore.owner)) return port->signal(semaphore.index, amount, from);
-  environment_.send(
-      {.from = from.core, .site = from.site, .semaphore = semaphore, .amount = amount});
+  environment_.send({.from = from.core,
+                     .site = from.site,
+                     .semaphore = semaphore,
+                     .amount = amount,
+                     .stamp = stamp});
 }
 
 void Fabric::deliver(const devices::Packet& packet) const {
@@ -73,6 +87,10 @@ void Fabric::deliver(const devices::Packet& packet) const {
                                    packet.from.chip, packet.semaphore.owner.chip));
   }
 
+  if (const auto prover = provers_.find(port->id().chip); prover != provers_.end()) {
+    checks::prove_packet(prover->second, port->executable().debug, packet.from, packet.stamp,
+                         {packet.semaphore, packet.amount}, ref);
+  }
   if (ref != nullptr) {
     memory::Taint taint;
     if (!packet.undefined.empty()) {
@@ -84,6 +102,26 @@ void Fabric::deliver(const devices::Packet& packet) const {
     port->write(*ref, memory::View::dense(packet.data.data(), ref->shape, element_bytes), &taint);
   }
   port->signal(packet.semaphore.index, packet.amount, {packet.from, packet.site});
+}
+
+Payload Fabric::place(const devices::Packet& packet, size_t bytes) const {
+  Port* const port = find(packet.semaphore.owner);
+  if (port == nullptr || !packet.destination || !packet.undefined.empty()) return {};
+  const memory::Ref& ref = *packet.destination;
+  if (!has_target(port->executable(), packet.semaphore.index, &ref) || !ref.is_plain()) return {};
+  memory::Buffer& buffer = port->buffer(ref.buffer);
+  const int element_bytes = storage_bytes(ref.type);
+  const memory::View target = ref.view(buffer.data());
+  if (std::cmp_not_equal(bytes, ref.shape.product() * element_bytes) ||
+      !is_dense(ref.shape, element_bytes, target)) {
+    return {};
+  }
+  Payload memory = owned_.share(target.data, bytes);
+  if (memory.empty()) return {};
+  // Otherwise a deferred copy, or the poison of unwritten bytes, could be put over the data.
+  buffer.data_to_write(ref);
+  buffer.prepare_write(ref, nullptr);
+  return memory;
 }
 
 bool has_target(const Executable& executable, int32_t semaphore, const memory::Ref* destination) {

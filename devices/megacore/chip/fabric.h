@@ -7,14 +7,16 @@
 #include <vector>
 
 #include "drypod/core/pod/chip_spec.h"
+#include "drypod/devices/checks/chip_prover.h"
 #include "drypod/devices/interface/device.h"
 #include "drypod/devices/megacore/chip/executable.h"
+#include "drypod/devices/megacore/chip/owned_memory.h"
 #include "drypod/devices/megacore/chip/port.h"
 
 namespace drypod::megacore {
 
-// How the cores of one run find each other, on this host or another. Only `attach` and `constants`
-// change it, before any core runs; after that, any thread may call it.
+// How the cores of one run find each other, on this host or another. Only `attach`, `add_memory`
+// and `constants` change it, before any core runs; after that, any thread may call it.
 class Fabric {
  public:
   // All but `options` outlive it. `timing` is null unless the launch is traced.
@@ -45,13 +47,25 @@ class Fabric {
   ConstantMemory& constants() { return constants_; }
   const ConstantMemory& constants() const { return constants_; }
 
+  // Empty unless the mesh has chips of other hosts.
+  const OwnedMemory& owned() const { return owned_; }
+  void add_memory(const Payload& block) {
+    if (launch_.chips.size() < launch_.mesh.size()) owned_.add(block);
+  }
+
+  // Empty unless the run is checked, and its cores can signal each other. Each is thread-safe.
+  checks::ChipProvers& provers() const { return provers_; }
+
   void attach(Port& port) { members_.at(port.id().chip).ports.push_back(&port); }
   // Null if the core is not on this host.
   Port* find(CoreId core) const;
 
-  void signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from) const;
+  void signal(devices::Address semaphore, int64_t amount, Semaphores::Signaller from,
+              devices::Stamp stamp) const;
   // Lands a packet from another host. Throws ClusterError if it does not fit its target.
   void deliver(const devices::Packet& packet) const;
+  // As `Run::place`.
+  Payload place(const devices::Packet& packet, size_t bytes) const;
 
  private:
   int streams_of_chip() const;
@@ -69,6 +83,8 @@ class Fabric {
   std::array<CoreCount, kCoreKinds> counts_;
   bool has_several_kernels_ = false;
   ConstantMemory constants_;
+  OwnedMemory owned_;
+  mutable checks::ChipProvers provers_;
   std::unordered_map<ChipId, Member> members_;
   std::unordered_map<const CoreProgram*, std::vector<timing::Work>> prices_;
 };

@@ -80,6 +80,7 @@ void Run::add_chip(const devices::Launch::Local& local, ChipState& state) {
   const ChipId chip = launch_.mesh[local.position].chip;
   const Executable& executable = fabric_.executable(chip);
   chips_.push_back({local, state, state.begin(launch_.execution, executable, local.bindings)});
+  for (const Payload& binding : local.bindings) fabric_.add_memory(binding);
   Memories memories;
   for (const std::unique_ptr<const CoreProgram>& program : executable.programs) {
     const auto [cores, subcores] = fabric_.count(program->kind);
@@ -149,6 +150,9 @@ std::shared_ptr<memory::Buffer> Run::make_buffer(int32_t index, CoreId owner,
   return operand;
 }
 
-std::byte* Run::allocate(int64_t bytes) { return memory_.emplace_back(pool_.take(bytes)).data(); }
+std::byte* Run::allocate(int64_t bytes) {
+  fabric_.add_memory(memory_.emplace_back(pool_.take(bytes)));
+  return memory_.back().data();
+}
 
 }  // namespace drypod::megacore

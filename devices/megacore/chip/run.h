@@ -28,6 +28,9 @@ class Run final : public devices::Run {
   }
   Status resume(int core) override;
   void deliver(const devices::Packet& packet) override { fabric_.deliver(packet); }
+  Payload place(const devices::Packet& packet, size_t bytes) override {
+    return fabric_.place(packet, bytes);
+  }
   Standstill standstill() const override;
   void lend() override;
   devices::Outcome finish() override;

@@ -40,7 +40,7 @@ void SyncUnit::signal(const Ref& semaphore, int64_t amount, Destination to) {
   if (lookahead_ != nullptr) return lookahead_->push_back(address);
   note_progress();
   probes_.report(&Probe::signal, address, amount, faults_.site());
-  fabric_.signal(address, amount, {port_.id(), faults_.site()});
+  fabric_.signal(address, amount, {port_.id(), faults_.site()}, stamp());
 }
 
 void SyncUnit::start_dma(const Ref& source, const Ref* sent, const Ref& target, const Ref& landed,
@@ -90,10 +90,11 @@ void SyncUnit::start_indirect_dma(const Ref& source, const Ref& target, const Re
   start(dma);
 }
 
-void SyncUnit::start(const devices::Dma& dma) {
+void SyncUnit::start(devices::Dma& dma) {
   note_progress();
   if (dma.destination.ref.shape.product() > 0) faults_.note_write(dma.destination.ref.buffer);
   probes_.report(&Probe::transfer, dma);
+  dma.stamp = stamp();
   dma_.start(dma);
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "drypod/devices/checks/core_prover.h"
 #include "drypod/devices/interface/outcome.h"
 #include "drypod/devices/megacore/chip/dma_engine.h"
 #include "drypod/devices/megacore/chip/fabric.h"
@@ -28,8 +29,13 @@ struct Destination {
 class SyncUnit {
  public:
   SyncUnit(Port& port, const Fabric& fabric, FaultReporter& faults, const devices::ProbeSet& probes,
-           DmaEngine& dma)
-      : port_(port), fabric_(fabric), faults_(faults), probes_(probes), dma_(dma) {}
+           DmaEngine& dma, const checks::CoreProver* prover)
+      : port_(port),
+        fabric_(fabric),
+        faults_(faults),
+        probes_(probes),
+        dma_(dma),
+        prover_(prover) {}
 
   void signal(const memory::Ref& semaphore, int64_t amount, Destination to);
   // `sent` is given if the destination is remote, and may be for a push.
@@ -79,7 +85,8 @@ class SyncUnit {
     std::vector<int32_t> state;
   };
 
-  void start(const devices::Dma& dma);
+  void start(devices::Dma& dma);
+  devices::Stamp stamp() const { return prover_ != nullptr ? prover_->stamp() : devices::Stamp(); }
   void take_loan(int32_t semaphore, int64_t amount);
   int32_t index_of(const memory::Ref& semaphore, std::string_view verb);
   devices::Address resolve(Destination to, int32_t semaphore, const memory::Ref* target);
@@ -89,6 +96,7 @@ class SyncUnit {
   FaultReporter& faults_;
   const devices::ProbeSet& probes_;
   DmaEngine& dma_;
+  const checks::CoreProver* prover_;  // may be null
   Wait wait_;
   Poll poll_;
   size_t last_read_pc_ = 0;

@@ -141,7 +141,7 @@ Status Interpreter::resume() {
   run_while([&] { return time_left_ > 0; });
   if (state_ == State::kRunning) return Status::kRunnable;
   if (!dma_.is_idle()) return dma_.advance() ? Status::kRunnable : Status::kBlocked;
-  return state_ == State::kBlocked ? Status::kBlocked : Status::kFinished;
+  return state_ == State::kBlocked || dma_.is_sending() ? Status::kBlocked : Status::kFinished;
 }
 
 void Interpreter::collect(devices::Outcome& outcome, std::string& trace) {

@@ -24,7 +24,6 @@ using proto::tile::Binary;
 using proto::tile::CachedBinary;
 
 constexpr int64_t kLargestFile = 1 << 28;
-constexpr size_t kDigestLetters = 64;
 // Raise it when the same tools and source would give another entry, as after a change in Toolchain.
 constexpr std::string_view kCacheFormat = "2";
 
@@ -80,15 +79,7 @@ std::set<fs::path> include_candidates(const KernelSource& source,
 
 }  // namespace
 
-fs::path find_cache() {
-  if (const char* own = std::getenv("DRYPOD_CACHE_DIR")) return own;
-  const char* const shared = std::getenv("XDG_CACHE_HOME");
-  if (shared != nullptr && *shared == '/') return fs::path(shared) / "drypod";
-  const char* const home = std::getenv("HOME");
-  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/drypod" : fs::path();
-}
-
-Compiler::Compiler() : cache_(find_cache()), version_(kCacheFormat) {
+Compiler::Compiler() : cache_(Cache::of_environment()), version_(kCacheFormat) {
   add_field(version_, linker_script());
   for (const KernelFile& file : kernel_files()) {
     add_field(version_, file.name);
@@ -128,7 +119,7 @@ Binary Compiler::compile_one(const KernelSource& source) {
   const std::string key = key_of(source);
   std::optional<Binary> cached = find(key, source);
   log_debug("tile cache {} for {}: {}", cached ? "hit" : "miss", source.name,
-            (cache_ / key).native());
+            cache_.path_of(key).native());
   if (cached) return std::move(*cached);
 
   Toolchain::Output built = toolchain().build(source);
@@ -137,7 +128,7 @@ Binary Compiler::compile_one(const KernelSource& source) {
   for (const fs::path& file : built.files)
     differs |= tells_processors_apart(read_file(file, kLargestFile));
   built.binary.set_tells_processors_apart(differs);
-  if (!cache_.empty() && !built.fingerprint.empty()) store(key, source, built);
+  if (!cache_.is_off() && !built.fingerprint.empty()) store(key, source, built);
   return std::move(built.binary);
 }
 
@@ -152,14 +143,11 @@ std::string Compiler::key_of(const KernelSource& source) const {
   return digest_of(key);
 }
 
-// An entry's file starts with the digest of the rest.
 std::optional<Binary> Compiler::find(const std::string& key, const KernelSource& source) {
-  if (cache_.empty()) return std::nullopt;
+  const std::optional<std::string> bytes = cache_.find(key);
   CachedBinary entry;
+  if (!bytes || !entry.ParseFromString(*bytes)) return std::nullopt;
   try {
-    const std::string bytes = read_file(cache_ / key, kLargestFile);
-    const std::string body = bytes.substr(std::min(kDigestLetters, bytes.size()));
-    if (!bytes.starts_with(digest_of(body)) || !entry.ParseFromString(body)) return std::nullopt;
     for (const CachedBinary::File& file : entry.files()) {
       if (digest_of_file(file.path()) == file.digest()) continue;
       log_debug("{} has changed since {} was compiled", file.path(), source.name);
@@ -189,10 +177,7 @@ void Compiler::store(const std::string& key, const KernelSource& source,
       file.set_path(path.string());
       file.set_digest(digest_of_file(path));
     }
-    std::error_code ignored;
-    fs::create_directories(cache_, ignored);
-    const std::string body = entry.SerializeAsString();
-    write_file(cache_ / key, digest_of(body) + body);
+    cache_.store(key, entry.SerializeAsString());
   } catch (const InputError& error) {
     log_debug("{} is not cached: {}", source.name, error.what());
   }

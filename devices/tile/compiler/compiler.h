@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -8,14 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "drypod/core/cache/cache.h"
 #include "drypod/core/proto/tile_image.pb.h"
 #include "drypod/devices/tile/compiler/source.h"
 #include "drypod/devices/tile/compiler/toolchain.h"
 
 namespace drypod::tile {
-
-// The folder of drypod's cache. It is empty if the environment names none.
-std::filesystem::path find_cache();
 
 // Compiles kernels, and caches the binaries on disk. Thread-safe.
 //
@@ -40,8 +37,8 @@ class Compiler {
              const Toolchain::Output& built) const;
   const Toolchain& toolchain();
 
-  std::filesystem::path cache_;  // empty if there is none
-  std::string version_;          // of the headers and options
+  Cache cache_;
+  std::string version_;  // of the headers and options
 
   std::mutex mutex_;
   std::unique_ptr<Toolchain> toolchain_;

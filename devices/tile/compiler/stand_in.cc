@@ -8,12 +8,13 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/cache/cache.h"
 #include "drypod/devices/tile/api/drypod/abi.h"
-#include "drypod/devices/tile/compiler/compiler.h"
 #include "drypod/devices/tile/compiler/headers.h"
 #include "drypod/devices/tile/compiler/linking.h"
 #include "drypod/devices/tile/compiler/places.h"
 #include "drypod/devices/tile/compiler/stubs.h"
+#include "drypod/devices/tile/compiler/toolchain.h"
 
 namespace drypod::tile {
 namespace {
@@ -169,9 +170,9 @@ fs::path prepare_stand_in() {
   std::string key =
       fmt::format("{}{}{}{}", kFolderFormat, tools.versions, linker_script(), symbols());
   for (const KernelFile& file : kernel_files()) key += fmt::format("{}:{}", file.name, file.text);
-  const fs::path cache = find_cache();
-  if (cache.empty()) throw InputError("ttnn's kernels need a cache: set DRYPOD_CACHE_DIR");
-  const fs::path folder = fs::absolute(cache) / ("ttnn-" + digest_of(key).substr(0, 16));
+  const Cache cache = Cache::of_environment();
+  if (cache.is_off()) throw InputError("ttnn's kernels need a cache: set DRYPOD_CACHE_DIR");
+  const fs::path folder = cache.hold_folder(digest_of(key));
 
   if (std::error_code ignored; fs::exists(folder / "standard.pch", ignored)) return folder;
   for (const KernelFile& file : kernel_files()) save(folder / "include" / file.name, file.text);

@@ -1,7 +1,6 @@
 #include "drypod/devices/tile/compiler/toolchain.h"
 
 #include <fmt/format.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,7 @@
 #include "drypod/core/base/error.h"
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/cache/cache.h"
 #include "drypod/devices/tile/compiler/headers.h"
 #include "drypod/devices/tile/compiler/linking.h"
 #include "drypod/devices/tile/compiler/places.h"
@@ -55,12 +55,6 @@ std::set<std::string> names_between(std::string_view text, std::string_view befo
 }
 
 }  // namespace
-
-std::string digest_of(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
 
 Toolchain::Toolchain() : folder_(temporary_root()) {
   write_kernel_files(folder_.path());

@@ -47,7 +47,4 @@ class Toolchain {
   TemporaryFolder folder_;
 };
 
-// SHA-256, in hexadecimal.
-std::string digest_of(std::string_view bytes);
-
 }  // namespace drypod::tile

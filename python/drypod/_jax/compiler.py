@@ -1,6 +1,5 @@
 """The one seam between a TPU's module and XLA:CPU: it is rewritten here, and then compiled."""
 
-import contextlib
 import functools
 import inspect
 import os
@@ -14,6 +13,7 @@ from jaxlib.mlir import ir
 
 from drypod._jax import (
     backend,
+    caching,
     collectives,
     expansions,
     kernel_calls,
@@ -35,6 +35,7 @@ _turn = threading.Lock()
 
 
 def hook() -> None:
+    caching.hook()
     signature = inspect.signature(compiler.compile_or_get_cached)
 
     # Above the persistent cache, so that its keys are those of rewritten modules.
@@ -76,10 +77,13 @@ def _compile_and_load(job: backend.Job, original: Any, arguments: dict[str, Any]
     module, kernels = _rewrite(arguments["computation"], job.number, len(devices))
     refusals.judge(kernels, job.session.pod, flags, job)
     collectives.request_routing(module, job, devices)
-    with _turn if job.session.controllers else contextlib.nullcontext():
-        if job.session.controllers:
+    arguments = arguments | {"computation": module}
+    if job.session.controllers:
+        with _turn:
             job.session.begin_executable(device.id for device in devices)
-        executable = original(**arguments | {"computation": module})
+            executable = original(**arguments)
+    else:
+        executable = caching.compile_and_load(original, arguments)
     if kernels:
         launches.note_kernels(executable)
     return programs.attach(executable, program)

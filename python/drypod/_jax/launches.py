@@ -4,14 +4,18 @@ XLA:CPU hands a launch to its devices one at a time. Two threads can so queue tw
 different orders on different devices, which then wait for each other. While the program has a
 second thread, launches on several devices take turns. A launch with large results is first checked
 for room. A profile counts every launch. And the fast path would raise a kernel's fault as a
-ValueError, if XLA runs the launch at once.
+ValueError, if XLA runs the launch at once. That can be put right only for a function that was
+compiled ahead of time, since `jit` hands its caller the fast path itself.
 """
 
 import contextlib
+import contextvars
+import functools
 import threading
 import weakref
 from typing import Any
 
+import jax
 from jax._src.interpreters import pxla
 from jax._src.lib import _jax
 
@@ -23,6 +27,7 @@ _turn = threading.RLock()
 _may_race = False  # whether a launch on several devices has a fast path
 _results: weakref.WeakKeyDictionary[Any, list[Buffer]] = weakref.WeakKeyDictionary()
 _with_kernels: set[bytes] = set()  # fingerprints
+_restores_faults = contextvars.ContextVar("restores_faults", default=False)
 
 
 def note_kernels(executable: Any) -> None:
@@ -50,7 +55,7 @@ def hook() -> None:
         if job := backend.job_of(executable.client):
             if (
                 job.session.is_profiling()
-                or executable.fingerprint in _with_kernels
+                or (executable.fingerprint in _with_kernels and not _restores_faults.get())
                 or memory.is_large(executable.client, memory.shards_of(avals, outs))
             ):
                 return None
@@ -62,6 +67,12 @@ def hook() -> None:
 
     setattr(pxla, "MeshExecutableFastpathData", fast_path)  # noqa: B010
 
+    @wrap(pxla.MeshExecutable, "create_cpp_call")
+    def _(original: Any, executable: Any, *args: Any) -> Any:
+        call = original(executable, *args)
+        has_kernels = call and executable.xla_executable.fingerprint in _with_kernels
+        return functools.partial(_call_restoring_faults, call) if has_kernels else call
+
     @wrap(pxla.ExecuteReplicated, "__call__")
     def _(original: Any, launch: Any, *arguments: Any) -> Any:
         job = backend.job_of(launch.backend)
@@ -72,6 +83,18 @@ def hook() -> None:
             if job.session.is_profiling() and (program := programs.find(launch.xla_executable)):
                 program.plan().launch()
             return original(launch, *arguments)
+
+
+def _call_restoring_faults(call: Any, /, *args: Any, **kwargs: Any) -> Any:
+    token = _restores_faults.set(True)
+    try:
+        return call(*args, **kwargs)
+    except ValueError as error:
+        if "drypod found a fault" not in str(error) and "drypod's cluster" not in str(error):
+            raise
+        raise jax.errors.JaxRuntimeError(*error.args) from None
+    finally:
+        _restores_faults.reset(token)
 
 
 def _is_users(thread: threading.Thread) -> bool:

@@ -10,7 +10,7 @@ import jax
 from jax._src.pallas.mosaic import error_handling
 
 from drypod import _jax, _library
-from drypod._jax import backend
+from drypod._jax import backend, caching
 
 _LIMIT_FLAG = "xla_tpu_scoped_vmem_limit_kib"
 _Finding = dict[str, Any]
@@ -36,7 +36,7 @@ def judge(
     errors = []
     for request, kernel in {json.dumps(settings | {"kernel": k}): k for k in kernels}.items():
         try:
-            verdict = _library.verify(request)
+            verdict = caching.verify(request)
         except ValueError as error:
             raise jax.errors.JaxRuntimeError(f"INVALID_ARGUMENT: {error}") from None
         own = [finding for finding in verdict["findings"] if finding["severity"] == "error"]

@@ -1,5 +1,6 @@
 drypod_test(checks_test USES drypod_devices_checks
-            SOURCES program.cc property_test.cc rules_test.cc scaling_test.cc schedule_search.cc)
+            SOURCES program.cc property_test.cc prover_test.cc rules_test.cc scaling_test.cc
+                    schedule_search.cc)
 
 find_package(benchmark REQUIRED)
 add_executable(checks_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/bench/checks_bench.cc

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <memory>
+#include <stdexcept>
 #include <utility>
 
+#include "drypod/core/findings/report.h"
 #include "drypod/devices/checks/access_logger.h"
 
 namespace drypod::checks::test {
@@ -34,9 +37,11 @@ DebugInfo describe(const Program& program) {
 class Machine {
  public:
   Machine(const Program& program, const DebugInfo& kernel) : program_(program), kernel_(kernel) {
+    for (const auto& [id, ops] : program.cores) chips_.try_emplace(id.chip, kernel);
     for (const auto& [id, ops] : program.cores) {
       const AccessLogger::Sharing sharing{.other_cores = program.cores.contains({id.chip, 1})};
-      cores_.push_back({id, &ops, AccessLogger(kernel, id, sharing)});
+      cores_.push_back(
+          {id, &ops, AccessLogger(kernel, id, sharing, &provers_.emplace_back(id, chips_))});
       for (const auto& [semaphore, count] : program.carried) {
         if (semaphore.owner == id) cores_.back().logger.carry(semaphore.index, 0, count);
       }
@@ -46,7 +51,12 @@ class Machine {
   Outcome run() {
     for (bool moved = true; std::exchange(moved, false);) {
       for (Core& core : cores_) {
-        for (; core.next < core.ops->size() && step(core); ++core.next) moved = true;
+        for (; core.next < core.ops->size() && step(core); ++core.next) {
+          moved = true;
+          if (!program_.takes_turns) continue;
+          ++core.next;
+          break;
+        }
       }
     }
     Outcome outcome;
@@ -80,6 +90,11 @@ class Machine {
   bool step(Core& core) {
     const Op& op = (*core.ops)[core.next];
     const Address own{core.id, op.semaphore};
+    // No prover answers for a chip that has no program.
+    if ((op.kind == Op::Kind::kSignal || op.kind == Op::Kind::kRemoteDma) &&
+        !chips_.contains(op.target.chip)) {
+      chips_.at(core.id.chip).give_up();
+    }
     switch (op.kind) {
       case Op::Kind::kLoad:
         core.logger.add_access(access(core.id, op.source, false, Actor::kCore, op.line));
@@ -136,6 +151,8 @@ class Machine {
 
   const Program& program_;
   const DebugInfo& kernel_;
+  ChipProvers chips_;
+  std::deque<CoreProver> provers_;
   std::vector<Core> cores_;
   std::map<Address, int64_t> counts_ = program_.carried;
 };
@@ -151,9 +168,24 @@ Recording record(const Program& program) {
           Machine(program, *kernel).run()};
 }
 
+bool is_proved(const Recording& recording) {
+  const Proof needed =
+      recording.dispatch.starts_with_barrier ? Proof::kIfAllEntered : Proof::kWhole;
+  return recording.outcome.blocked.empty() &&
+         std::ranges::all_of(recording.outcome.logs,
+                             [&](const CoreLog& log) { return log.proof >= needed; });
+}
+
 std::vector<Finding> check(const Program& program) {
   Recording recording = record(program);
-  return check_alone(recording.dispatch, recording.outcome);
+  Recording with_proofs = recording;
+  for (CoreLog& log : recording.outcome.logs) log.proof = Proof::kNone;
+  std::vector<Finding> findings = check_alone(recording.dispatch, recording.outcome);
+  if (render(findings, false) !=
+      render(check_alone(with_proofs.dispatch, with_proofs.outcome), false)) {
+    throw std::logic_error("a proof hides this:\n" + render(findings, false));
+  }
+  return findings;
 }
 
 }  // namespace drypod::checks::test

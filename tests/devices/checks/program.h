@@ -83,6 +83,7 @@ struct Program {
   std::optional<int> collective_id;
   Dims shape = {4, 4};
   int64_t landed = 4;
+  bool takes_turns = false;  // after each op, and not only when it blocks
   std::map<Address, int64_t> carried;
 
   void add(CoreId core, const std::vector<Op>& ops) {
@@ -103,6 +104,8 @@ struct Recording {
 // Runs each core in turn until it blocks. DMAs finish at once.
 Recording record(const Program& program);
 
+bool is_proved(const Recording& recording);
+// Always replays the logs. Throws std::logic_error if that finds a race in a proved program.
 std::vector<Finding> check(const Program& program);
 
 }  // namespace drypod::checks::test

@@ -216,5 +216,19 @@ TEST(RandomPrograms, CheckerAgreesWithExhaustiveSearch) {
   EXPECT_GT(warning_pairs.value(), 0.8);
 }
 
+// `check` compares the two. A proof depends on the schedule, so each program runs in two.
+TEST(RandomPrograms, NoProofHidesWhatTheReplayFinds) {
+  Share proved;
+  for (uint32_t seed = 0; seed < 10 * program_count(); ++seed) {
+    Program program = Generator(seed / 2).generate();
+    program.takes_turns = seed % 2 == 1;
+    std::vector<Finding> findings;
+    ASSERT_NO_THROW(findings = check(program)) << "seed " << seed;
+    if (findings.empty()) proved.count(is_proved(record(program)));
+  }
+  proved.print("correct programs that needed no replay");
+  EXPECT_GT(proved.value(), 0.5);
+}
+
 }  // namespace
 }  // namespace drypod::checks::test

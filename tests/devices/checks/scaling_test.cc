@@ -23,6 +23,7 @@ Cost cost_of(const Program& program) {
   Recording recording = record(program);
   EXPECT_TRUE(recording.outcome.blocked.empty());
   recording.dispatch.cores = std::move(recording.outcome.logs);
+  unpack_logs(recording.dispatch);
   Cost cost;
   for (const CoreLog& log : recording.dispatch.cores) {
     cost.logged += std::ssize(log.events) + std::ssize(log.accesses);
