@@ -287,7 +287,7 @@ void AccessLogger::finish(Outcome& outcome, std::string& /*trace*/) {
     }
   }
   end_epoch();
-  if (prover_ != nullptr) log_.proof = prover_->proof();
+  if (prover_ != nullptr) prover_->finish(log_);
   if (packer_) {
     packer_->pack(log_);
     packer_->finish(log_);

@@ -53,6 +53,39 @@ void drop_effects_of_races(std::vector<Finding>& findings) {
 
 bool ran_to_end(const Outcome& outcome) { return !outcome.halted && outcome.blocked.empty(); }
 
+bool is_proved(const DispatchLog& dispatch) {
+  return std::ranges::all_of(dispatch.cores, [&](const CoreLog& log) {
+    return log.proof >= (dispatch.starts_with_barrier ? Proof::kIfAllEntered : Proof::kWhole);
+  });
+}
+
+// Whether a kernel's proof also holds against the next one with its barrier semaphore. It does if
+// each core that signals one there ends this kernel knowing that the target has done its waits.
+bool is_proved_against(const DispatchLog& earlier, const DispatchLog& later) {
+  if (!is_proved(earlier) || !is_proved(later)) return false;
+  const auto log_of = [&](CoreId core) -> const CoreLog* {
+    const auto log = std::ranges::lower_bound(earlier.cores, core, {}, &CoreLog::core);
+    return log != earlier.cores.end() && log->core == core ? &*log : nullptr;
+  };
+  const auto known = [](const CoreLog* sender, CoreId target) -> uint32_t {
+    if (sender == nullptr) return 0;
+    const auto& peers = sender->barrier_peers;
+    const auto peer = std::ranges::lower_bound(peers, target, {}, &CoreLog::BarrierPeer::core);
+    return peer != peers.end() && peer->core == target ? peer->known : 0;
+  };
+  const auto has_handles = [](const CoreLog& log) {
+    return std::ranges::any_of(log.carried, [](const auto& carried) { return carried.key > 0; });
+  };
+  return std::ranges::none_of(earlier.cores, has_handles) &&
+         std::ranges::all_of(later.cores, [&](const CoreLog& log) {
+           const CoreLog* const sender = log_of(log.core);
+           return std::ranges::all_of(log.barrier_peers, [&](const CoreLog::BarrierPeer& peer) {
+             const CoreLog* const target = log_of(peer.core);
+             return target == nullptr || known(sender, peer.core) >= target->barrier_epoch;
+           });
+         });
+}
+
 // A kernel that stopped early might yet have used any of them. So might one in which the write has
 // another race, which may have overwritten what was followed.
 void judge_racy_reads(Outcome& outcome) {
@@ -87,12 +120,9 @@ std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome) {
   const auto is_silent = [](const CoreLog& log) {
     return log.events.empty() && log.accesses.empty() && !log.is_packed();
   };
-  const auto is_proved = [&](const CoreLog& log) {
-    return log.proof >= (dispatch.starts_with_barrier ? Proof::kIfAllEntered : Proof::kWhole);
-  };
   std::vector<Finding> races;
   if (!std::ranges::all_of(dispatch.cores, is_silent) &&
-      !(ran_to_end(outcome) && std::ranges::all_of(dispatch.cores, is_proved))) {
+      !(ran_to_end(outcome) && is_proved(dispatch))) {
     unpack_logs(dispatch);
     races = find_races(std::array{&std::as_const(dispatch)});
   }
@@ -188,7 +218,9 @@ std::vector<Finding> Checker::find_races_across_kernels() {
   const std::optional<int> id = recent_.back().log.collective_id;
   const auto previous = std::find_if(recent_.rbegin() + 1, recent_.rend(),
                                      [&](const Recent& r) { return r.log.collective_id == id; });
-  if (!id || previous == recent_.rend()) return {};
+  if (!id || previous == recent_.rend() || is_proved_against(previous->log, recent_.back().log)) {
+    return {};
+  }
 
   std::vector<const DispatchLog*> window;
   for (auto entry = previous.base() - 1; entry != recent_.end(); ++entry) {

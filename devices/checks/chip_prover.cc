@@ -27,6 +27,14 @@ bool ChipProver::Live::is_over_before(const Origin& origin) const {
   return core == origin.core ? epoch <= origin.epoch : epoch < origin.known_of(core);
 }
 
+ChipProver::ChipProver(const DebugInfo& kernel) : kernel_(kernel) {
+  for (const SemaphoreInfo& array : kernel.semaphores) {
+    for (int32_t i = 0; array.lifetime == Lifetime::kExecution && i < array.shape.product(); ++i) {
+      barriers_.push_back(array.first + i);
+    }
+  }
+}
+
 void ChipProver::add_accesses(std::span<const Access* const> accesses, const Knowledge& knowledge) {
   const std::scoped_lock lock(mutex_);
   for (const Access* const access : accesses) {
@@ -56,9 +64,9 @@ void ChipProver::add_transfer(const Origin& origin, const Completion& end,
 void ChipProver::add_wait(const Completion& wait, uint32_t epoch, Knowledge& knowledge) {
   const std::scoped_lock lock(mutex_);
   if (proof_ == Proof::kNone || wait.amount == 0) return;
-  Semaphore& semaphore = semaphores_[wait.semaphore];
+  Semaphore& semaphore = semaphore_at(wait.semaphore);
   semaphore.count -= wait.amount;
-  if (wait.amount < 0 || semaphore.count < 0) {
+  if (semaphore.count < 0) {
     proof_ = Proof::kNone;
   } else if (semaphore.has_one_sender) {
     take_oldest(semaphore, wait.amount, epoch, knowledge);
@@ -82,10 +90,16 @@ Proof ChipProver::proof() {
   return std::ranges::any_of(histories_, is_open) ? Proof::kNone : proof_;
 }
 
+ChipProver::Semaphore& ChipProver::semaphore_at(const Address& address) {
+  std::unique_ptr<Semaphore>& semaphore = semaphores_[address];
+  if (!semaphore) semaphore = std::make_unique<Semaphore>();
+  return *semaphore;
+}
+
 ChipProver::Semaphore& ChipProver::raise(const Origin& origin, const Completion& signal,
                                          bool is_transfer) {
   const auto& [owner, index] = signal.semaphore;
-  Semaphore& semaphore = semaphores_[signal.semaphore];
+  Semaphore& semaphore = semaphore_at(signal.semaphore);
   const uint32_t known = origin.known_of(owner);
   const bool is_trusted = !is_transfer && semaphore.trusted == origin.core;
   if (signal.amount <= 0 || known < semaphore.required_at ||

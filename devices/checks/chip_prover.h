@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -67,7 +68,7 @@ class ChipProver {
   };
 
   // `kernel` must outlive it.
-  explicit ChipProver(const DebugInfo& kernel) : kernel_(kernel) {}
+  explicit ChipProver(const DebugInfo& kernel);
 
   // Accesses that the core has ended by itself, in the order of their start.
   void add_accesses(std::span<const Access* const> accesses, const Knowledge& knowledge);
@@ -75,9 +76,10 @@ class ChipProver {
   void add_signal(const Origin& origin, const Completion& signal);
   void add_transfer(const Origin& origin, const Completion& end,
                     std::span<const Access* const> accesses);
-  // A wait that has passed. `epoch` counts it.
+  // A wait that has passed, for at least 0. `epoch` counts it.
   void add_wait(const Completion& wait, uint32_t epoch, Knowledge& knowledge);
   void give_up();
+  bool is_barrier(int32_t semaphore) const { return std::ranges::count(barriers_, semaphore) > 0; }
 
   // Final once every core of the chip has added its last accesses.
   Proof proof();
@@ -128,15 +130,17 @@ class ChipProver {
     }
   };
 
+  Semaphore& semaphore_at(const Address& address);
   Semaphore& raise(const Origin& origin, const Completion& signal, bool is_transfer);
   static void take_oldest(Semaphore& semaphore, int64_t amount, uint32_t epoch,
                           Knowledge& knowledge);
   void add_access(const Access& access, const Origin& origin, Live live);
 
   const DebugInfo& kernel_;
+  boost::container::small_vector<int32_t, 1> barriers_;
   std::mutex mutex_;
   Proof proof_ = Proof::kWhole;
-  std::unordered_map<Address, Semaphore, AddressHash> semaphores_;
+  boost::unordered_flat_map<Address, std::unique_ptr<Semaphore>, AddressHash> semaphores_;
   std::map<Address, History> histories_;
 };
 

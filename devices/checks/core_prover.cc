@@ -3,9 +3,16 @@
 #include <algorithm>
 
 namespace drypod::checks {
+namespace {
+
+// The signals that held waits have taken are not yet dropped.
+constexpr uint32_t kMostHeldWaits = 1 << 16;
+
+}  // namespace
 
 void CoreProver::add_accesses(std::span<const Access> accesses) {
   if (accesses.empty()) return;
+  add_waits();
   chosen_.clear();
   for (const Access& access : accesses) {
     if (access.buffer.owner.chip != core_.chip) return give_up();
@@ -21,17 +28,19 @@ void CoreProver::add_event(const Event& event) {
   ++epoch_;
   const Completion change{event.semaphore, event.amount};
   if (event.kind == Event::Kind::kWait) {
-    own_.add_wait(change, epoch_, knowledge_);
+    hold_wait(change);
   } else if (event.kind == Event::Kind::kLoan) {
     give_up();
   } else if (event.kind == Event::Kind::kSignal) {
-    ChipProver* const target = address(event.semaphore.owner);
+    add_waits();
+    ChipProver* const target = address(event.semaphore);
     if (target != nullptr) target->add_signal({core_, epoch_, &knowledge_}, change);
   }
 }
 
 void CoreProver::add_transfer(const Completion& arrival, const std::optional<Completion>& departure,
                               std::span<const Access> accesses) {
+  add_waits();
   const ChipProver::Origin origin{core_, ++epoch_, &knowledge_};
   const auto choose = [&](bool departs) -> std::span<const Access* const> {
     chosen_.clear();
@@ -40,7 +49,7 @@ void CoreProver::add_transfer(const Completion& arrival, const std::optional<Com
     }
     return chosen_;
   };
-  if (ChipProver* const target = address(arrival.semaphore.owner)) {
+  if (ChipProver* const target = address(arrival.semaphore)) {
     target->add_transfer(origin, arrival, choose(false));
   } else if (!departure) {
     give_up();
@@ -51,8 +60,42 @@ void CoreProver::add_transfer(const Completion& arrival, const std::optional<Com
   ++epoch_;
 }
 
-ChipProver* CoreProver::address(CoreId target) {
+void CoreProver::finish(CoreLog& log) {
+  add_waits();
+  log.proof = own_.proof();
+  log.barrier_epoch = barrier_epoch_;
+  for (const uint64_t bits : barrier_peers_) {
+    const auto peer = std::bit_cast<CoreId>(bits);
+    log.barrier_peers.push_back({peer, knowledge_.of(peer, epoch_)});
+  }
+  std::ranges::sort(log.barrier_peers, {}, &CoreLog::BarrierPeer::core);
+}
+
+void CoreProver::hold_wait(const Completion& wait) {
+  if (wait.amount < 0) return give_up();
+  if (own_.is_barrier(wait.semaphore.index)) barrier_epoch_ = epoch_;
+  if (wait.semaphore.index >= std::ssize(places_)) places_.resize(wait.semaphore.index + 1);
+  uint32_t& place = places_[wait.semaphore.index];
+  if (place >= waits_.size() || waits_[place].total.semaphore != wait.semaphore) {
+    if (waits_.empty()) first_wait_ = epoch_;
+    place = static_cast<uint32_t>(waits_.size());
+    waits_.push_back({{wait.semaphore}});
+  }
+  waits_[place].total.amount += wait.amount;
+  waits_[place].epoch = epoch_;
+  if (epoch_ - first_wait_ >= kMostHeldWaits) add_waits();
+}
+
+void CoreProver::add_waits() {
+  for (const auto& [total, epoch] : waits_) own_.add_wait(total, epoch, knowledge_);
+  waits_.clear();
+}
+
+ChipProver* CoreProver::address(const Address& semaphore) {
+  const CoreId target = semaphore.owner;
   if (target.chip == core_.chip) return &own_;
+  // Every kernel gives its barrier semaphore the same number.
+  if (own_.is_barrier(semaphore.index)) barrier_peers_.insert(std::bit_cast<uint64_t>(target));
   const auto chip = chips_.find(target.chip);
   if (chip != chips_.end()) return &chip->second;
   stamp_ = {epoch_, knowledge_.of(target, epoch_)};

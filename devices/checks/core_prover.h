@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,6 +11,9 @@ namespace drypod::checks {
 
 // Hands one core's log, as it is written, to the provers of the chips that it concerns. Only the
 // core's thread may call it.
+//
+// Waits are held until the core does something else, and then added up. A loop of waits may empty
+// a semaphore by chance, and nothing should be concluded from that.
 class CoreProver {
  public:
   // `chips` has the core's own, and outlives it.
@@ -26,11 +30,19 @@ class CoreProver {
 
   // For the last signal or transfer to carry, if its target is on another host.
   Stamp stamp() const { return stamp_; }
-  Proof proof() const { return own_.proof(); }
+  // The last call. It gives the log its proof.
+  void finish(CoreLog& log);
 
  private:
-  // Returns null, and sets the stamp, if the core is on another host.
-  ChipProver* address(CoreId target);
+  struct Wait {
+    Completion total;
+    uint32_t epoch = 0;  // after the last
+  };
+
+  void hold_wait(const Completion& wait);
+  void add_waits();
+  // Returns null, and sets the stamp, if the semaphore is on another host.
+  ChipProver* address(const Address& semaphore);
 
   CoreId core_;
   ChipProvers& chips_;
@@ -38,6 +50,11 @@ class CoreProver {
   uint32_t epoch_ = 0;
   Knowledge knowledge_;
   Stamp stamp_;
+  boost::unordered_flat_set<uint64_t> barrier_peers_;
+  uint32_t barrier_epoch_ = 0;
+  std::vector<Wait> waits_;
+  uint32_t first_wait_ = 0;            // the epoch after it
+  std::vector<uint32_t> places_;       // by semaphore: where in `waits_` it last was
   std::vector<const Access*> chosen_;  // kept for its capacity
 };
 

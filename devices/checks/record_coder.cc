@@ -112,7 +112,7 @@ std::array<uint64_t, 2> RecordCoder::contexts_of(const Kind& kind, size_t index)
   return {(number.value ^ place) * kMixer, (number.change ^ std::rotl(place, 32)) * kMixer};
 }
 
-uint64_t RecordCoder::predict(const Kind& kind, size_t index) const {
+inline uint64_t RecordCoder::predict(const Kind& kind, size_t index) const {
   const Number& number = kind.numbers[index];
   if (number.misses > kMissesOfCounter) {
     for (const uint64_t context : contexts_of(kind, index)) {
@@ -123,7 +123,7 @@ uint64_t RecordCoder::predict(const Kind& kind, size_t index) const {
   return number.value + number.change;
 }
 
-void RecordCoder::update(Kind& kind, size_t index, uint64_t error, uint64_t value) {
+inline void RecordCoder::update(Kind& kind, size_t index, uint64_t error, uint64_t value) {
   Number& number = kind.numbers[index];
   if (error != 0 && number.misses <= kMissesOfCounter) ++number.misses;
   if (error != 0 && number.misses > kMissesOfCounter) {

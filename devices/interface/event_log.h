@@ -87,6 +87,12 @@ struct CoreLog {
     int32_t key = 0;  // as in Probe::carry
   };
 
+  // A core of another chip whose barrier semaphore it has signalled.
+  struct BarrierPeer {
+    CoreId core;
+    uint32_t known = 0;  // how many of that core's events it knew in the end to have run
+  };
+
   CoreId core;
   std::vector<Carried> carried;  // its semaphores that outlive kernels, with their first counts
   std::vector<Event> events;
@@ -95,6 +101,9 @@ struct CoreLog {
   std::string packed_events;
   std::string packed_accesses;
   Proof proof = Proof::kNone;  // of its chip
+  // With a proof, these show whether it also holds against a later kernel's signals.
+  std::vector<BarrierPeer> barrier_peers;  // sorted
+  uint32_t barrier_epoch = 0;              // after its last wait on its barrier semaphore
 
   bool is_packed() const { return !packed_events.empty() || !packed_accesses.empty(); }
 };

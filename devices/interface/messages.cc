@@ -98,6 +98,12 @@ void put(const CoreLog& log, proto::device::CoreLog& out) {
   out.set_packed_events(log.packed_events);
   out.set_packed_accesses(log.packed_accesses);
   out.set_proof(static_cast<uint32_t>(log.proof));
+  out.set_barrier_epoch(log.barrier_epoch);
+  for (const auto& [core, known] : log.barrier_peers) {
+    proto::device::CoreLog::BarrierPeer& added = *out.add_barrier_peers();
+    put({core}, *added.mutable_core());
+    added.set_known(known);
+  }
   for (const auto& [semaphore, count, key] : log.carried) {
     proto::device::CoreLog::Carried& added = *out.add_carried();
     added.set_semaphore(semaphore);
@@ -135,7 +141,11 @@ CoreLog get(const proto::device::CoreLog& in) {
   CoreLog log{.core = get(in.core()).owner,
               .packed_events = in.packed_events(),
               .packed_accesses = in.packed_accesses(),
-              .proof = enum_from_proto(in.proof(), Proof::kWhole)};
+              .proof = enum_from_proto(in.proof(), Proof::kWhole),
+              .barrier_epoch = in.barrier_epoch()};
+  for (const proto::device::CoreLog::BarrierPeer& peer : in.barrier_peers()) {
+    log.barrier_peers.push_back({get(peer.core()).owner, peer.known()});
+  }
   for (const proto::device::CoreLog::Carried& carried : in.carried()) {
     log.carried.push_back({carried.semaphore(), carried.count(), carried.key()});
   }

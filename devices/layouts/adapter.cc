@@ -42,6 +42,7 @@ class AdaptedRun final : public Run {
   ChipId chip_of(int core) const override { return run_->chip_of(core); }
   Status resume(int core) override { return run_->resume(core); }
   void deliver(const Packet& packet) override { run_->deliver(packet); }
+  Payload place(const Packet& packet, size_t bytes) override { return run_->place(packet, bytes); }
   Standstill standstill() const override { return run_->standstill(); }
   void lend() override { run_->lend(); }
   std::string take_trace() override { return run_->take_trace(); }

@@ -8,6 +8,7 @@ the process's peak.
 """
 
 import json
+import os
 import pathlib
 import resource
 import statistics
@@ -96,7 +97,10 @@ def measure(name: str) -> list[float]:
 
 def spawn(name: str, checks: str) -> list[float]:
     command = [*DRYPOD, "--checks", checks, __file__, name]
-    return list(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+    env = os.environ | {"DRYPOD_CACHE_DIR": ""}  # or only the first would take memory to compile
+    return list(
+        json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)
+    )
 
 
 def main() -> None:

@@ -15,23 +15,28 @@
 #include <cstdlib>
 #include <functional>
 #include <span>
-#include <vector>
 
 namespace {
 
 namespace asio = boost::asio;
 using Transfer = std::function<void(std::span<char>)>;
 
+constexpr size_t kLargeBytes = size_t{1} << 20;
+
 // The median of several batches.
 double time_round_trip(bool leads, size_t bytes, int rounds, const Transfer& send,
                        const Transfer& receive) {
-  std::vector<char> buffer(bytes);
+  alignas(64) static std::array<char, 2 * kLargeBytes> memory;
+  memory.fill(1);
+  const std::span source = std::span(memory).first(bytes);
+  const std::span target = std::span(memory).subspan(kLargeBytes, bytes);
   std::array<double, 9> batches{};
   for (double& seconds : batches) {
     const auto start = std::chrono::steady_clock::now();
     for (int round = 0; round < rounds; ++round) {
-      (leads ? send : receive)(buffer);
-      (leads ? receive : send)(buffer);
+      if (leads) send(source);
+      receive(target);
+      if (!leads) send(source);
     }
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
@@ -41,7 +46,7 @@ double time_round_trip(bool leads, size_t bytes, int rounds, const Transfer& sen
 
 void play(bool leads, const Transfer& send, const Transfer& receive) {
   const double small = time_round_trip(leads, 8, 2000, send, receive);
-  const double large = time_round_trip(leads, size_t{1} << 20, 100, send, receive);
+  const double large = time_round_trip(leads, kLargeBytes, 100, send, receive);
   if (leads) std::printf("[%g, %g]\n", small, large);
 }
 

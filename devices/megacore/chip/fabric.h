@@ -36,6 +36,7 @@ class Fabric {
   bool has_several_cores() const { return streams_of_chip() > 1; }
   // How many threads a core may share the work of one op with.
   int threads_to_share() const;
+  bool spans_hosts() const { return launch_.chips.size() < launch_.mesh.size(); }
   bool has_several_kernels() const { return has_several_kernels_; }
   bool has_chip(ChipId chip) const { return members_.contains(chip); }
   const Executable& executable(ChipId chip) const { return *members_.at(chip).executable; }
@@ -50,7 +51,7 @@ class Fabric {
   // Empty unless the mesh has chips of other hosts.
   const OwnedMemory& owned() const { return owned_; }
   void add_memory(const Payload& block) {
-    if (launch_.chips.size() < launch_.mesh.size()) owned_.add(block);
+    if (spans_hosts()) owned_.add(block);
   }
 
   // Empty unless the run is checked, and its cores can signal each other. Each is thread-safe.

@@ -143,8 +143,12 @@ std::shared_ptr<memory::Buffer> Run::make_buffer(int32_t index, CoreId owner,
     data = allocate(info.bytes());
     std::copy_n(array.data(), info.bytes(), data);
   }
-  if (!info.written && !fabric_.has_several_kernels() && info.bytes() >= Port::kLeastDeferredBytes)
+  // A copy that was deferred to borrowed memory could not be sent in place.
+  if (!info.written && !fabric_.has_several_kernels() &&
+      info.bytes() >= Port::kLeastDeferredBytes &&
+      !(fabric_.spans_hosts() && array.is_borrowed())) {
     fabric_.constants().add(array.bytes());
+  }
   std::shared_ptr<memory::Buffer> operand = make(data, std::nullopt);
   if (fabric_.is_checked() && !executable.kernel.is_xla_collective) operand->find_poison();
   return operand;

@@ -261,7 +261,11 @@ std::byte* Pipeline::place_in_array(const State& state, const Slot& slot) const 
       core_.fabric().has_several_kernels()) {
     return nullptr;
   }
-  return core_.port().buffer(state.window.array).data() + slot.in_array.offset;
+  std::byte* const place = core_.port().buffer(state.window.array).data() + slot.in_array.offset;
+  // One copy into the window saves one for each DMA that sends it to another host.
+  const bool would_be_copied = state.block.moved && core_.fabric().spans_hosts() &&
+                               core_.fabric().owned().share(place, state.block.bytes()).empty();
+  return would_be_copied ? nullptr : place;
 }
 
 void Pipeline::copy(const Ref& from, const Ref& to, uint32_t site) {

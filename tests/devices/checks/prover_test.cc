@@ -26,6 +26,18 @@ TEST(Prover, TheUsualCollectivesNeedNoReplayInEitherSchedule) {
   }
 }
 
+TEST(Prover, ALoopOfWaitsCountsAsOne) {
+  Program program{.shape = {8, 4}, .takes_turns = true};
+  for (ChipId chip = 1; chip < 8; ++chip) {
+    program.add({chip}, std::vector(size_t{3} * chip, load(1, row(0))));
+    program.add({chip}, {send(2, row(0), {0}, row(chip)), wait(3, kSent)});
+    program.add({0}, {wait(4, kLanded)});
+  }
+  program.add({0}, {load(5, {kScratch, {0, 8}, {0, 4}})});
+  EXPECT_TRUE(is_proved(record(program)));
+  EXPECT_TRUE(check(program).empty());
+}
+
 // Its source is known to be free only because its data has landed.
 TEST(Prover, WhatItCannotProveIsClearedByTheReplay) {
   EXPECT_FALSE(is_proved(record(ping_pong(300))));
@@ -53,6 +65,29 @@ TEST(Prover, NoMutationOfACollectiveKeepsAFalseProof) {
     }
   }
   EXPECT_GT(faulty, 300);
+}
+
+// A spoilt log throws if it is replayed.
+TEST(Prover, ASecondKernelWithTheSameBarrierDrawsWhatItsReplayWould) {
+  const auto findings_of_two = [](const Program& program, const auto& change) {
+    Checker checker;
+    std::vector<Finding> findings;
+    for (int kernel = 0; kernel < 2; ++kernel) {
+      Recording recording = record(program);
+      for (CoreLog& log : recording.outcome.logs) change(log);
+      findings = checker.check(1, std::move(recording.dispatch), std::move(recording.outcome));
+    }
+    return findings.size();
+  };
+  const auto keep = [](CoreLog& /*log*/) {};
+  const auto drop_proof = [](CoreLog& log) { log.proof = Proof::kNone; };
+  const auto spoil = [](CoreLog& log) { log.packed_events = "\x80"; };
+  for (const Program& program : {all_to_all(4), credit_ring(4, 5)}) {
+    EXPECT_EQ(findings_of_two(program, spoil), 0);
+    EXPECT_EQ(findings_of_two(program, drop_proof), 0);
+  }
+  EXPECT_GT(findings_of_two(ring_shift(4), drop_proof), 0);
+  EXPECT_EQ(findings_of_two(ring_shift(4), keep), findings_of_two(ring_shift(4), drop_proof));
 }
 
 TEST(Prover, ARaceLateInALongKernelIsFoundInItsPackedLog) {
