@@ -66,6 +66,13 @@ int64_t bytes_in(const fs::path& path) {
   return bytes;
 }
 
+// Entries hold the user's code and constants. A folder that exists is left as it is.
+void make_private(const fs::path& folder) {
+  std::error_code ignored;
+  if (fs::create_directories(folder, ignored))
+    fs::permissions(folder, fs::perms::owner_all, ignored);
+}
+
 void note_use(const fs::path& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
 
 bool remove_unless_held(const fs::path& path) {
@@ -119,8 +126,7 @@ void Cache::store(const std::string& key, std::string_view contents) const {
   if (is_off() || std::ssize(contents) > most_bytes_ / 2) return;
   const std::string digest = digest_of(contents);
   try {
-    std::error_code ignored;
-    fs::create_directories(folder_, ignored);
+    make_private(folder_);
     write_file(path_of(key), digest + std::string(contents));
   } catch (const InputError& error) {
     log_debug("an entry is not cached: {}", error.what());
@@ -133,6 +139,7 @@ void Cache::store(const std::string& key, std::string_view contents) const {
 fs::path Cache::hold_folder(const std::string& key) const {
   const fs::path path =
       fs::absolute(folder_) / (std::string(kFolderPrefix) + key.substr(0, kFolderLetters));
+  make_private(folder_);
   note_use(path);
   trim();
   // The lock is on a folder that has been removed if another process trimmed in between.

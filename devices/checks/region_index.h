@@ -27,10 +27,10 @@ class RegionIndex {
   // `region` is not empty.
   void insert(const Region& region, Item item) {
     if (recent_.size() == kMostRecent) {
-      for (const auto& [bounds, old] : recent_) add_to_bucket(bounds, old);
+      for (auto& [bounds, old] : recent_) add_to_bucket(bounds, std::move(old));
       recent_.clear();
     }
-    recent_.emplace_back(Bounds(region), item);
+    recent_.emplace_back(Bounds(region), std::move(item));
   }
 
   // Calls `visit(item)`, which returns a VisitResult, for every item that may overlap `region`.
@@ -91,7 +91,7 @@ class RegionIndex {
     const int64_t row = bounds.first / period;
     const Size size{period, ceil_power((bounds.end - 1) / period - row + 1),
                     ceil_power(wraps ? bounds.end - bounds.first : bounds.width)};
-    buckets_[size].emplace(std::pair(row / size.height, bounds.first % period), item);
+    buckets_[size].emplace(std::pair(row / size.height, bounds.first % period), std::move(item));
   }
 
   // Returns false if told to stop.

@@ -52,7 +52,7 @@ class Environment {
   // As `send`, for data that is the core's own memory. When nothing will read that any more,
   // `is_free` is set and `core` is woken. Until then the run does not count as blocked.
   virtual void send_in_place(Packet packet, int /*core*/,
-                             std::shared_ptr<std::atomic<bool>> is_free) {
+                             const std::shared_ptr<std::atomic<bool>>& is_free) {
     packet.data = Payload::copy_of(packet.data.bytes());
     send(std::move(packet));
     is_free->store(true);
@@ -64,7 +64,7 @@ class Environment {
   virtual void print(std::string text) = 0;
 
   // Offers a short task to a thread that has nothing else to do. It may run late, or never.
-  virtual void offer(std::function<void()> /*task*/) {}
+  virtual void offer(const std::function<void()>& /*task*/) {}
 };
 
 // What a device needs to start one dispatch.

@@ -37,7 +37,8 @@ int Executor::free_threads() {
   const Lock lock(mutex_);
   size_t cores = running_cores_;
   for (const CoreGroup* const group : groups_) {
-    if ((cores += group->queue.ready()) >= threads_.size()) return 0;
+    cores += group->queue.ready();
+    if (cores >= threads_.size()) return 0;
   }
   return static_cast<int>(threads_.size() - cores);
 }

@@ -139,13 +139,12 @@ void LocalDispatch::send(devices::Packet packet) {
 
 // The transport may drop the payload on any thread, and under its own locks.
 void LocalDispatch::send_in_place(devices::Packet packet, int core,
-                                  std::shared_ptr<std::atomic<bool>> is_free) {
+                                  const std::shared_ptr<std::atomic<bool>>& is_free) {
   {
     const std::scoped_lock lock(mutex_);
     ++sending_in_place_;
   }
-  const auto on_dropped = [handle = handle_, core, is_free = std::move(is_free),
-                           memory = packet.data](void* /*data*/) {
+  const auto on_dropped = [handle = handle_, core, is_free, memory = packet.data](void* /*data*/) {
     is_free->store(true);
     const std::scoped_lock lock(handle->mutex);
     if (handle->dispatch == nullptr) return;

@@ -67,13 +67,11 @@ class LocalDispatch final : private devices::Environment {
 
   void wake(int core) override;
   void send_in_place(devices::Packet packet, int core,
-                     std::shared_ptr<std::atomic<bool>> is_free) override;
+                     const std::shared_ptr<std::atomic<bool>>& is_free) override;
   void send(devices::Packet packet) override;
   bool must_hold_back(ChipId chip, int core) override;
   void print(std::string text) override;
-  void offer(std::function<void()> task) override {
-    context_.executor.post_to_pool(std::move(task));
-  }
+  void offer(const std::function<void()>& task) override { context_.executor.post_to_pool(task); }
 
   Context context_;
   const DispatchId id_;

@@ -48,6 +48,7 @@ TEST_F(CacheTest, StaysInItsBoundAndKeepsWhatIsUsed) {
     ASSERT_TRUE(cache_.find(digest_of("0")));
     ASSERT_LE(bytes(), kBound);
   }
+  EXPECT_EQ(fs::status(folder_).permissions(), fs::perms::owner_all);
   EXPECT_FALSE(cache_.find(digest_of("1")));
   EXPECT_EQ(cache_.find(digest_of("499")), std::string(900, 'x') + digest_of("499"));
 }

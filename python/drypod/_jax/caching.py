@@ -4,6 +4,7 @@ A key covers the whole input with its source lines, and every program that acts 
 on more than that, such as a Python callback, is compiled each time.
 """
 
+import contextlib
 import functools
 import hashlib
 import io
@@ -60,13 +61,13 @@ def compile_and_load(original: Callable[..., Any], arguments: dict[str, Any]) ->
         return original(**arguments)
     setting = [os.environ.get("XLA_FLAGS"), client.device_count(), [d.id for d in devices]]
     key = _key_of(module.getvalue(), options.SerializeAsString(), repr(setting).encode())
+    # XLA cannot write out, or read back, every kind of op.
     if (kept := _library.find_in_cache(key)) is not None:
-        return client.deserialize_executable(kept, devices, options)
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            return client.deserialize_executable(kept, devices, options)
     executable = original(**arguments)
-    try:
+    with contextlib.suppress(jax.errors.JaxRuntimeError):
         _library.store_in_cache(key, executable.serialize())
-    except jax.errors.JaxRuntimeError:
-        return executable  # XLA cannot write out every kind of op.
     return executable
 
 

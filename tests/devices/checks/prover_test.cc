@@ -86,8 +86,8 @@ TEST(Prover, ASecondKernelWithTheSameBarrierDrawsWhatItsReplayWould) {
     EXPECT_EQ(findings_of_two(program, spoil), 0);
     EXPECT_EQ(findings_of_two(program, drop_proof), 0);
   }
-  EXPECT_GT(findings_of_two(ring_shift(4), drop_proof), 0);
-  EXPECT_EQ(findings_of_two(ring_shift(4), keep), findings_of_two(ring_shift(4), drop_proof));
+  EXPECT_GT(findings_of_two(ring_shift(8), drop_proof), 0);
+  EXPECT_EQ(findings_of_two(ring_shift(8), keep), findings_of_two(ring_shift(8), drop_proof));
 }
 
 TEST(Prover, ARaceLateInALongKernelIsFoundInItsPackedLog) {
