@@ -1,10 +1,11 @@
 """Times what drypod adds to `import jax`, and a second run of a test file over its first.
 
-    python start_up.py [TEST_FILE]
+    python start_up.py [TEST_FILE...]
 
 Use the Python that has drypod installed. Each first run starts with an empty cache.
 """
 
+import functools
 import os
 import pathlib
 import subprocess
@@ -14,7 +15,8 @@ import tempfile
 from turns import Figures, alternate, seconds_of
 
 BIN = pathlib.Path(sys.executable).parent
-TEST_FILE = pathlib.Path(__file__).parents[1] / "python/test_workloads.py"
+TESTS = pathlib.Path(__file__).parents[1] / "python"
+TEST_FILES = [TESTS / "test_shipped_kernels.py", TESTS / "test_workloads.py"]
 
 
 def seconds_to_run(*command: object, **env: str) -> float:
@@ -32,8 +34,8 @@ def start() -> Figures:
     return {"plain": plain, "added": ours - plain, "ratio": ours / plain}
 
 
-def run_twice() -> Figures:
-    command = BIN / "pytest", "-q", "--drypod", "v5p:8", (sys.argv[1:] or [TEST_FILE])[0]
+def run_twice(file: pathlib.Path) -> Figures:
+    command = BIN / "pytest", "-q", "--drypod", "v5p:8", file
     with tempfile.TemporaryDirectory() as cache:
         first, second = (seconds_to_run(*command, DRYPOD_CACHE_DIR=cache) for _ in range(2))
     return {"first": first, "ratio": second / first}
@@ -44,5 +46,8 @@ if __name__ == "__main__":
     print(
         f"start-up adds {row['added'].median:.2f} s to {row['plain'].median:.2f} s: {row['ratio']}"
     )
-    row = alternate(run_twice, ["ratio"], least=3)
-    print(f"a second run, over a first of {row['first'].median:.1f} s: {row['ratio']}")
+    for file in list(map(pathlib.Path, sys.argv[1:])) or TEST_FILES:
+        row = alternate(functools.partial(run_twice, file), ["ratio"], least=3)
+        print(
+            f"{file.name}: a second run, over a first of {row['first'].median:.1f} s: {row['ratio']}"
+        )
