@@ -49,5 +49,5 @@ if __name__ == "__main__":
     for file in list(map(pathlib.Path, sys.argv[1:])) or TEST_FILES:
         row = alternate(functools.partial(run_twice, file), ["ratio"], least=3)
         print(
-            f"{file.name}: a second run, over a first of {row['first'].median:.1f} s: {row['ratio']}"
+            f"{file.name}: again, over a first run of {row['first'].median:.1f} s: {row['ratio']}"
         )
