@@ -191,3 +191,18 @@ def test_published_timings_that_were_not_fitted_are_met():
     errors = [float(line.split("|")[6].strip(" %")) for line in ended.stdout.splitlines()]
     assert len(errors) == 6, ended.stderr
     assert max(map(abs, errors)) < 10
+
+
+def test_calls_that_are_simulated_as_the_run_goes_take_as_long_as_any():
+    def kernel(x, out):
+        out[...] = x[...] + 1
+
+    x = noise((8, 128))
+    call = jax.jit(pl.pallas_call(kernel, like(x)))
+
+    def seconds_a_call(calls):
+        with drypod.profile() as profile:
+            jax.block_until_ready([call(x) for _ in range(calls)])
+        return profile.prediction["device_seconds"] / calls
+
+    assert seconds_a_call(5000) == pytest.approx(seconds_a_call(500), rel=0.01)

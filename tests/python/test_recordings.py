@@ -47,3 +47,10 @@ def test_equal_arrays_are_saved_once_and_a_changed_result_is_found(tmp_path):
     assert result.returncode == 1
     assert "1 of 131072 elements differ; at [0, 1] it is 3.75, not 3.75" in result.stderr
     assert launch("run", recording, "--verify", "--tolerance=1e-3").returncode == 0
+
+
+def test_a_recording_that_is_written_in_many_parts_replays_whole(tmp_path):
+    script = SCRIPT.replace("1024", "8").replace("range(5)", "range(200)")
+    (tmp_path / "many.py").write_text(script.replace("triple(x) == 3.75", "triple(x + _) > 3"))
+    recording = record(tmp_path / "many.py", tmp_path)
+    assert launch("run", recording, "--verify").stdout == "200 result(s) are as recorded\n"
