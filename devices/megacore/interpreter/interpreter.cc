@@ -279,7 +279,7 @@ void Interpreter::reset_buffer(int32_t index) {
 void Interpreter::share(int64_t parts, const std::function<void(int64_t)>& work) const {
   share_work(
       parts, threads_to_share_,
-      [&](std::function<void()> task) { fabric_.environment().offer(std::move(task)); },
+      [&](const std::function<void()>& task) { fabric_.environment().offer(task); },
       [&](int64_t part) {
         const simd::FloatMode mode;
         work(part);
