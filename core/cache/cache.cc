@@ -75,6 +75,25 @@ void make_private(const fs::path& folder) {
 
 void note_use(const fs::path& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
 
+// An entry's file starts with the digest of the rest. Returns nothing for any other file.
+std::optional<std::string> read_entry(const fs::path& path, int64_t most_bytes) {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return std::nullopt;
+  try {
+    std::string bytes = read_file(path, most_bytes);
+    const std::string digest = bytes.substr(0, kDigestLetters);
+    bytes.erase(0, kDigestLetters);
+    if (digest != digest_of(bytes)) return std::nullopt;
+    return bytes;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+// Other programs name files by their digests too.
+bool is_ours(const fs::path& path, int64_t bytes) {
+  return path.filename().native().starts_with(kFolderPrefix) || read_entry(path, bytes).has_value();
+}
+
 bool remove_unless_held(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (descriptor < 0) return errno == ENOENT;
@@ -105,19 +124,11 @@ Cache Cache::of_environment() {
   return {folder != nullptr ? fs::path(folder) : default_folder(), *mebibytes << 20};
 }
 
-// An entry's file starts with the digest of the rest.
 std::optional<std::string> Cache::find(const std::string& key) const {
-  if (is_off() || access(path_of(key).c_str(), R_OK) != 0) return std::nullopt;
-  try {
-    std::string bytes = read_file(path_of(key), most_bytes_);
-    const std::string digest = bytes.substr(0, kDigestLetters);
-    bytes.erase(0, kDigestLetters);
-    if (digest != digest_of(bytes)) return std::nullopt;
-    note_use(path_of(key));
-    return bytes;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
+  if (is_off()) return std::nullopt;
+  std::optional<std::string> contents = read_entry(path_of(key), most_bytes_);
+  if (contents) note_use(path_of(key));
+  return contents;
 }
 
 // Measuring the folder at every store would be slow, and a count would need a lock between
@@ -173,7 +184,7 @@ void Cache::trim() const {
   std::ranges::sort(entries, {}, &Entry::used);
   for (const Entry& entry : entries) {
     if (bytes <= most_bytes_ - most_bytes_ / 4) break;
-    if (remove_unless_held(entry.path)) bytes -= entry.bytes;
+    if (!is_ours(entry.path, entry.bytes) || remove_unless_held(entry.path)) bytes -= entry.bytes;
   }
 }
 

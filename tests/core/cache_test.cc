@@ -63,7 +63,11 @@ TEST_F(CacheTest, RemovesNeitherOthersFilesNorAFolderInUse) {
   for (const fs::path& old : {held, abandoned, folder_ / "notes.txt"}) {
     fs::last_write_time(old, fs::file_time_type::clock::now() - std::chrono::hours(2000));
   }
+  const fs::path alike = cache_.path_of(digest_of("another program's"));
+  write_file(alike, digest_of("some") + " other text");
+  fs::last_write_time(alike, fs::file_time_type::clock::now() - std::chrono::hours(2000));
   fill(0, 300);
+  EXPECT_TRUE(fs::exists(alike));
   EXPECT_TRUE(fs::exists(held / "kernel"));
   EXPECT_TRUE(fs::exists(folder_ / "notes.txt"));
   EXPECT_FALSE(fs::exists(abandoned));
