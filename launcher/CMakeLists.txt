@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-drypod_module(launcher/job USES core/program scheduler/profile transport LINKS ${CMAKE_DL_LIBS})
+drypod_module(launcher/job USES core/findings/html core/program scheduler/profile transport
+              LINKS ${CMAKE_DL_LIBS})
 drypod_module(launcher/frontends/programs USES launcher/job scheduler/plan)
 drypod_module(launcher/frontends/ttnn USES devices/tile/compiler launcher/job)
 drypod_module(launcher/cli USES launcher/frontends/programs LINKS CLI11::CLI11)

@@ -41,7 +41,8 @@ struct Cluster::Impl {
         gate(std::make_shared<Gate>(host.executor())),
         allocator(pod, hosting, host, gate),
         coordinator(hosting, host.executor(), host, journal,
-                    {std::move(options.print), std::move(options.on_dispatch)}),
+                    {std::move(options.print), std::move(options.on_dispatch),
+                     std::move(options.on_debug)}),
         rendezvous(coordinator, host.executor(), journal, options.gang_timeout),
         remote_calls(compiler, hosting, rendezvous, host.executor(), host) {}
 
@@ -184,6 +185,10 @@ Cluster::Cluster(Pod pod, Options options, std::unique_ptr<transport::Transport>
   configure.set_pod(pod.name());
   configure.set_checks(static_cast<uint32_t>(options.run.checks));
   if (options.run.seed) configure.set_seed(*options.run.seed);
+  if (options.run.is_debugged != (options.on_debug != nullptr))
+    throw InputError("`run.is_debugged` and `on_debug` go together");
+  configure.set_keeps_history(options.run.keeps_history || options.run.is_debugged);
+  configure.set_is_debugged(options.run.is_debugged);
   configure.set_threads(options.threads);
   for (const Island& island : pod.islands()) configure.add_chips(island.spec.message);
   add_all(options.inline_devices, *configure.mutable_inline_devices());
@@ -264,6 +269,10 @@ void Cluster::call(Call call) {
 
 void Cluster::interrupt() {
   impl_->post([this] { impl_->rendezvous.interrupt(); });
+}
+
+void Cluster::debug(const proto::debug::Request& request) {
+  impl_->post([this, request] { impl_->coordinator.ask_debugger(request); });
 }
 
 void Cluster::observe(Observer observer) {

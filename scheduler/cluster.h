@@ -18,6 +18,11 @@
 #include "drypod/scheduler/statistics.h"
 #include "drypod/transport/transport.h"
 
+namespace drypod::proto::debug {
+class Report;
+class Request;
+}  // namespace drypod::proto::debug
+
 namespace drypod::scheduler {
 
 // An emulated pod, as a front end on the coordinator's host sees it. The other hosts `serve`.
@@ -44,6 +49,8 @@ class Cluster final : public CallSink {
     // caller's.
     std::function<Completion(const Dispatch&)> on_dispatch;
     std::function<void(const std::string& reason)> on_failure;  // once, and not at `close`
+    // With `run.is_debugged`, it gets what core/proto/debug.proto describes.
+    std::function<void(const proto::debug::Report&)> on_debug;
   };
   struct Summary {
     Statistics statistics;
@@ -84,6 +91,9 @@ class Cluster final : public CallSink {
   // Stops the kernels that are running or queued. Their work fails with an `interrupted` finding,
   // which says where each core was. The cluster stays usable. Never blocks.
   void interrupt();
+
+  // With `run.is_debugged`, no core runs until a request resumes them. Never blocks.
+  void debug(const proto::debug::Request& request);
 
   // Work that is submitted from now on is traced, and shown to `observer`. Null stops that.
   void observe(Observer observer);

@@ -27,6 +27,8 @@ class Journal {
   // Applies the policy, keeps the findings, and returns those that are errors. A suppression does
   // not hide a finding that stopped a core, since the call then has no result.
   std::vector<Finding> record(std::vector<Finding> findings);
+  // Whether `record` would drop it.
+  bool silences(const Finding& finding) const;
   // Adds what another job has found and shown, to `all` and `ignored` alone.
   void adopt(std::vector<Finding> findings, int64_t ignored);
 
@@ -42,6 +44,8 @@ class Journal {
   int64_t ignored() const;
 
  private:
+  bool is_silenced(const Finding& finding) const;
+
   Policy policy_;
   mutable std::mutex mutex_;
   std::vector<Finding> all_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <chrono>
 #include <set>
 #include <utility>
 
@@ -45,11 +46,11 @@ std::tuple<ChipId, int, CoreKind, int> first_core(const Finding& finding) {
   return {site.chip, site.core, site.kind, site.subcore};
 }
 
-bool path_ends_with(std::string_view path, std::string_view end) {
-  return path == end || (path.ends_with(end) && path[path.size() - end.size() - 1] == '/');
-}
-
 }  // namespace
+
+int64_t Witness::now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 Site site_on(CoreId core, std::string action, Stack stack) {
   return {.chip = core.chip,
@@ -57,7 +58,8 @@ Site site_on(CoreId core, std::string action, Stack stack) {
           .action = std::move(action),
           .stack = std::move(stack),
           .kind = core.kind,
-          .subcore = core.kind == CoreKind::kSparseVector ? core.subcore : 0};
+          .subcore = core.kind == CoreKind::kSparseVector ? core.subcore : 0,
+          .witness = {.moment = Witness::now()}};
 }
 
 std::string describe_core(CoreKind kind, int core, std::vector<int> subcores) {
@@ -93,7 +95,10 @@ bool merge_into(std::vector<Finding>& findings, Finding finding) {
     return true;
   }
   earlier->count += finding.count;
-  if (first_core(finding) < first_core(*earlier)) earlier->sites = std::move(finding.sites);
+  if (first_core(finding) < first_core(*earlier)) {
+    earlier->sites = std::move(finding.sites);
+    earlier->evidence = std::move(finding.evidence);
+  }
   return false;
 }
 
@@ -144,6 +149,10 @@ bool Suppression::matches(const Finding& finding) const {
   return finding.kind == kind_ && std::ranges::any_of(finding.sites, [&](const Site& site) {
            return std::ranges::any_of(site.stack, is_here);
          });
+}
+
+bool path_ends_with(std::string_view path, std::string_view end) {
+  return path == end || (path.ends_with(end) && path[path.size() - end.size() - 1] == '/');
 }
 
 std::string prefix_for(const Frame& place) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "drypod/core/base/ids.h"
+#include "drypod/core/tensor/region.h"
 
 namespace drypod {
 
@@ -22,6 +23,28 @@ struct Frame {
 // Innermost call first.
 using Stack = std::vector<Frame>;
 
+// Tells which of a core's visits to a line a site means, so that it can be found in that core's
+// history.
+struct Witness {
+  enum class When : uint8_t {
+    kLastBefore,  // `moment`, a time of `now`
+    kFirstAfter,
+    kInEpoch,  // `moment`, an epoch of the core's log
+  };
+
+  // In nanoseconds. It compares only between the processes of one machine.
+  static int64_t now();
+
+  When when = When::kLastBefore;
+  int64_t moment = INT64_MAX;
+  uint8_t processor = 0;  // of a Tensix core
+  // What an access touched, if that is known exactly.
+  CoreId owner;
+  std::optional<int32_t> buffer;
+  Region region;
+  std::optional<int32_t> semaphore;  // that a blocked core waits on
+};
+
 // Something that one core did, and where in the user's source.
 struct Site {
   ChipId chip = 0;
@@ -32,8 +55,15 @@ struct Site {
   int kernel_frames = 0;  // how many of the stack's frames are inside the kernel, if known
   CoreKind kind = CoreKind::kMain;
   int subcore = 0;  // of a SparseCore's vector subcores
+  Witness witness;
+
+  CoreId stream() const {
+    return {chip, core, kind,
+            kind == CoreKind::kMain ? witness.processor : static_cast<uint8_t>(subcore)};
+  }
 };
 
+// The site means the core's latest visit to that line.
 Site site_on(CoreId core, std::string action, Stack stack);
 
 // "core 1", "SparseCore 1 scalar subcore" or "SparseCore 1 subcores 0-15". Only vector subcores
@@ -76,6 +106,8 @@ struct Finding {
   bool core_went_on = false;  // although findings of its kind usually stop the core
   // Compiling raises such an error, as on a TPU. A caller that catches it has dealt with it.
   bool is_at_compile_time = false;
+  // A serialised proto::evidence::Evidence about `sites`; empty unless histories were kept.
+  std::string evidence;
 };
 
 std::string_view name_of(FindingKind kind);
@@ -108,6 +140,8 @@ class Suppression {
   std::optional<int> line_;
 };
 
+// Whether `end` is the last few components of `path`.
+bool path_ends_with(std::string_view path, std::string_view end);
 // "FILE:LINE: ", or as much of that as is known.
 std::string prefix_for(const Frame& place);
 

@@ -13,6 +13,10 @@ using FindingMessages = google::protobuf::RepeatedPtrField<proto::Finding>;
 void stack_to_proto(const Stack& stack, Frames& out);
 Stack stack_from_proto(const Frames& frames);
 
+void to_proto(CoreId core, proto::Core& out);
+CoreId from_proto(const proto::Core& core);
+
+// These leave out the witnesses of sites, which no report has.
 void to_proto(const Site& site, proto::Site& out);
 Site from_proto(const proto::Site& site);
 
@@ -20,6 +24,9 @@ void to_proto(const Finding& finding, proto::Finding& out);
 Finding from_proto(const proto::Finding& finding);
 
 void findings_to_proto(const std::vector<Finding>& findings, FindingMessages& out);
+// These keep them, for another host.
+void to_proto_with_witness(const Site& site, proto::Site& out);
+void findings_to_proto_with_witnesses(const std::vector<Finding>& findings, FindingMessages& out);
 std::vector<Finding> findings_from_proto(const FindingMessages& messages);
 
 }  // namespace drypod

@@ -3,9 +3,8 @@
 #include <fmt/color.h>
 #include <fmt/format.h>
 
-#include <map>
-
 #include "drypod/core/base/text.h"
+#include "drypod/core/findings/site_groups.h"
 #include "drypod/core/findings/sources.h"
 
 namespace drypod {
@@ -14,39 +13,13 @@ namespace {
 constexpr size_t kMostGroups = 12;
 constexpr size_t kMostCallers = 3;
 
-// Sites that differ only in their chip or subcore.
-struct SiteGroup {
-  const Site* site;
-  std::vector<ChipId> chips;
-  std::vector<int> subcores;
-  std::string last_place;
-};
-
-std::vector<SiteGroup> group_sites(const std::vector<Site>& sites) {
-  std::vector<SiteGroup> groups;
-  std::map<std::tuple<CoreKind, int, std::string, Stack>, size_t> positions;
-  for (const Site& site : sites) {
-    const auto [entry, is_new] =
-        positions.try_emplace({site.kind, site.core, site.action, site.stack}, groups.size());
-    if (is_new) groups.push_back({.site = &site});
-    groups[entry->second].chips.push_back(site.chip);
-    groups[entry->second].subcores.push_back(site.subcore);
-    groups[entry->second].last_place = site.place;
-  }
-  return groups;
-}
-
 std::string paint(const std::string& text, fmt::text_style style, bool colour) {
   return colour ? fmt::format(style, "{}", printable(text)) : printable(text);
 }
 
 std::string render_group(const SiteGroup& group, bool colour) {
-  const Site& site = *group.site;
-  std::string in_mesh = site.place;
-  if (group.last_place != site.place) in_mesh += " to " + group.last_place;
-  if (!in_mesh.empty()) in_mesh = fmt::format(" ({})", printable(in_mesh));
-  const std::string who = fmt::format("{}{} {}", describe_chips(group.chips), in_mesh,
-                                      describe_core(site.kind, site.core, group.subcores));
+  const Site& site = group.first();
+  const std::string who = group.describe_cores();
   if (site.stack.empty()) return fmt::format("  {}: {}\n", who, printable(site.action));
 
   const auto place = [](const Frame& frame) {

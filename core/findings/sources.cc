@@ -15,12 +15,14 @@ namespace {
 std::mutex added_mutex;
 std::map<std::string, std::string> added;
 
-std::string line_of(std::istream& text, int number) {
+std::vector<std::string> lines_of(std::istream& text, int first, int last) {
+  std::vector<std::string> lines;
   std::string line;
-  for (int i = 0; i < number; ++i) {
-    if (!std::getline(text, line)) return "";
+  for (int number = 1; number <= last && std::getline(text, line); ++number) {
+    if (line.ends_with('\r')) line.pop_back();
+    if (number >= first) lines.emplace_back(without_byte_order_mark(line));
   }
-  return std::string(trimmed(without_byte_order_mark(line)));
+  return lines;
 }
 
 }  // namespace
@@ -30,16 +32,21 @@ void add_source(const std::string& name, std::string text) {
   added[name] = std::move(text);
 }
 
-std::string source_line(const Frame& frame) {
-  if (std::error_code error; std::filesystem::is_regular_file(frame.file, error)) {
-    std::ifstream file(frame.file);
-    return line_of(file, frame.line);
+std::vector<std::string> source_lines(const std::string& file, int first, int last) {
+  if (std::error_code error; std::filesystem::is_regular_file(file, error)) {
+    std::ifstream text(file);
+    return lines_of(text, first, last);
   }
   const std::scoped_lock lock(added_mutex);
-  const auto source = added.find(frame.file);
-  if (source == added.end()) return "";
+  const auto source = added.find(file);
+  if (source == added.end()) return {};
   std::istringstream text(source->second);
-  return line_of(text, frame.line);
+  return lines_of(text, first, last);
+}
+
+std::string source_line(const Frame& frame) {
+  const std::vector<std::string> lines = source_lines(frame.file, frame.line, frame.line);
+  return lines.empty() ? "" : std::string(trimmed(lines[0]));
 }
 
 std::string short_path(const std::string& file) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "drypod/core/findings/finding.h"
 
@@ -11,6 +12,8 @@ namespace drypod {
 // for as long as the process lives, so it is kept as long.
 void add_source(const std::string& name, std::string text);
 
+// The lines from `first` to `last`, counted from 1, as far as they can be read.
+std::vector<std::string> source_lines(const std::string& file, int first, int last);
 // The frame's line without its indentation, or nothing if it cannot be read.
 std::string source_line(const Frame& frame);
 

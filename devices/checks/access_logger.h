@@ -63,6 +63,8 @@ class AccessLogger final : public devices::Probe {
   // Adds the log, and the races that were found on the spot.
   void finish(Outcome& outcome, std::string& trace) override;
 
+  uint32_t epoch() const { return events_; }
+
   // After a load, what it read while a transfer was writing it. After a wait, what the transfers
   // that have now ended wrote from racing reads. The core must follow these, and clear the list.
   std::vector<RacyBytes>& racy_bytes() { return racy_bytes_; }
@@ -102,7 +104,6 @@ class AccessLogger final : public devices::Probe {
     Finding finding;
   };
 
-  uint32_t epoch() const { return events_; }
   // Call before an event. The accesses so far are then final.
   void end_epoch();
   void log_event(const Event& event);

@@ -8,6 +8,7 @@
 #include "drypod/devices/checks/deadlock.h"
 #include "drypod/devices/checks/race_list.h"
 #include "drypod/devices/checks/races.h"
+#include "drypod/devices/history/evidence.h"
 
 namespace drypod::checks {
 namespace {
@@ -112,7 +113,7 @@ std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome) {
   if (ran_to_end(outcome)) {
     merge_all(findings, std::move(outcome.findings_at_exit));
   } else if (!outcome.halted) {
-    findings.push_back(describe_deadlock(outcome.blocked));
+    findings.push_back(describe_deadlock(outcome.blocked, !outcome.histories.empty()));
   }
 
   dispatch.cores = std::move(outcome.logs);
@@ -136,6 +137,8 @@ std::vector<Finding> check_alone(DispatchLog& dispatch, Outcome& outcome) {
   }
   merge_all(findings, std::move(races));
   drop_effects_of_races(findings);
+  dispatch.histories = std::move(outcome.histories);
+  history::add_evidence(findings, dispatch.histories, dispatch.symbols);
   return findings;
 }
 
@@ -155,6 +158,7 @@ std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Out
     DispatchLog& kept = since_loan_.emplace_back(dispatch);
     unpack_logs(kept);
     for (CoreLog& log : kept.cores) log.accesses = {};
+    kept.histories = {};
   }
   // A chip that should still be waiting may be the cause.
   if (borrows && has_error(own)) merge_all(findings, settle_loans(execution));
@@ -166,6 +170,8 @@ std::vector<Finding> Checker::check(int64_t execution, DispatchLog dispatch, Out
     return findings;
   }
   if (dispatch.collective_id) {
+    history::add_evidence(outcome.barrier_leaks, dispatch.histories, dispatch.symbols,
+                          /*is_earlier=*/true);
     barrier_leaks_[*dispatch.collective_id] = std::move(outcome.barrier_leaks);
   }
   // No signal can overtake a barrier of the whole mesh. Order that passes through a semaphore
@@ -235,6 +241,7 @@ std::vector<Finding> Checker::find_races_across_kernels() {
     });
   });
   for (Finding& race : races) attribute_to_other_kernel(race);
+  history::add_evidence(races, previous->log.histories, previous->log.symbols, /*is_earlier=*/true);
   return races;
 }
 

@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "drypod/devices/history/evidence.h"
+
 namespace drypod::checks {
 namespace {
 
@@ -68,7 +70,7 @@ std::string describe_cycle(const std::vector<BlockedCore>& blocked, std::vector<
 
 }  // namespace
 
-Finding describe_deadlock(std::vector<BlockedCore> blocked) {
+Finding describe_deadlock(std::vector<BlockedCore> blocked, bool has_evidence) {
   std::ranges::sort(blocked, {}, &BlockedCore::semaphore);
   Finding finding{.kind = FindingKind::kDeadlock};
   // A tile core has several processors, each of which may wait.
@@ -77,7 +79,9 @@ Finding describe_deadlock(std::vector<BlockedCore> blocked) {
     cores.emplace(core.wait.chip, core.wait.core, core.wait.kind, core.wait.subcore);
   finding.message = cores.size() == 1 ? "a core waits forever"
                                       : fmt::format("{} cores wait forever", cores.size());
-  const std::vector<size_t> cycle = find_cycle(build_wait_graph(blocked));
+  const std::vector<std::vector<size_t>> graph = build_wait_graph(blocked);
+  const std::vector<size_t> cycle = find_cycle(graph);
+  if (has_evidence) finding.evidence = history::evidence_of_waits(graph, cycle);
   if (!blocked.empty() && !blocked.front().hint.empty()) {
     finding.hint = blocked.front().hint;
   } else if (cycle.empty()) {

@@ -8,6 +8,7 @@
 namespace drypod::checks {
 
 // Lists the blocked cores, and the cycle in which they wait for one another if there is one.
-Finding describe_deadlock(std::vector<BlockedCore> blocked);
+// With `has_evidence`, the finding also says who waits for whom.
+Finding describe_deadlock(std::vector<BlockedCore> blocked, bool has_evidence = false);
 
 }  // namespace drypod::checks

@@ -12,7 +12,7 @@ bool is_dma(const Access& access) {
   return access.actor == Actor::kLocalDma || access.actor == Actor::kRemoteDma;
 }
 
-Site site_of(const Access& access, const Symbols& symbols) {
+Site describe_access(const Access& access, const Symbols& symbols) {
   static constexpr std::array kActors = {"", "pipeline ", "DMA ", "remote DMA "};
   const CoreId owner = access.buffer.owner;
   const DebugInfo& kernel = symbols(owner.chip);
@@ -36,6 +36,23 @@ Site site_of(const Access& access, const Symbols& symbols) {
                                            : describe_core(owner));
   }
   return site_on(access.issuer, action, symbols(access.issuer.chip).sites.at(access.site));
+}
+
+// Of an access that its core has made by the time `found_at`.
+Site site_of(const Access& access, const Symbols& symbols, int64_t found_at) {
+  Site site = describe_access(access, symbols);
+  site.witness = {.moment = found_at,
+                  .owner = access.buffer.owner,
+                  .buffer = access.buffer.index,
+                  .region = access.region};
+  return site;
+}
+
+// Of an access in a log. A transfer's own event starts the epoch in which it begins.
+Site site_of(const Access& access, const Symbols& symbols) {
+  Site site = site_of(access, symbols, access.begin - (access.is_signalled ? 1 : 0));
+  site.witness.when = Witness::When::kInEpoch;
+  return site;
 }
 
 // For two accesses of one core, of which `a` or `b` is its pipeline's.
@@ -108,7 +125,8 @@ Finding describe_overstay(const Access& transfer, const Access& release, const S
       .message = fmt::format("a DMA may still use {} when its memory is given up",
                              symbols(buffer.owner.chip).buffers.at(buffer.index).name),
       .hint = "wait for the DMA before the scope ends, or another group of the union is written",
-      .sites = {site_of(transfer, symbols), site_of(release, symbols)}};
+      .sites = {site_of(transfer, symbols, Witness::now()),
+                site_of(release, symbols, Witness::now())}};
 }
 
 RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Mitigation mitigation) {
@@ -117,7 +135,9 @@ RaceList::Key RaceList::key_of(const Access& earlier, const Access& later, Mitig
 }
 
 void RaceList::add(const Access& earlier, const Access& later, Mitigation mitigation) {
-  ++pairs_.try_emplace(key_of(earlier, later, mitigation), earlier, later, 0).first->second.count;
+  Pair& pair =
+      pairs_.try_emplace(key_of(earlier, later, mitigation), earlier, later, 0, 0).first->second;
+  if (pair.count++ == 0) pair.found_at = Witness::now();
 }
 
 bool RaceList::has(const Access& earlier, const Access& later, Mitigation mitigation) const {
@@ -141,11 +161,16 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
     Key plain = key;
     const Mitigation mitigation = std::exchange(std::get<Mitigation>(plain), Mitigation::kNone);
     if (mitigation == Mitigation::kMaskedAway && pairs_.contains(plain)) continue;
-    Finding finding{.kind = FindingKind::kRace,
-                    .message = fmt::format("two unordered accesses to {} overlap", name),
-                    .hint = hint_for(pair.earlier, pair.later, info.is_on_core()),
-                    .sites = {site_of(pair.earlier, symbols), site_of(pair.later, symbols)},
-                    .count = pair.count};
+    const auto site = [&, found_at = pair.found_at](const Access& access) {
+      return source_ == Source::kCore ? site_of(access, symbols, found_at)
+                                      : site_of(access, symbols);
+    };
+    Finding finding{
+        .kind = FindingKind::kRace,
+        .message = fmt::format("two unordered accesses to {} overlap", name),
+        .hint = hint_for(pair.earlier, pair.later, info.is_on_core()),
+        .sites = {site(pair.earlier), site(pair.later)},
+        .count = pair.count};
     if (mitigation == Mitigation::kOnlyIfInOrder) {
       finding.severity = Severity::kWarning;
       finding.message =
@@ -189,6 +214,7 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
                   {target, 0, "enters the kernel", symbols(target).sites.at(0)}},
         .count = early.count,
     });
+    for (Site& each : findings.back().sites) each.witness = {Witness::When::kFirstAfter, 0};
   }
   return findings;
 }

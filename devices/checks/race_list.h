@@ -24,6 +24,11 @@ class RaceList {
     kSlicedOff,      // the writes are to a part of a result that the caller drops
   };
 
+  // How the accesses come: as their own core makes them, or from the logs afterwards.
+  enum class Source : uint8_t { kCore, kLogs };
+
+  explicit RaceList(Source source = Source::kCore) : source_(source) {}
+
   void add(const Access& earlier, const Access& later, Mitigation mitigation);
   // `issuer` signals another chip, or starts a DMA to it, before that is known to be in the kernel.
   void add_early(CoreId issuer, const Event& event);
@@ -39,6 +44,7 @@ class RaceList {
     Access earlier;
     Access later;
     int64_t count;
+    int64_t found_at;  // as `Witness::now`
   };
   struct Early {
     CoreId issuer;
@@ -51,6 +57,7 @@ class RaceList {
 
   static Key key_of(const Access& earlier, const Access& later, Mitigation mitigation);
 
+  Source source_;
   std::map<Key, Pair> pairs_;
   std::map<uint32_t, Early> early_;
 };

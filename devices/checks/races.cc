@@ -319,7 +319,7 @@ class RaceFinder {
   std::vector<EntryRequirement> entry_requirements_;
   std::map<Address, History> histories_;
   std::map<std::pair<uint32_t, uint32_t>, int> clearances_;  // by the two sites
-  RaceList races_;
+  RaceList races_{RaceList::Source::kLogs};
   const TimedAccess* warned_of_same_bytes_ = nullptr;
   std::set<const Access*> filled_reads_;  // of the current buffer
   int64_t comparisons_ = 0;

@@ -19,6 +19,7 @@ struct DispatchLog {
   bool starts_with_barrier = false;
   // If set, it is given each log that has been unpacked, and throws if that is malformed.
   std::function<void(const CoreLog&)> validate;
+  std::vector<std::string> histories;  // as in Outcome
 };
 
 // Call before a replay. Throws ClusterError.

@@ -44,22 +44,21 @@ std::string DebugInfo::semaphore_amount(int32_t semaphore, int64_t amount) const
   return fmt::format("{}{}", amount, semaphore_array(semaphore).counts_bytes ? " bytes" : "");
 }
 
-std::string DebugInfo::slice_name(int32_t buffer, const Region& region) const {
-  const BufferInfo& info = buffers.at(buffer);
-  if (region.empty() || info.shape.empty() || info.bytes() == 0) return info.name;
-  const int element = storage_bytes(info.type);
-  const int rank = info.shape.size();
-  const Dims origin = unravel(region.offset / element, info.shape);
+std::string BufferInfo::slice_name(const Region& region) const {
+  if (region.empty() || shape.empty() || bytes() == 0) return name;
+  const int element = storage_bytes(type);
+  const int rank = shape.size();
+  const Dims origin = unravel(region.offset / element, shape);
   Dims low = origin;
   Dims high = origin;
   Dims steps = Dims::filled(rank, 0);
   region.for_each_run([&](int64_t offset) {
-    const Dims first = unravel(offset / element, info.shape);
-    const Dims last = unravel((offset + region.run - 1) / element, info.shape);
+    const Dims first = unravel(offset / element, shape);
+    const Dims last = unravel((offset + region.run - 1) / element, shape);
     bool wraps = false;  // the run crosses from one index of an outer dimension to the next
     for (int d = 0; d < rank; ++d) {
       low[d] = wraps ? 0 : std::min(low[d], first[d]);
-      high[d] = wraps ? info.shape[d] - 1 : std::max(high[d], last[d]);
+      high[d] = wraps ? shape[d] - 1 : std::max(high[d], last[d]);
       wraps |= first[d] != last[d];
       steps[d] = wraps ? 1 : std::gcd(steps[d], first[d] - origin[d]);
     }
@@ -74,7 +73,7 @@ std::string DebugInfo::slice_name(int32_t buffer, const Region& region) const {
       if (steps[d] > 1) parts.back() += fmt::format(":{}", steps[d]);
     }
   }
-  return fmt::format("{}[{}]", info.name, fmt::join(parts, ", "));
+  return fmt::format("{}[{}]", name, fmt::join(parts, ", "));
 }
 
 }  // namespace drypod::devices

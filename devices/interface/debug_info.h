@@ -33,6 +33,8 @@ struct BufferInfo {
   int64_t kept_bytes = INT64_MAX;    // of a result, the rest of which its caller slices off
 
   int64_t bytes() const { return shape.product() * storage_bytes(type); }
+  // "inbox[0:8, 0:128]": the smallest slice that holds the region.
+  std::string slice_name(const Region& region) const;
   bool is_on_core() const { return scope != MemoryScope::kChip; }
   bool is_shared_vmem() const { return kind != CoreKind::kMain && scope == MemoryScope::kCore; }
   // Identifies the copy that `user` reaches, by the first of the cores that share it.
@@ -96,8 +98,9 @@ struct DebugInfo {
   std::string semaphore_name(int32_t semaphore) const;
   // "3", or "4096 bytes"
   std::string semaphore_amount(int32_t semaphore, int64_t amount) const;
-  // "inbox[0:8, 0:128]": the smallest slice that holds the region.
-  std::string slice_name(int32_t buffer, const Region& region) const;
+  std::string slice_name(int32_t buffer, const Region& region) const {
+    return buffers.at(buffer).slice_name(region);
+  }
 };
 
 // Gives the kernel that a chip of one dispatch ran.

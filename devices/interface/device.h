@@ -96,6 +96,10 @@ struct Launch {
   // If set, `Device::start` calls it for each instruction stream, and attaches the probe that it
   // returns, if any. The run destroys its probes, at the latest when it is destroyed.
   std::function<std::unique_ptr<Probe>(CoreId)> make_probe;
+  // The same, for a probe that must see each event before the checks do.
+  std::function<std::unique_ptr<Probe>(CoreId)> make_first_probe;
+
+  bool has_probes() const { return make_probe || make_first_probe; }
 };
 
 // One dispatch on the chips of one host. Its cores are numbered from 0, and all begin runnable.
@@ -140,6 +144,10 @@ class Run {
   virtual Outcome finish() = 0;
   // After `finish`, if the launch is traced: what the cores did, as the timing model reads it.
   virtual std::string take_trace() { return {}; }
+  // After `finish`, on a device that is debugged: puts back what the chips keep between dispatches,
+  // so that the launch can be started again. If it cannot, it returns false, and its inspectors
+  // still show the state that the run ended in.
+  virtual bool rewind() { return false; }
 };
 
 // Owns the chips of one kind on one host, and all their state that outlives a run. Thread-safe.

@@ -79,7 +79,7 @@ memory::Origin get(const proto::device::Packet::Origin& in) {
 }
 
 void put(const BlockedCore& core, proto::device::Outcome::BlockedCore& out) {
-  drypod::to_proto(core.wait, *out.mutable_wait());
+  to_proto_with_witness(core.wait, *out.mutable_wait());
   put(core.semaphore, *out.mutable_semaphore());
   for (const Address& target : core.would_signal) put(target, *out.add_would_signal());
   out.set_hint(core.hint);
@@ -199,16 +199,17 @@ Packet from_proto(const proto::device::Packet& in) {
 }
 
 void to_proto(const Outcome& outcome, proto::device::Outcome& out) {
-  findings_to_proto(outcome.findings, *out.mutable_findings());
-  findings_to_proto(outcome.findings_at_exit, *out.mutable_findings_at_exit());
-  findings_to_proto(outcome.barrier_leaks, *out.mutable_barrier_leaks());
+  findings_to_proto_with_witnesses(outcome.findings, *out.mutable_findings());
+  findings_to_proto_with_witnesses(outcome.findings_at_exit, *out.mutable_findings_at_exit());
+  findings_to_proto_with_witnesses(outcome.barrier_leaks, *out.mutable_barrier_leaks());
   out.set_halted(outcome.halted);
   for (const BlockedCore& core : outcome.blocked) put(core, *out.add_blocked());
   for (const BlockedCore& core : outcome.loans) put(core, *out.add_loans());
-  findings_to_proto(outcome.racy_reads, *out.mutable_racy_reads());
+  findings_to_proto_with_witnesses(outcome.racy_reads, *out.mutable_racy_reads());
   for (const Site& read : outcome.used_racy_reads)
-    drypod::to_proto(read, *out.add_used_racy_reads());
+    to_proto_with_witness(read, *out.add_used_racy_reads());
   for (const CoreLog& log : outcome.logs) put(log, *out.add_logs());
+  add_all(outcome.histories, *out.mutable_histories());
 }
 
 Outcome from_proto(const proto::device::Outcome& in) {
@@ -221,6 +222,7 @@ Outcome from_proto(const proto::device::Outcome& in) {
     outcome.used_racy_reads.push_back(drypod::from_proto(read));
   }
   for (const proto::device::CoreLog& log : in.logs()) outcome.logs.push_back(get(log));
+  outcome.histories.assign(in.histories().begin(), in.histories().end());
   return outcome;
 }
 

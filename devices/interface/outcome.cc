@@ -22,6 +22,7 @@ void Outcome::append(Outcome other) {
   move_append(racy_reads, other.racy_reads);
   move_append(used_racy_reads, other.used_racy_reads);
   move_append(loans, other.loans);
+  move_append(histories, other.histories);
 }
 
 }  // namespace drypod::devices

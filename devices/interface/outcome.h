@@ -34,6 +34,8 @@ struct Outcome {
   std::vector<Site> used_racy_reads;
   // Waits that passed only because they borrowed from a later kernel.
   std::vector<BlockedCore> loans;
+  // One for each stream, if they are kept. devices/history/history.h reads them.
+  std::vector<std::string> histories;
 
   void append(Outcome other);
 };

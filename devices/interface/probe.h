@@ -16,6 +16,8 @@
 
 namespace drypod::devices {
 
+class Inspector;
+
 // Observes one instruction stream, and never changes what it does. The race checker, the timing
 // model and tools such as a debugger are probes. Each overrides the events that concern it.
 //
@@ -68,13 +70,21 @@ class Probe {
   virtual Granularity granularity() const { return Granularity::kNone; }
   virtual bool watches(int32_t /*buffer*/) const { return false; }
 
-  // Before all else: a semaphore that keeps its count from kernel to kernel under `key`.
+  // Before all else, if the launch has probes of its own.
+  virtual void begin(Inspector& /*stream*/) {}
+  // Asked before each instruction, at the granularity of kInstructions, and perhaps several times.
+  // If it says yes, the stream ends its time slice there.
+  virtual bool pauses() { return false; }
+
+  // Before the stream runs: a semaphore that keeps its count from kernel to kernel under `key`.
   virtual void carry(int32_t /*semaphore*/, int32_t /*key*/, int64_t /*count*/) {}
   // The instruction at `pc` is about to run. A wait that blocks is reached again when it is
   // retried.
   virtual void reach(size_t /*pc*/, uint32_t /*site*/) {}
   // A load or store of the core itself.
   virtual void access(const memory::Ref& /*ref*/, bool /*writes*/, uint32_t /*site*/) {}
+  // Some of what the last load gave is undefined.
+  virtual void load_undefined() {}
   // The part of a load that may be masked which a select has let through.
   virtual void use(const memory::Ref& /*ref*/, uint32_t /*site*/) {}
   // The core adds to an element in the memory of `owner`, atomically.
@@ -126,6 +136,10 @@ class ProbeSet {
   bool empty() const { return probes_.empty(); }
   Probe::Granularity granularity() const { return granularity_; }
   bool watches(int32_t buffer) const { return is_watched_[buffer] != 0; }
+  bool pauses() const {
+    return granularity_ == Probe::Granularity::kInstructions &&
+           std::ranges::any_of(probes_, &Probe::pauses);
+  }
 
   // As in `probes.report(&Probe::signal, semaphore, amount, site)`.
   template <typename... Parameters>

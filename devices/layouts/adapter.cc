@@ -46,6 +46,7 @@ class AdaptedRun final : public Run {
   Standstill standstill() const override { return run_->standstill(); }
   void lend() override { run_->lend(); }
   std::string take_trace() override { return run_->take_trace(); }
+  bool rewind() override { return run_->rewind(); }
 
   Outcome finish() override {
     Outcome outcome = run_->finish();

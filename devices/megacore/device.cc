@@ -16,7 +16,7 @@ class Device final : public devices::Device {
   Device(ChipSpec chip, devices::RunOptions options) : chip_(std::move(chip)), options_(options) {}
 
   std::shared_ptr<const devices::Executable> compile(KernelSpec spec) const override {
-    return compile_kernel(std::move(spec));
+    return compile_kernel(std::move(spec), options_.is_debugged);
   }
 
   std::unique_ptr<devices::Run> start(devices::Launch launch,

@@ -173,6 +173,17 @@ std::byte* Buffer::settle(const Ref& ref, bool writes) {
   return data_;
 }
 
+void Buffer::peek(const Ref& ref, std::byte* out) {
+  const int bytes = storage_bytes(ref.type);
+  copy_dense(ref.shape, bytes, out, ref.view(data_to_read(ref)));
+  const std::scoped_lock lock(mutex_);
+  std::vector<uint8_t> unwritten;
+  mark_elements(ref, written_, false, kUnwritten, unwritten);
+  for (int64_t i = 0; i < std::ssize(unwritten); ++i) {
+    if (unwritten[i] != 0) poison(type_, out, i * bytes, (i + 1) * bytes);
+  }
+}
+
 bool Buffer::was_read_blank() {
   const std::scoped_lock lock(mutex_);
   return was_read_blank_;

@@ -56,6 +56,10 @@ class Buffer {
   // Returns `data`, for a write to all of `ref`.
   std::byte* data_to_write(const Ref& ref) { return has_deferred() ? settle(ref, true) : data_; }
 
+  // Copies the elements of a plain reference to `out`, densely, and marks nothing as read. What was
+  // never written comes out as poison.
+  void peek(const Ref& ref, std::byte* out);
+
   // Whether a byte has ever been read before it was written.
   bool was_read_blank();
   // Whether something undefined has been stored, and is still there.

@@ -156,6 +156,16 @@ void copy(const Dims& shape, int element_bytes, const View& target, const View& 
   for_each_block(shape, operands, kernel);
 }
 
+std::vector<uint32_t> widen(const Dims& shape, ElementType type, const View& source,
+                            bool is_signed) {
+  std::vector<uint32_t> lanes(shape.product());
+  if (lanes.empty()) return lanes;
+  const View target = View::dense(lanes.data(), shape, simd::kLaneBytes);
+  map(simd::widen_kernel(type, is_signed && type != ElementType::kI1), shape,
+      {&target, simd::kLaneBytes}, {{{&source, storage_bytes(type)}}});
+  return lanes;
+}
+
 void copy_field(const Dims& shape, int bits, const Field& target, const Field& source) {
   const View to{target.view.data + target.shift / 8, target.view.strides};
   const View from{source.view.data + source.shift / 8, source.view.strides};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "drypod/core/tensor/dims.h"
 #include "drypod/devices/simd/kernels.h"
@@ -49,6 +50,10 @@ inline View copy_dense(const Dims& shape, int element_bytes, void* target, const
   copy(shape, element_bytes, dense, source);
   return dense;
 }
+
+// The elements as row-major 32-bit lanes: f32 for floats, and i32 for integers.
+std::vector<uint32_t> widen(const Dims& shape, ElementType type, const View& source,
+                            bool is_signed);
 
 // A bit field of each element of an array.
 struct Field {

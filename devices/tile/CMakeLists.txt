@@ -8,7 +8,8 @@ drypod_module(devices/tile/tensix USES devices/simd devices/tile/hardware)
 # Its loops over rows and lanes are written for the compiler to vectorise.
 target_compile_options(drypod_devices_tile_tensix PRIVATE -O3)
 drypod_module(devices/tile/machine
-              USES devices/tile/order devices/tile/riscv devices/tile/tensix devices/timing)
+              USES devices/layouts devices/tile/order devices/tile/riscv devices/tile/tensix
+                   devices/timing)
 drypod_module(devices/tile/compiler USES core/cache core/kernel devices/tile/hardware)
 drypod_module(devices/tile/lowering USES devices/interface devices/tile/compiler)
 drypod_module(devices/tile/builtins USES devices/interface devices/tile/hardware)

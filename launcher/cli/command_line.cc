@@ -85,7 +85,7 @@ void add_options(CLI::App& app, Options& options) {
             "Threads a host; default, its share of the machine")
       ->check(between(1, scheduler::kMostThreads));
   add_value(app, "--report", "FILE", options.report,
-            "Also write the findings here: as SARIF if it ends in .sarif, else as JSON");
+            "Also write the findings here: a page for .html, SARIF for .sarif, else JSON");
   add_value(app, "--ignore", "KIND@FILE:LINE", options.ignore,
             "Silences a known finding; may be repeated");
   add_value(app, "--baseline", "FILE", options.baseline, "Accepts the known findings in this file");
@@ -104,6 +104,8 @@ void add_options(CLI::App& app, Options& options) {
                "Predict time and power, for the terminal and the report only");
   add_profile_options(app, options.profile);
   add_value(app, "--seed", "N", options.seed, "Varies the order of cores and DMAs, repeatably");
+  // An empty group hides it from --help.
+  add_value(app, "--debugger-socket", "FD", options.debugger_socket, "")->group("");
 }
 
 void add_explore(CLI::App& app, uint32_t& seeds) {
@@ -352,9 +354,47 @@ Command parse_predict(std::vector<std::string> arguments) {
   return predict;
 }
 
+// It takes the options of `run`, which checks them, and one of its own.
+Command parse_debug(std::vector<std::string> arguments) {
+  constexpr int kLastPort = 65535;
+  CLI::App app("Runs a script or a program under a debugger for its kernels.", "drypod debug");
+  DebugCommand debug;
+  ProgramCommand given;
+  add_value(
+      app, "--dap", "PORT|stdio", debug.adapter,
+      "Serves the Debug Adapter Protocol to an editor; a port is on 127.0.0.1, and 0 picks one");
+  add_options(app, given.options);
+  add_program_options(app, given);
+  app.footer(help::kDebug);
+  std::vector<std::string> script;
+  try {
+    script = parse_around_script(app, std::move(arguments));
+  } catch (const CLI::Success&) {
+    return PrintCommand{app.help()};
+  }
+  if (app.count("--dap") > 0 && debug.adapter != "stdio" &&
+      parse_count(debug.adapter).value_or(INT64_MAX) > kLastPort) {
+    throw InputError(
+        fmt::format("--dap: {} is neither a port nor stdio", in_quotes(debug.adapter)));
+  }
+  if (given.options.cluster.token_file == "-")
+    throw InputError("the debugger reads standard input, so --token-file needs a file");
+  if (!script.empty() && script[0].starts_with("--")) refuse_unknown(app, script[0]);
+
+  debug.run = forwarded_options(app, {"--dap"});
+  debug.run.insert(debug.run.end(), script.begin(), script.end());
+  std::vector<std::string> run{"run"};
+  run.insert(run.end(), debug.run.begin(), debug.run.end());
+  Command checked = parse_command(std::move(run));
+  if (std::holds_alternative<PrintCommand>(checked)) return checked;
+  if (script[0] != "-m") debug.main_file = script[0];
+  return debug;
+}
+
 }  // namespace
 
 Command parse_command(std::vector<std::string> arguments) {
+  if (!arguments.empty() && arguments[0] == "debug") return parse_debug(std::move(arguments));
   if (!arguments.empty() && arguments[0] == "check") return parse_check(std::move(arguments));
   if (!arguments.empty() && arguments[0] == "predict") return parse_predict(std::move(arguments));
   CLI::App app("Runs programs for a pod of accelerators on ordinary CPU hosts.", "drypod");
@@ -370,6 +410,7 @@ Command parse_command(std::vector<std::string> arguments) {
   ProgramCommand program;
   const std::vector<const CLI::Option*> program_options = add_program_options(run_app, program);
 
+  app.add_subcommand("debug", "Run a script or a program, and stop in its kernels");
   app.add_subcommand("check", "Say whether a script's kernels will compile on TPUs");
   app.add_subcommand("predict", "Predict a script's time, memory and power, with no data");
   PlanCommand plan;

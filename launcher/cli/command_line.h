@@ -27,11 +27,17 @@ struct PredictCommand {
   std::vector<std::string> forwarded;  // its options, with each pod by itself
   std::vector<std::string> script;     // or a StableHLO file
 };
+struct DebugCommand {
+  std::string adapter;           // where to serve editors, if anywhere
+  std::vector<std::string> run;  // the arguments of `drypod run`
+  std::string main_file;         // empty for a module
+};
+
 struct PrintCommand {
   std::string text;
 };
-using Command = std::variant<RunCommand, CheckCommand, PredictCommand, ProgramCommand, PlanCommand,
-                             UpgradeCommand, WorkerOptions, PrintCommand>;
+using Command = std::variant<RunCommand, CheckCommand, PredictCommand, DebugCommand, ProgramCommand,
+                             PlanCommand, UpgradeCommand, WorkerOptions, PrintCommand>;
 
 // These throw InputError. The arguments leave out the program's name.
 Command parse_command(std::vector<std::string> arguments);

@@ -29,9 +29,6 @@ void exit_on_signals_if_init() {
 
 std::vector<std::string> python_command(const char* module, const std::vector<std::string>& options,
                                         const std::vector<std::string>& script) {
-  if (std::error_code ignored; script[0] != "-m" && !std::filesystem::exists(script[0], ignored)) {
-    throw InputError("there is no script " + script[0]);
-  }
   const char* const python = std::getenv("DRYPOD_PYTHON");
   // The working folder must not hide a module, and Python 3.10 has no option for that.
   std::vector<std::string> command{
@@ -45,16 +42,36 @@ std::vector<std::string> python_command(const char* module, const std::vector<st
   return command;
 }
 
+std::vector<std::string> script_command(const char* module, const std::vector<std::string>& options,
+                                        const std::vector<std::string>& script) {
+  if (std::error_code ignored; script[0] != "-m" && !std::filesystem::exists(script[0], ignored)) {
+    throw InputError("there is no script " + script[0]);
+  }
+  return python_command(module, options, script);
+}
+
 std::vector<std::string> python_command(RunCommand run) {
   if (run.options.seed) run.forwarded.push_back(fmt::format("--seed={}", *run.options.seed));
-  return python_command("drypod._runner", run.forwarded, run.script);
+  return script_command("drypod._runner", run.forwarded, run.script);
 }
 
 [[noreturn]] void check_script(CheckCommand check) {
   for (const std::string& pod : check.pods) check.forwarded.push_back("--pod=" + pod);
   if (!check.report.empty()) check.forwarded.push_back("--report=" + check.report);
   if (check.prints_json) check.forwarded.emplace_back("--json");
-  exec_command(python_command("drypod._check", check.forwarded, check.script));
+  exec_command(script_command("drypod._check", check.forwarded, check.script));
+}
+
+// The front end starts the job as a process of its own. Under mpirun, only the first rank has one.
+int debug_script(DebugCommand debug) {
+  if (is_worker_rank()) {
+    debug.run.insert(debug.run.begin(), "run");
+    return run_command(std::move(debug.run));
+  }
+  if (std::error_code ignored;
+      !debug.main_file.empty() && !std::filesystem::exists(debug.main_file, ignored))
+    throw InputError("there is no file " + debug.main_file);
+  exec_command(python_command("drypod._debugger", {debug.adapter, debug.main_file}, debug.run));
 }
 
 // Calls `attempt(run)` with one seed after another, until it returns an exit status other than 0.
@@ -101,9 +118,10 @@ int run_command(std::vector<std::string> arguments) {
   const Command command = parse_command(std::move(arguments));
   if (const auto* run = std::get_if<RunCommand>(&command)) return run_script(*run);
   if (const auto* run = std::get_if<ProgramCommand>(&command)) return run_or_serve(*run);
+  if (const auto* debug = std::get_if<DebugCommand>(&command)) return debug_script(*debug);
   if (const auto* check = std::get_if<CheckCommand>(&command)) check_script(*check);
   if (const auto* predict = std::get_if<PredictCommand>(&command)) {
-    exec_command(python_command("drypod._predict", predict->forwarded, predict->script));
+    exec_command(script_command("drypod._predict", predict->forwarded, predict->script));
   }
   if (const auto* plan = std::get_if<PlanCommand>(&command)) print_plan(*plan);
   if (const auto* upgrade = std::get_if<UpgradeCommand>(&command)) upgrade_program(*upgrade);

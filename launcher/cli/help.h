@@ -5,6 +5,7 @@ namespace drypod::launcher::help {
 
 inline constexpr const char* kOverview = R"(Examples:
   drypod run --pod v5p:8 ring.py
+  drypod debug --pod v5p:8 ring.py
   drypod check --pod v5e,v6e ring.py
   drypod predict --pod v5e:16x16 train.py
   drypod run mlp.txtpb --input x=x.npy --output y=y.npy
@@ -22,6 +23,13 @@ inline constexpr const char* kRun = R"(Examples:
   drypod run mlp.txtpb --input x=x.npy --output y=y.npy
 
 What follows a script is its own arguments. A program's options may follow it.)";
+
+inline constexpr const char* kDebug = R"(Examples:
+  drypod debug --pod v5p:8 ring.py               then `continue` runs to the first finding
+  drypod debug --pod v5p:8 --dap 5678 ring.py    waits for an editor to attach
+  drypod debug matmul.txtpb --input a=a.npy --input b=b.npy
+
+The commands are read from standard input, and follow pdb's. `help` lists them.)";
 
 inline constexpr const char* kCheck = R"(Examples:
   drypod check --pod v5e,v5p,v6e,7x attention.py

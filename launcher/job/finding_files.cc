@@ -5,6 +5,7 @@
 
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/findings/html/page.h"
 #include "drypod/core/findings/messages.h"
 #include "drypod/core/findings/sarif.h"
 #include "drypod/core/proto/report.pb.h"
@@ -13,7 +14,8 @@
 namespace drypod::launcher {
 
 FindingFiles::FindingFiles(const Options& options)
-    : baseline_name_(printable(options.baseline)),
+    : is_html_(options.has_html_report()),
+      baseline_name_(printable(options.baseline)),
       updates_baseline_(options.updates_baseline),
       is_checked_(options.check_mode() != CheckMode::kOff) {
   if (!options.report.empty()) {
@@ -60,8 +62,10 @@ void FindingFiles::take_over(const std::string& handover, scheduler::Journal& jo
   }
 }
 
-void FindingFiles::write_report(const proto::Report& report) const {
+void FindingFiles::write_report(proto::Report report) const {
   if (report_.empty() || has_handed_over_) return;
+  if (is_html_) return write_file(report_, html::to_page(report));
+  for (proto::Finding& finding : *report.mutable_findings()) finding.clear_evidence();
   write_file(report_, lower_case(report_.extension().string()) == ".sarif"
                           ? to_sarif(findings_from_proto(report.findings()), DRYPOD_VERSION)
                           : to_json(report));

@@ -32,7 +32,7 @@ class FindingFiles {
   void take_over(const std::string& handover, scheduler::Journal& journal);
 
   // These throw InputError.
-  void write_report(const proto::Report& report) const;
+  void write_report(proto::Report report) const;
   // Updates the baseline or lists its stale entries, and returns what to tell the user. A run that
   // was cut short proves no entry stale.
   std::string close_baseline(bool is_whole_run);
@@ -41,6 +41,7 @@ class FindingFiles {
   bool accept(const Finding& finding);
 
   std::filesystem::path report_;
+  bool is_html_;
   std::string baseline_name_;
   bool updates_baseline_;
   bool is_checked_;

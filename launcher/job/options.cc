@@ -1,6 +1,7 @@
 #include "drypod/launcher/job/options.h"
 
 #include "drypod/core/base/files.h"
+#include "drypod/core/base/text.h"
 
 namespace drypod::launcher {
 namespace {
@@ -12,6 +13,11 @@ constexpr int64_t kLargestChipFile = 1 << 20;
 CheckMode Options::check_mode() const {
   if (checks == "off") return CheckMode::kOff;
   return checks == "strict" ? CheckMode::kStrict : CheckMode::kOn;
+}
+
+bool Options::has_html_report() const {
+  const std::string ending = lower_case(std::filesystem::path(report).extension().string());
+  return ending == ".html" || ending == ".htm";
 }
 
 Pod Options::parse_pod() const {

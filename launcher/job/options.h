@@ -27,13 +27,15 @@ struct Options {
   bool updates_baseline = false;
   double gang_timeout = 0;  // seconds, if given
   std::string record;
-  std::string legacy_sync;  // a list of devices
+  std::string legacy_sync;   // a list of devices
+  int debugger_socket = -1;  // connected to the front end of `drypod debug`
   ClusterOptions cluster;
   scheduler::ProfileOptions profile;
 
   // Throws InputError.
   Pod parse_pod() const;
   CheckMode check_mode() const;
+  bool has_html_report() const;
 };
 
 }  // namespace drypod::launcher

@@ -51,6 +51,7 @@ Session::Session(Options options)
       files_(options_),
       journal_(files_.policy(options_, show)),
       hosts_(options_.cluster) {
+  if (options_.debugger_socket >= 0) debugger_.emplace(options_.debugger_socket);
   Pod pod = options_.parse_pod();
   profiler_.emplace(options_.profile, pod);
   if (!options_.record.empty()) recorder_.emplace(options_.record, pod.name());
@@ -58,7 +59,8 @@ Session::Session(Options options)
   if (!options_.legacy_sync.empty()) inline_devices = parse_chip_list(options_.legacy_sync, pod);
   std::unique_ptr<transport::Transport> transport = hosts_.connect(pod);
   scheduler::Cluster::Options cluster{
-      .run = {options_.check_mode(), options_.seed},
+      .run = {options_.check_mode(), options_.seed, options_.has_html_report(),
+              debugger_.has_value()},
       .threads = options_.threads,
       .default_threads = hosts_.default_threads(),
       .gang_timeout = gang_timeout_for(options_),
@@ -69,9 +71,18 @@ Session::Session(Options options)
     cluster.on_dispatch = [this](const scheduler::Dispatch& dispatch) {
       return recorder_->add(dispatch);
     };
+  if (debugger_) cluster.on_debug = std::bind_front(&DebuggerLink::show, &*debugger_);
   cluster_.emplace(std::move(pod), std::move(cluster), std::move(transport), journal_);
   profiler_->attach(*cluster_);
-  progress_.emplace([this] { return cluster_->progress(); });
+  if (debugger_) {
+    debugger_->serve(*cluster_);
+  } else {
+    progress_.emplace([this] { return cluster_->progress(); });
+  }
+}
+
+Session::~Session() {
+  if (debugger_) debugger_->stop();
 }
 
 std::string Session::take_findings() {
@@ -153,7 +164,7 @@ void Session::write_results(const scheduler::Cluster::Summary& ending) {
   summary.set_inline_waits(static_cast<double>(ending.statistics.inline_waits));
   summary.set_bytes_sent(static_cast<double>(ending.traffic.bytes_sent));
   summary.set_bytes_received(static_cast<double>(ending.traffic.bytes_received));
-  files_.write_report(report);
+  files_.write_report(std::move(report));
 }
 
 }  // namespace drypod::launcher

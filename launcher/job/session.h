@@ -4,6 +4,7 @@
 #include <string>
 
 #include "drypod/launcher/job/controller.h"
+#include "drypod/launcher/job/debugger_link.h"
 #include "drypod/launcher/job/finding_files.h"
 #include "drypod/launcher/job/options.h"
 #include "drypod/launcher/job/program_recorder.h"
@@ -19,6 +20,7 @@ class Session final : public Controller {
  public:
   // Throws InputError or ClusterError.
   explicit Session(Options options);
+  ~Session() override;
 
   scheduler::Cluster& cluster() { return *cluster_; }
   scheduler::CallSink& calls() override { return *cluster_; }
@@ -43,6 +45,7 @@ class Session final : public Controller {
   Hosts hosts_;
   std::optional<scheduler::Profiler> profiler_;
   std::optional<ProgramRecorder> recorder_;
+  std::optional<DebuggerLink> debugger_;
   std::optional<scheduler::Cluster> cluster_;
   std::optional<ProgressLine> progress_;
 };

@@ -24,7 +24,9 @@ Coordinator::Coordinator(const Hosting& hosting, Executor& executor, Outbox& out
       loader_(hosting, outbox),
       feeder_(hosting, loader_, outbox),
       checker_(/*validates_logs=*/outbox.hosts() > 1),
-      checking_(executor) {}
+      checking_(executor) {
+  if (hooks_.on_debug) debugger_.emplace(outbox, journal, hooks_.on_debug);
+}
 
 void Coordinator::submit(Work work, Completion completion) {
   const size_t commands = work.recording->commands->size();
@@ -62,6 +64,11 @@ void Coordinator::handle(HostId from, Message message) {
   if (auto* print = std::get_if<wire::Print>(&message)) return hooks_.print(print->line());
   if (auto* idle = std::get_if<wire::Idle>(&message)) return on_idle(from, std::move(*idle));
   if (auto* end = std::get_if<Finished>(&message)) return on_finished(from, std::move(*end));
+  if (debugger_) {
+    if (auto* reply = std::get_if<debug::Reply>(&message))
+      return debugger_->handle(std::move(*reply));
+    if (auto* stop = std::get_if<debug::Stop>(&message)) return debugger_->handle(std::move(*stop));
+  }
   const auto* const count = std::get_if<wire::DispatchCount>(&message);
   expect(count != nullptr, "the coordinator got a message for a worker");
   ended_ += count->ended() - std::exchange(ended_by_host_[from], count->ended());
@@ -101,6 +108,10 @@ void Coordinator::settle_loans(int64_t execution, bool has_failed, const Complet
 void Coordinator::show_failure(int64_t execution) {
   if (observer_)
     (*observer_)({.sequence = next_sequence_, .execution = execution, .has_failed = true});
+}
+
+void Coordinator::ask_debugger(const debug::Request& request) {
+  if (debugger_ && !failure_) debugger_->ask(request);
 }
 
 void Coordinator::observe(Observer observer) {
@@ -175,8 +186,10 @@ void Coordinator::on_idle(HostId from, wire::Idle idle) {
          "a worker counted packets for another number of hosts");
   // The hosts of an interrupted dispatch end it among themselves.
   if (id < interrupted_below_ || !quiescence_.add(from, std::move(idle), hosts)) return;
-  if (quiescence_.can_lend(id)) {
-    quiescence_.forget(id);
+  // Either message may set cores going: a debugger can resume a dispatch in place of retiring it.
+  const bool can_lend = quiescence_.can_lend(id);
+  quiescence_.forget(id);
+  if (can_lend) {
     for (const HostId host : hosts) outbox_.send(host, with_id<wire::Lend>(id));
     return;
   }
@@ -201,9 +214,13 @@ void Coordinator::check(Submission& submission, OpenDispatch dispatch) {
     std::vector<Finding> findings;
   };
   const auto check = std::make_shared<Check>(Check{submission.activity_of(*dispatch.command)});
+  const DispatchId id = submission.sequence + dispatch.command->number;
   for (auto& [host, ending] : dispatch.endings) {
     // Whatever the other hosts saw is only an effect of that earlier failure.
-    if (ending.upstream_failed) return;
+    if (ending.upstream_failed) {
+      if (debugger_) debugger_->judge(id, dispatch.hosts, {});
+      return;
+    }
     check->outcome.append(std::move(ending.outcome));
     check->activity.traces.push_back(std::move(ending.trace));
   }
@@ -213,12 +230,13 @@ void Coordinator::check(Submission& submission, OpenDispatch dispatch) {
     check->findings = checker_.check(check->activity, first_position, std::move(check->outcome));
   };
   const Frame* const label = submission.work.recording->label_of(dispatch.command->number);
-  const auto publish = [this, check, label, &submission] {
+  const auto publish = [this, check, label, id, hosts = std::move(dispatch.hosts), &submission] {
     if (label != nullptr && !label->file.empty()) {
       for (Finding& finding : check->findings) {
         for (Site& site : finding.sites) site.stack.push_back(*label);
       }
     }
+    if (debugger_) debugger_->judge(id, hosts, check->findings);
     for (Finding& error : journal_.record(std::move(check->findings))) {
       check->activity.has_failed = true;
       merge_into(submission.errors, std::move(error));

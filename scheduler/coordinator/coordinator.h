@@ -10,6 +10,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "drypod/scheduler/coordinator/debug_relay.h"
 #include "drypod/scheduler/coordinator/dispatch_checker.h"
 #include "drypod/scheduler/coordinator/inline_feeder.h"
 #include "drypod/scheduler/coordinator/loader.h"
@@ -33,6 +34,7 @@ class Coordinator {
     std::function<void(const std::string& line)> print;
     // As `Cluster::Options::on_dispatch`. May be null.
     std::function<Completion(const Dispatch&)> on_dispatch;
+    DebugRelay::Show on_debug;  // null unless the hosts are debugged
   };
 
   // The references outlive it.
@@ -53,6 +55,9 @@ class Coordinator {
   // Fails `completion` with a deadlock if waits of the execution borrowed what no kernel went on to
   // send; but not if it `has_failed`, which may have kept that kernel from running.
   void settle_loans(int64_t execution, bool has_failed, const Completion& completion);
+
+  // Passes a request of the debugger to every host, if they are debugged.
+  void ask_debugger(const debug::Request& request);
 
   void observe(Observer observer);
   // Tells the observer of a failure that may have kept the execution's dispatches from starting.
@@ -93,6 +98,7 @@ class Coordinator {
   QuiescenceDetector quiescence_;
   DispatchChecker checker_;
   Strand checking_;
+  std::optional<DebugRelay> debugger_;
 
   std::shared_ptr<const Observer> observer_;
   uint64_t next_sequence_ = 0;

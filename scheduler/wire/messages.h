@@ -18,6 +18,7 @@
 // commands or memory with a receiver in the same process, and are encoded only for another host.
 namespace drypod::scheduler {
 
+namespace debug = proto::debug;
 namespace wire = proto::wire;
 
 // Throws ClusterError unless `condition` holds. For checks of what another host has sent.
@@ -102,11 +103,12 @@ struct Finished {
   std::string trace;
 };
 
-using Message = std::variant<wire::Configure, Load, wire::Unload, Record, wire::Discard,
-                             wire::Allocate, wire::Free, Submit, SendData, Forward, wire::Done,
-                             wire::Idle, wire::Retire, Finished, Download, wire::Completed,
-                             wire::DispatchCount, wire::Print, wire::Shutdown, wire::Request,
-                             wire::Reply, wire::Leave, wire::Lend, wire::Interrupt>;
+using Message =
+    std::variant<wire::Configure, Load, wire::Unload, Record, wire::Discard, wire::Allocate,
+                 wire::Free, Submit, SendData, Forward, wire::Done, wire::Idle, wire::Retire,
+                 Finished, Download, wire::Completed, wire::DispatchCount, wire::Print,
+                 wire::Shutdown, wire::Request, wire::Reply, wire::Leave, wire::Lend,
+                 wire::Interrupt, debug::Request, debug::Reply, debug::Stop, debug::Verdict>;
 
 // Sends a host's messages, to itself too. Any thread may call it, and no call blocks.
 class Outbox {

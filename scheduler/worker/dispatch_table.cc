@@ -36,11 +36,15 @@ void check_independent(const devices::Executable& kernel, devices::Outcome& outc
 DispatchTable::DispatchTable(const Pod& pod, const LocalDispatch::Context& context,
                              HostDevice& host_device, Release release)
     : pod_(pod),
+      debugger_(context.options.is_debugged ? std::make_unique<DebugAgent>(context.outbox)
+                                            : nullptr),
       context_(context),
       host_device_(host_device),
       release_(std::move(release)),
       devices_(devices::make_devices(pod, context.options)),
-      compiling_(context.executor) {}
+      compiling_(context.executor) {
+  context_.debugger = debugger_.get();
+}
 
 void DispatchTable::handle(Load message) {
   expect(context_.hosting.has(message.example_chip), "a kernel is for an unknown chip");
@@ -84,6 +88,7 @@ void DispatchTable::handle(const wire::Retire& message) {
   expect(
       entry != entries_.end() && entry->second.running && entry->second.running->progress().is_idle,
       "a dispatch was retired that is not idle");
+  if (debugger_ && debugger_->stops_at_finding(message.id())) return;
   entry->second.failed = true;
   retire(message.id());
 }
@@ -103,12 +108,52 @@ void DispatchTable::handle(const wire::Interrupt& message) {
   for (const DispatchId id : stopped) entries_.at(id).running->interrupt();
 }
 
+void DispatchTable::handle(const debug::Request& message) {
+  expect(debugger_ != nullptr, "a host that is not debugged got a debugger's request");
+  debugger_->handle(message);
+  if (message.has_resume()) review_after_pause();
+}
+
+// One that ran on the host device, or has run again, has not waited for this.
+void DispatchTable::handle(const debug::Verdict& message) {
+  const DispatchId id = message.dispatch();
+  const auto found = entries_.find(id);
+  if (found == entries_.end() || !found->second.ended || found->second.has_verdict) return;
+  Entry& entry = found->second;
+  entry.has_verdict = true;
+  if (!message.has_findings()) return release(id);
+  debugger_->expect_finding(message);
+  if (!entry.ended->rewind()) {
+    debugger_->stops_at_finding(id);
+    return;
+  }
+  entry.ended.reset();
+  start(id, *entry.dispatch);
+  entry.running->silence();
+}
+
+void DispatchTable::review_after_pause() {
+  std::vector<DispatchId> ids;
+  ids.reserve(entries_.size());
+  for (const auto& [id, entry] : entries_) ids.push_back(id);
+  for (const DispatchId id : ids) {
+    Entry& entry = entries_.at(id);
+    if (entry.running) {
+      entry.running->forget_report();
+      review(id, false);
+    } else if (entry.ended && entry.has_verdict && !debugger_->stops_at_finding(id)) {
+      release(id);
+    }
+  }
+}
+
 void DispatchTable::arrive(const std::shared_ptr<LocalSubmission>& submission,
                            const Command& command, ChipId device, bool upstream_failed) {
   const auto& dispatch = std::get<command::Dispatch>(command.action);
   const DispatchId id = submission->sequence_of(command.number);
   Entry& entry = entries_[id];
   if (entry.arrivals.empty()) {
+    entry.dispatch = &dispatch;
     for (const command::Dispatch::Member& member : dispatch.members) {
       const HostId host = context_.hosting.host_of(member.chip);
       if (host == context_.outbox.self()) {
@@ -239,6 +284,7 @@ void DispatchTable::start(DispatchId id, const command::Dispatch& dispatch) {
 void DispatchTable::review(DispatchId id, bool reports_idle) {
   const auto found = entries_.find(id);
   if (found == entries_.end() || !found->second.running) return;
+  if (debugger_ && debugger_->is_paused()) return;
   Entry& entry = found->second;
   const Executor::Progress progress = entry.running->progress();
   if (!progress.is_idle) return;
@@ -251,7 +297,10 @@ void DispatchTable::review(DispatchId id, bool reports_idle) {
     if (standstill.has_finished_chip && standstill.can_borrow) return entry.running->lend();
   }
   const bool peers_are_done = entry.peers_done.size() == entry.peers.size();
-  if (entry.peers.empty() || (progress.is_finished && peers_are_done)) return retire(id);
+  if (entry.peers.empty() || (progress.is_finished && peers_are_done)) {
+    if (!debugger_ || !debugger_->stops_at_finding(id)) retire(id);
+    return;
+  }
   if (reports_idle) entry.running->report_idle();
 }
 
@@ -259,6 +308,14 @@ void DispatchTable::retire(DispatchId id) {
   spanning_.erase(id);
   Entry& entry = entries_.at(id);
   Finished finished = entry.running->finish(entry.arrivals.begin()->second->completed);
+  if (entry.has_verdict) {
+    // The coordinator has had its findings, and drops an ending that is marked so.
+    finished = {.dispatch = id, .upstream_failed = true};
+  } else if (debugger_) {
+    entry.ended = std::move(entry.running);
+    entry.peers_done.clear();
+    entry.has_sent_done = false;
+  }
   entry.running.reset();
   if (entry.independent_kernel) --running_alone_;
   for (; !queued_.empty() && running_alone_ < most_running_alone(); queued_.pop_front()) {
@@ -284,14 +341,20 @@ void DispatchTable::check(Finished finished) {
 }
 
 void DispatchTable::conclude(Finished finished) {
-  const auto node = entries_.extract(finished.dispatch);
-  const Entry& entry = node.mapped();
+  const DispatchId id = finished.dispatch;
+  const Entry& entry = entries_.at(id);
   const devices::Executable* const kernel = entry.independent_kernel.get();
   if (kernel == nullptr || !finished.outcome.findings.empty() || kernel->spec().collective_id ||
-      entry.arrivals.begin()->second->is_traced) {
+      entry.arrivals.begin()->second->is_traced || entry.ended) {
     context_.outbox.send(kCoordinatorHost, std::move(finished));
   }
+  if (!entry.ended) release(id);
+}
 
+void DispatchTable::release(DispatchId id) {
+  const auto node = entries_.extract(id);
+  Entry& entry = node.mapped();
+  entry.ended.reset();
   if (entry.has_first_chip) count_.set_ended(count_.ended() + 1);
   if (const auto now = Executor::Clock::now(); now >= count_sent_ + kCountInterval) {
     count_sent_ = now;

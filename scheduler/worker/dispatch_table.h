@@ -25,6 +25,9 @@ namespace drypod::scheduler {
 // compiled. Packets that come before that are kept. When its cores have all finished, it sends Done
 // to its other hosts, and it ends once it has theirs. If its cores are blocked instead, it sends
 // Idle to the coordinator, which retires it if nothing on any host can ever unblock them.
+//
+// Under a debugger, a dispatch that has ended keeps its chips until the coordinator's verdict. If
+// it has a finding to show, it then runs once more.
 class DispatchTable {
  public:
   // Called when a dispatch is over, for each of its devices here, and never inside `arrive`.
@@ -41,6 +44,8 @@ class DispatchTable {
   void handle(const wire::Retire& message);
   void handle(const wire::Lend& message);
   void handle(const wire::Interrupt& message);
+  void handle(const debug::Request& message);
+  void handle(const debug::Verdict& message);
 
   // Notes that `device` has come to the dispatch `command`.
   void arrive(const std::shared_ptr<LocalSubmission>& submission, const Command& command,
@@ -56,6 +61,7 @@ class DispatchTable {
   struct Entry {
     // By chip, because each inline device comes in a submission of its own.
     std::map<ChipId, std::shared_ptr<LocalSubmission>> arrivals;
+    const command::Dispatch* dispatch = nullptr;
     size_t local_chips = 0;
     std::set<HostId> peers;
     std::vector<std::pair<HostId, devices::Packet>> early_packets;
@@ -67,6 +73,10 @@ class DispatchTable {
     std::shared_ptr<const devices::Executable> independent_kernel;  // if it does not communicate
     std::unique_ptr<LocalDispatch> running;
     std::optional<Strand> checking;
+
+    // Only under a debugger.
+    std::unique_ptr<LocalDispatch> ended;
+    bool has_verdict = false;
   };
 
   devices::Device& device_of(ChipId chip);
@@ -78,8 +88,11 @@ class DispatchTable {
   void retire(DispatchId id);
   void check(Finished finished);
   void conclude(Finished finished);
+  void release(DispatchId id);
+  void review_after_pause();
 
   const Pod& pod_;
+  std::unique_ptr<DebugAgent> debugger_;  // may be null
   LocalDispatch::Context context_;
   HostDevice& host_device_;
   Release release_;

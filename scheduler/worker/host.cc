@@ -105,8 +105,9 @@ void Host::configure(const wire::Configure& message) {
   expect(message.threads() <= kMostThreads, "a worker was asked for too many threads");
   worker_ = std::make_unique<Worker>(message, executor_, *this, open_runs_);
   const int threads = message.threads() > 0 ? message.threads() : default_threads_;
-  // A seeded run takes one thread, so that the seed alone decides the order of its cores.
-  executor_.grow_to(message.has_seed() ? 1 : threads);
+  // A seeded run takes one thread, so that the seed alone decides the order of its cores. So does a
+  // debugged one, whose cores then stand still whenever the control loop looks at them.
+  executor_.grow_to(message.has_seed() || message.is_debugged() ? 1 : threads);
   if (hooks_.on_configured) hooks_.on_configured(*worker_);
   for (auto& [from, early] : std::exchange(early_, {})) handle(from, std::move(early));
 }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "drypod/devices/history/history_probe.h"
+
 namespace drypod::scheduler {
 namespace {
 
@@ -33,7 +35,7 @@ LocalDispatch::LocalDispatch(const Context& context, DispatchId id, devices::Dev
     : context_(context),
       id_(id),
       upstream_failed_(device == nullptr),
-      run_(upstream_failed_ ? std::make_unique<NoRun>() : device->start(std::move(launch), *this)),
+      run_(start(device, std::move(launch))),
       cores_{*run_, RunQueue(*run_, context.options.seed), std::move(on_idle)} {
   handle_->dispatch = this;
   counts_.set_dispatch(id);
@@ -47,6 +49,15 @@ LocalDispatch::~LocalDispatch() {
   context_.executor.cancel(cores_);
   const std::scoped_lock lock(handle_->mutex);
   handle_->dispatch = nullptr;
+}
+
+std::unique_ptr<devices::Run> LocalDispatch::start(devices::Device* device,
+                                                   devices::Launch launch) {
+  if (device == nullptr) return std::make_unique<NoRun>();
+  if (context_.options.keeps_history && !launch.mesh.front().executable->spec().is_xla_collective)
+    launch.make_first_probe = history::HistoryProbe::factory(context_.options.is_debugged);
+  if (context_.debugger == nullptr) return device->start(std::move(launch), *this);
+  return context_.debugger->start(id_, *device, std::move(launch), *this);
 }
 
 void LocalDispatch::open() {
@@ -83,6 +94,10 @@ Executor::Progress LocalDispatch::progress() {
 
 void LocalDispatch::lend() {
   if (!is_interrupted_ && progress().is_idle) run_->lend();
+  forget_report();
+}
+
+void LocalDispatch::forget_report() {
   const std::scoped_lock lock(mutex_);
   is_reported_ = false;
 }
@@ -115,8 +130,10 @@ void LocalDispatch::report_idle() {
 }
 
 Finished LocalDispatch::finish(wire::Completed& completed) {
-  completed.set_packets_sent(completed.packets_sent() + packets_sent_);
-  completed.set_dma_bytes_sent(completed.dma_bytes_sent() + dma_bytes_sent_);
+  if (!is_silent_) {
+    completed.set_packets_sent(completed.packets_sent() + packets_sent_);
+    completed.set_dma_bytes_sent(completed.dma_bytes_sent() + dma_bytes_sent_);
+  }
   if (std::exchange(is_open_, false)) context_.open_runs.remove(id_);
   devices::Outcome outcome = run_->finish();
   if (is_interrupted_) report_interruption(outcome);
@@ -174,6 +191,8 @@ bool LocalDispatch::must_hold_back(ChipId chip, int core) {
   return true;
 }
 
-void LocalDispatch::print(std::string text) { context_.outbox.print(std::move(text)); }
+void LocalDispatch::print(std::string text) {
+  if (!is_silent_) context_.outbox.print(std::move(text));
+}
 
 }  // namespace drypod::scheduler

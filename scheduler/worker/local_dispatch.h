@@ -7,6 +7,7 @@
 #include <set>
 
 #include "drypod/devices/interface/device.h"
+#include "drypod/scheduler/debugger/agent.h"
 #include "drypod/scheduler/runtime/executor.h"
 #include "drypod/scheduler/runtime/hosting.h"
 #include "drypod/scheduler/wire/messages.h"
@@ -25,6 +26,7 @@ class LocalDispatch final : private devices::Environment {
     Executor& executor;
     Outbox& outbox;
     OpenRuns& open_runs;
+    DebugAgent* debugger = nullptr;
   };
 
   // Starts the cores. `on_idle` is posted whenever none of them can run. `device` is null if
@@ -50,7 +52,14 @@ class LocalDispatch final : private devices::Environment {
   // Stops the cores where they are, which may take a time slice. It then counts as finished.
   void interrupt();
 
+  // For a dispatch that runs again: its lines have been printed, and its traffic counted.
+  void silence() { is_silent_ = true; }
+  // After `finish`, as `Run::rewind`.
+  bool rewind() { return run_->rewind(); }
+
   void send_done(HostId to);
+  // Makes the next `report_idle` count as a change.
+  void forget_report();
   // Sends the coordinator its packet counts, if they have changed. Only while it is idle.
   void report_idle();
   // Called once, while it is idle for good. Adds its traffic to `completed`.
@@ -63,6 +72,7 @@ class LocalDispatch final : private devices::Environment {
     LocalDispatch* dispatch = nullptr;
   };
 
+  std::unique_ptr<devices::Run> start(devices::Device* device, devices::Launch launch);
   void on_sent(int core);
 
   void wake(int core) override;
@@ -78,6 +88,7 @@ class LocalDispatch final : private devices::Environment {
   const bool upstream_failed_;
   bool is_interrupted_ = false;
   bool is_open_ = false;
+  bool is_silent_ = false;
   const std::shared_ptr<Handle> handle_ = std::make_shared<Handle>();
   std::mutex mutex_;
   wire::Idle counts_;

@@ -31,6 +31,8 @@ Pod pod_of(const wire::Configure& configuration) {
 devices::RunOptions options_of(const wire::Configure& configuration) {
   devices::RunOptions options{enum_from_proto(configuration.checks(), CheckMode::kStrict)};
   if (configuration.has_seed()) options.seed = configuration.seed();
+  options.keeps_history = configuration.keeps_history();
+  options.is_debugged = configuration.is_debugged();
   return options;
 }
 

@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "drypod/core/findings/messages.h"
+
 namespace drypod {
 namespace {
 
@@ -26,6 +28,10 @@ void fill(T& value, int& counter) {
     value = std::to_string(++counter);
   } else if constexpr (std::is_same_v<T, Dims>) {
     value = {++counter, ++counter};
+  } else if constexpr (std::is_same_v<T, CoreId>) {
+    value = {++counter, ++counter, CoreKind::kSparseVector, 3};
+  } else if constexpr (std::is_same_v<T, Region>) {
+    value = {++counter, 4, {3}, {16}};
   } else if constexpr (std::is_same_v<T, std::map<int, int>>) {
     value = {{1, 0}};
   } else if constexpr (std::ranges::range<T>) {
@@ -41,7 +47,7 @@ void fill(T& value, int& counter) {
 // `path` lists the positions of the fields that lead to `a` and `b`.
 template <typename T>
 void expect_same(const T& a, const T& b, const std::string& path) {
-  if constexpr (std::is_aggregate_v<T>) {
+  if constexpr (std::is_aggregate_v<T> && !std::is_same_v<T, CoreId>) {
     [&]<size_t... I>(std::index_sequence<I...>) {
       (expect_same(boost::pfr::get<I>(a), boost::pfr::get<I>(b), path + '.' + std::to_string(I)),
        ...);
@@ -55,20 +61,26 @@ void expect_same(const T& a, const T& b, const std::string& path) {
 }
 
 template <typename Struct, typename Message>
-void expect_round_trip() {
+void expect_round_trip(void (*convert)(const Struct&, Message&)) {
   Struct sent;
   int counter = 1;
   fill(sent, counter);
   Message message;
-  to_proto(sent, message);
+  convert(sent, message);
   Message received;
   ASSERT_TRUE(received.ParseFromString(message.SerializeAsString()));
   expect_same(sent, from_proto(received), "field");
 }
 
-TEST(Messages, AFindingKeepsEveryField) { expect_round_trip<Finding, proto::Finding>(); }
+TEST(Messages, AFindingKeepsEveryField) {
+  expect_round_trip<Finding, proto::Finding>([](const Finding& finding, proto::Finding& out) {
+    FindingMessages messages;
+    findings_to_proto_with_witnesses({finding}, messages);
+    out = messages[0];
+  });
+}
 
-TEST(Messages, AKernelKeepsEveryField) { expect_round_trip<KernelSpec, proto::Kernel>(); }
+TEST(Messages, AKernelKeepsEveryField) { expect_round_trip<KernelSpec, proto::Kernel>(to_proto); }
 
 }  // namespace
 }  // namespace drypod

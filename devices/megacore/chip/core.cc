@@ -21,6 +21,7 @@ Core::Core(const Fabric& fabric, const CoreProgram& program, const CoreSetup& se
       probes_(port_.executable().debug.buffers.size()),
       dma_(port_, fabric),
       sync_(port_, fabric, faults_, probes_, dma_, prover_.get()) {
+  if (const auto& make = fabric.launch().make_first_probe) probes_.attach(make(setup.id));
   if (fabric.timing() != nullptr) {
     probes_.attach(std::make_unique<TimingProbe>(fabric, program, setup.id));
   }
@@ -40,6 +41,10 @@ Core::Core(const Fabric& fabric, const CoreProgram& program, const CoreSetup& se
     }
   }
   if (fabric.launch().make_probe) probes_.attach(fabric.launch().make_probe(setup.id));
+}
+
+uint32_t Core::epoch() const {
+  return logger_ == nullptr || probes_.empty() ? 0 : logger_->epoch();
 }
 
 void Core::follow_racy_transfers() {

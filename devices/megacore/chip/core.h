@@ -53,6 +53,8 @@ class Core {
   // Call after a wait. Marks what the DMAs that it ended have copied from racing reads.
   void follow_racy_transfers();
 
+  // As `Symbolizer::epoch`.
+  uint32_t epoch() const;
   int32_t position() const { return position_; }
   Port& port() { return port_; }
   FaultReporter& faults() { return faults_; }

@@ -128,6 +128,7 @@ struct Executable final : devices::Executable {
   bool may_borrow = false;    // a later kernel may signal a semaphore that it waits on
   // If not, only scalars are computed and moved, which is all that the timing model needs.
   bool has_data = true;
+  bool is_debugged = false;  // so no op is fused with another, or moved
   std::vector<std::unique_ptr<const CoreProgram>> programs;  // in rising order of kind
   std::vector<Placement> placements;                         // by buffer
   std::vector<Handles> handles;

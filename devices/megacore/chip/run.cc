@@ -76,9 +76,15 @@ devices::Outcome Run::finish() {
   return outcome;
 }
 
+bool Run::rewind() {
+  for (size_t i = 0; i < first_states_.size(); ++i) chips_[i].state = first_states_[i];
+  return fabric_.options().is_debugged;
+}
+
 void Run::add_chip(const devices::Launch::Local& local, ChipState& state) {
   const ChipId chip = launch_.mesh[local.position].chip;
   const Executable& executable = fabric_.executable(chip);
+  if (fabric_.options().is_debugged) first_states_.push_back(state);
   chips_.push_back({local, state, state.begin(launch_.execution, executable, local.bindings)});
   for (const Payload& binding : local.bindings) fabric_.add_memory(binding);
   Memories memories;

@@ -35,6 +35,7 @@ class Run final : public devices::Run {
   void lend() override;
   devices::Outcome finish() override;
   std::string take_trace() override { return std::move(trace_); }
+  bool rewind() override;
 
  private:
   struct Chip {
@@ -63,6 +64,7 @@ class Run final : public devices::Run {
   devices::Launch launch_;
   Fabric fabric_;
   std::vector<Chip> chips_;
+  std::vector<ChipState> first_states_;  // by chip, if it is debugged
   memory::Pool& pool_;
   std::vector<Payload> memory_;
   std::vector<std::unique_ptr<Core>> cores_;  // chip by chip

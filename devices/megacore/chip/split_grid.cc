@@ -28,7 +28,7 @@ std::unique_ptr<SplitGrid> SplitGrid::of(std::span<Core* const> cores, memory::P
   const Executable& executable = cores.front()->port().executable();
   const CoreProgram& program = *executable.programs.front();
   // A trace, or a tool's probe, follows each core through its steps in order.
-  if (launch.threads <= std::ssize(cores) || launch.is_traced || launch.make_probe ||
+  if (launch.threads <= std::ssize(cores) || launch.is_traced || launch.has_probes() ||
       executable.programs.size() > 1 || executable.kernel.has_communication ||
       program.resists_split) {
     return nullptr;

@@ -148,7 +148,9 @@ devices::BlockedCore SyncUnit::describe_wait() const {
           : fmt::format("polls {}, which stays at {}", name, held);
   const std::optional<int32_t> barrier = port_.executable().subcore_barrier;
   const bool is_barrier = barrier && kernel.semaphores[*barrier].first == wait_.semaphore;
-  return {.wait = site_on(port_.id(), action, kernel.sites[wait_.site]),
+  Site site = site_on(port_.id(), action, kernel.sites[wait_.site]);
+  site.witness.semaphore = wait_.semaphore;
+  return {.wait = std::move(site),
           .semaphore = {port_.id(), wait_.semaphore},
           .hint = is_barrier ? "every subcore of a SparseCore must reach each barrier" : ""};
 }

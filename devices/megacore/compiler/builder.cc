@@ -98,6 +98,7 @@ void Builder::lower_op(const Op& op) {
     if (!executable_.has_data && program_.kind == CoreKind::kMain && is_vector_work(op, types_)) {
       skipped_.push_back({first, next_address(), values(op.results)});
     }
+    if (executable_.is_debugged && next_address() > first) describe_op(op, first);
     blocks_.end_op(op);
   } catch (const OpError&) {
     throw;
@@ -106,6 +107,21 @@ void Builder::lower_op(const Op& op) {
                               place_prefix(executable_.debug.sites[op.site]), op.name,
                               executable_.kernel.name, error.what()));
   }
+}
+
+void Builder::describe_op(const Op& op, size_t first) {
+  // A constant may have been hoisted far from its line, and a NaN among constants is meant.
+  if (op.name == "arith.constant") {
+    for (Instruction& instruction : std::span(program_.code).subspan(first))
+      instruction.site = program_.code[first - 1].site;
+    return;
+  }
+  if (op.results.size() != 1 || !op.regions.empty() || op.name == "vector.broadcast") return;
+  const Type& type = types_[op.results[0]];
+  if (type.is_ref() || !is_float(type.element)) return;
+  program_.debug_tables.operations[next_address() - 1] = {
+      op.name, value(op.results[0]), values(op.operands),
+      effects_of(op.name) == OpEffects::kLanewise};
 }
 
 void Builder::finish() {

@@ -120,6 +120,8 @@ class Builder {
 
  private:
   void lower_op(const mosaic::Op& op);
+  // For a debugger, once the instructions from `first` on have been emitted for the op.
+  void describe_op(const mosaic::Op& op, size_t first);
   Register make_register(const mosaic::Type& type, int32_t id);
   int32_t end_of(int32_t id) const;
   mosaic::ValueId root_of(const Register& ref) const;

@@ -92,6 +92,7 @@ void note_what_subcores_are_told(devices::DebugInfo& kernel) {
 void add_program(std::unique_ptr<Program> program, GridStep step, const mosaic::Module& module,
                  Allocations& allocations) {
   simplify(step.body, module.types, std::move(step.replacements));
+  if (!allocations.executable().is_debugged) arrange_for_fusion(step.body, module.types);
   const LiveRanges live_ranges(step.body, module.types);
   Builder builder(module.types, live_ranges, allocations);
   emit_grid_loop(builder, step);
@@ -123,9 +124,10 @@ auto naming(const KernelSpec& kernel, const Stage& stage) {
 
 }  // namespace
 
-std::shared_ptr<const Executable> compile_kernel(KernelSpec spec) {
+std::shared_ptr<const Executable> compile_kernel(KernelSpec spec, bool is_debugged) {
   auto executable = std::make_shared<Executable>();
   executable->kernel = std::move(spec);
+  executable->is_debugged = is_debugged;
   const KernelSpec& kernel = executable->kernel;
   mosaic::Module module;
   const std::map<CoreKind, mosaic::Op*> entries = naming(kernel, [&] {

@@ -178,6 +178,7 @@ void lower_while(Builder& builder) {
 }
 
 void lower_scope(Builder& builder) {
+  const size_t first = builder.next_address();
   builder.lower(region(builder, 0));
 
   std::vector<int32_t> buffers;
@@ -190,6 +191,8 @@ void lower_scope(Builder& builder) {
     }
   }
   if (buffers.empty() && semaphores.empty()) return;
+  builder.program().debug_tables.scopes.push_back(
+      {first, builder.next_address(), buffers, semaphores});
   builder.emit([=](Interpreter& core) {
     const uint32_t site = core.faults().site();
     for (const int32_t buffer : buffers)

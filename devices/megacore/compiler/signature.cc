@@ -174,7 +174,8 @@ class SignatureBinder {
     require(owner == binding || has_semaphores == is_semaphores,
             name + " aliases another kind of memory");
     if (is_output && !is_semaphores) {
-      executable_.debug.buffers[allocation].name = name;
+      const std::string input = std::exchange(executable_.debug.buffers[allocation].name, name);
+      if (input != name) program_.debug_tables.aliases[input] = allocation;
       executable_.placements[allocation].is_wanted = !spec.is_unused;
     }
 

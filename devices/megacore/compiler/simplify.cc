@@ -143,6 +143,13 @@ void simplify(Block& body, const std::vector<Type>& types, Replacements replacem
   std::vector<int> uses(types.size());
   drop_unused(body, uses);
   mark_masked_loads(body, types, uses);
+}
+
+void arrange_for_fusion(Block& body, const std::vector<Type>& types) {
+  std::vector<int> uses(types.size());
+  walk(body, [&](const Op& op) {
+    for (const ValueId operand : op.operands) ++uses[operand];
+  });
   sink_to_stores(body, types, uses);
   gather_chains(body, types);
 }

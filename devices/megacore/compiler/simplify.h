@@ -26,10 +26,11 @@ struct ChainPlace {
 };
 std::optional<ChainPlace> chain_place(const mosaic::Op& op);
 
-// Applies `replacements`, folds ops that only rename a value, drops unused ones, and moves
-// lanewise ops into chains and next to their stores. Afterwards a loop's results are its own block
-// arguments, and a scope's are the values that it yields.
+// Applies `replacements`, folds ops that only rename a value, and drops unused ones. Afterwards a
+// loop's results are its own block arguments, and a scope's are the values that it yields.
 void simplify(mosaic::Block& body, const std::vector<mosaic::Type>& types,
               Replacements replacements);
+// Moves the lanewise ops of a simplified body into chains, and next to their stores.
+void arrange_for_fusion(mosaic::Block& body, const std::vector<mosaic::Type>& types);
 
 }  // namespace drypod::megacore

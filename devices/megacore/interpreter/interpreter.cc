@@ -8,6 +8,7 @@
 
 #include "drypod/core/base/share_work.h"
 #include "drypod/devices/checks/iteration_checker.h"
+#include "drypod/devices/megacore/interpreter/core_inspector.h"
 #include "drypod/devices/simd/float_mode.h"
 
 namespace drypod::megacore {
@@ -91,6 +92,9 @@ Interpreter::Interpreter(const Fabric& fabric, const Program& program, const Cor
       checks::IterationChecker::applies_to(kernel)) {
     attach(std::make_unique<checks::IterationChecker>(kernel, setup.id));
   }
+  if (!fabric.launch().has_probes()) return;
+  inspector_ = std::make_unique<CoreInspector>(*this);
+  probes_.report(&Probe::begin, *inspector_);
 }
 
 // The loop is instantiated twice, so that it tests nothing extra when no probe follows `reach`.
@@ -99,7 +103,7 @@ void Interpreter::run_while(const Condition& condition) {
   if (probes_.granularity() == Probe::Granularity::kNone) return interpret_while(condition);
   const bool reports_all = probes_.granularity() == Probe::Granularity::kInstructions;
   interpret_while([&] {
-    if (!condition()) return false;
+    if (!condition() || probes_.pauses()) return false;
     if (program_.block_at[pc_] != Program::kNoBlock || reports_all) {
       probes_.report(&Probe::reach, pc_, program_.code[pc_].site);
     }
@@ -232,7 +236,10 @@ memory::View Interpreter::load(const memory::Ref& ref, std::byte* spare, const R
     }
     follow_racy_load(ref, loaded_);
   }
-  if (loaded_.any()) registers_.start_tracking();
+  if (loaded_.any()) {
+    registers_.start_tracking();
+    probes_.report(&Probe::load_undefined);
+  }
   if (registers_.is_tracking()) std::swap(registers_.taint(result), loaded_);
   return elements;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "drypod/devices/interface/inspector.h"
 #include "drypod/devices/megacore/chip/core.h"
 #include "drypod/devices/megacore/interpreter/grid_walk.h"
 #include "drypod/devices/megacore/interpreter/matrix_units.h"
@@ -54,6 +55,8 @@ class Interpreter final : public Core {
   void share(int64_t parts, const std::function<void(int64_t)>& work) const;
 
  private:
+  friend class CoreInspector;
+
   enum class State : uint8_t { kRunning, kBlocked, kFinished, kHalted };
 
   template <typename Condition>
@@ -81,6 +84,7 @@ class Interpreter final : public Core {
   int64_t time_left_ = 0;
   uint64_t random_state_ = 0;
   memory::Taint loaded_;
+  std::unique_ptr<devices::Inspector> inspector_;  // if the launch has probes
 };
 
 }  // namespace drypod::megacore

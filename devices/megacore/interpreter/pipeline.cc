@@ -119,6 +119,14 @@ void Pipeline::close() {
   core_.probes().report(&Probe::pipeline, Probe::PipelineStage::kDrained);
 }
 
+std::optional<Ref> Pipeline::block_of(size_t window) const {
+  const State& state = states_[window];
+  if (!state.is_open || core_.has_finished()) return std::nullopt;
+  const Slot& slot = state.slots[state.turn];
+  return state.is_view ? slot.in_array
+                       : Ref::whole(slot.storage, state.block.type, state.block.shape);
+}
+
 // Starts the write-backs of the step that has ended, and waits for those of the step before it.
 void Pipeline::finish_outputs() {
   for (State& state : states_) {
@@ -147,7 +155,8 @@ void Pipeline::move(State& state, Registers& registers) {
   }
   if (!state.is_doubled()) start_fetch(state, slot, state.start);
   moved_.push_back(&state);
-  if (can_be_view(state, slot)) {
+  state.is_view = can_be_view(state, slot);
+  if (state.is_view) {
     argument = slot.in_array;
     return;
   }

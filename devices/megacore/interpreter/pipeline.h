@@ -31,6 +31,8 @@ class Pipeline {
   void begin_step(int64_t iteration, bool has_step_after, Registers& registers);
   // Writes back the last blocks.
   void close();
+  // What the kernel's argument for a window refers to, between the first step and the end.
+  std::optional<memory::Ref> block_of(size_t window) const;
 
  private:
   // One of the hardware's buffers.
@@ -56,6 +58,7 @@ class Pipeline {
     Dims next;
     Dims ahead;
     bool is_open = false;
+    bool is_view = false;  // the kernel was given a part of the array itself
     int turn = 0;
     // Bytes of the array that blocks have filled in place, and that its buffer has yet to hear of.
     memory::ByteRange filled{};

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "drypod/devices/megacore/chip/executable.h"
@@ -78,6 +80,29 @@ struct Grid {
   std::vector<Register> indices_ahead;  // of the next step, for the index maps
 };
 
+// What only a debugger needs to know about a program.
+struct DebugTables {
+  // An op that computes floats.
+  struct Operation {
+    std::string name;
+    Register result;
+    std::vector<Register> operands;
+    bool is_lanewise = false;
+  };
+  // The instructions from `first` up to `end` can name these.
+  struct Scope {
+    size_t first;
+    size_t end;
+    std::vector<int32_t> buffers;
+    std::vector<int32_t> semaphores;  // arrays of them
+  };
+
+  std::map<size_t, Operation> operations;  // by their last instructions
+  std::vector<Scope> scopes;
+  // Inputs whose buffers have taken the names of the outputs that alias them.
+  std::map<std::string, int32_t> aliases;
+};
+
 // The program of a TensorCore or a subcore: flat register code that runs the whole grid.
 struct Program final : CoreProgram {
   CoreCount cores_used(const ChipSpec& chip) const override;
@@ -107,6 +132,7 @@ struct Program final : CoreProgram {
   int32_t vector_slots = 0;
   int32_t ref_slots = 0;
   int32_t values = 0;
+  DebugTables debug_tables;
 };
 
 }  // namespace drypod::megacore

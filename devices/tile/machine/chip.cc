@@ -68,7 +68,7 @@ void Chip::bind(int binding) {
   const std::span<std::byte> bytes = setup_.bindings[binding].bytes();
   const bool is_operand = kernel.is_operand(binding);
   if (!tensor.in_dram()) {
-    if (is_operand) move_pages(binding, true);
+    if (is_operand) move_pages(binding, bytes, true);
     return;
   }
   if (!is_operand) std::ranges::fill(bytes, std::byte{});
@@ -76,14 +76,13 @@ void Chip::bind(int binding) {
                      !is_operand || kernel.aliases.contains(binding), setup_.findings);
 }
 
-void Chip::move_pages(int binding, bool into_l1) {
+void Chip::move_pages(int binding, std::span<std::byte> bytes, bool into_l1) {
   const Image::Tensor& tensor = setup_.program.tensor(binding);
-  const std::span<std::byte> bytes = setup_.bindings[binding].bytes();
   for (uint32_t page = 0; page < tensor.pages(); ++page) {
     const PagePlace place = place_of_page(tensor, page, geometry());
     const std::span<std::byte> outside = bytes.subspan(size_t{page} * tensor.page_bytes());
     std::byte* const inside = l1_[place.core].bytes().data() + place.address;
-    l1_[place.core].written().add(place.address, tensor.page_bytes());
+    if (into_l1) l1_[place.core].written().add(place.address, tensor.page_bytes());
     std::memcpy(into_l1 ? inside : outside.data(), into_l1 ? outside.data() : inside,
                 std::min<size_t>(tensor.page_bytes(), outside.size()));
   }
@@ -93,8 +92,16 @@ void Chip::save_results() {
   const KernelSpec& kernel = setup_.program.spec();
   if (runs_firmware()) return;
   for (int binding = std::ssize(kernel.operands); binding < kernel.bindings(); ++binding) {
-    if (!setup_.program.tensor(binding).in_dram()) move_pages(binding, false);
+    if (!setup_.program.tensor(binding).in_dram())
+      move_pages(binding, setup_.bindings[binding].bytes(), false);
   }
+}
+
+std::vector<std::byte> Chip::contents(int binding) {
+  const std::span<std::byte> bound = setup_.bindings[binding].bytes();
+  std::vector<std::byte> bytes(bound.begin(), bound.end());
+  if (!setup_.program.tensor(binding).in_dram()) move_pages(binding, bytes, false);
+  return bytes;
 }
 
 Endpoint Chip::resolve(uint64_t address, uint32_t bytes, bool writes, ProcessorSite where) {

@@ -49,6 +49,7 @@ class Chip {
   bool runs_firmware() const { return setup_.program.is_launch(); }
   const Geometry& geometry() const { return setup_.geometry; }
   L1& l1(uint32_t core) { return l1_[core]; }
+  const Program& program() const { return setup_.program; }
   const ChipMemory& memory() const { return setup_.memory; }
   uint32_t position() const { return setup_.position; }
   // Only a launch of ttnn has routers.
@@ -68,10 +69,12 @@ class Chip {
 
   // Copies the results that lie in L1 to their bindings.
   void save_results();
+  // What a tensor of a tile program holds now, in its own layout.
+  std::vector<std::byte> contents(int binding);
 
  private:
   void bind(int binding);
-  void move_pages(int binding, bool into_l1);
+  void move_pages(int binding, std::span<std::byte> bytes, bool into_l1);
   Endpoint in_dram(uint32_t bank, uint64_t address, uint32_t bytes, bool writes);
 
   Setup setup_;

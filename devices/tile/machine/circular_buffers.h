@@ -22,6 +22,7 @@ class CircularBuffers {
   void set_up(abi::Context& context) const;
   const Image::CircularBuffer& plan(uint32_t index) const { return ring(index).plan; }
   Format format(uint32_t index) const { return static_cast<Format>(plan(index).format()); }
+  const SlotQueue& pages(uint32_t index) const { return ring(index).pages; }
   // Rises whenever a count does.
   int64_t version() const { return version_; }
   // "2 pages of circular buffer 0, which has 1 of 4 filled"

@@ -102,7 +102,7 @@ void CoprocessorPort::flush_work() {
     access.site = range.site;
     l1_.check(range.begin, bytes, access.writes(), {issuer_->who, range.site});
     l1_.record(range.begin, bytes, access, issuer_->clock);
-    issuer_->report_access(range.begin, bytes, access.writes());
+    issuer_->report_access(range.begin, bytes, access.writes(), range.site);
   }
 }
 

@@ -33,6 +33,7 @@ class CoprocessorPort final : private tensix::Surroundings {
   }
   void forget_accesses() { range_count_ = 0; }
   void declare_format(uint32_t buffer, uint32_t format);
+  uint32_t declared_format(uint32_t buffer) const { return formats_[buffer]; }
 
  private:
   // Adjacent accesses are recorded as one.

@@ -59,6 +59,8 @@ devices::Run::Status Core::resume() {
   for (int64_t used = 0; used < kSlice;) {
     const int64_t before = used;
     for (Processor& processor : processors_) used += processor.run(random_ ? 1 : kTurn);
+    // Transfers stay in flight during a pause.
+    if (std::ranges::any_of(processors_, &Processor::is_paused)) return kRunnable;
     if (used == before && !drain()) {
       return std::ranges::all_of(processors_, &Processor::has_ended) ? kFinished : kBlocked;
     }

@@ -10,9 +10,6 @@ namespace {
 
 using Kind = Access::Kind;
 
-constexpr std::array<std::string_view, abi::kProcessors> kProcessorNames{"BRISC", "NCRISC",
-                                                                         "unpack", "math", "pack"};
-
 // In the order of Access::Kind.
 constexpr std::array kVerbs{"loads from",
                             "unpacks from",
@@ -68,7 +65,9 @@ Site FindingCollector::site_of(ProcessorSite where, const std::string& action) c
           .core = where.who.core,
           .action = fmt::format("{} {}", kProcessorNames.at(where.who.processor), action),
           .stack = stack,
-          .kernel_frames = has_callers ? static_cast<int>(stack.size() - callers.size()) : 0};
+          .kernel_frames = has_callers ? static_cast<int>(stack.size() - callers.size()) : 0,
+          .witness = {.moment = Witness::now(),
+                      .processor = static_cast<uint8_t>(where.who.processor)}};
 }
 
 void FindingCollector::halt(ProcessorSite where, Fault fault) {
@@ -112,12 +111,25 @@ void FindingCollector::report_race(const Access& earlier, const Access& later,
     race.sites.push_back(
         site_of({access->who, access->site},
                 fmt::format("{} {}", kVerbs[static_cast<int>(access->kind)], place)));
+    // The probes hear of an access only after it has been checked.
+    if (access == &later) race.sites.back().witness.when = Witness::When::kFirstAfter;
   }
+  new_races_.push_back(&race);
+}
+
+std::vector<Finding> FindingCollector::take_new() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Finding> found;
+  for (; taken_ < findings_.size(); ++taken_) found.push_back(findings_[taken_]);
+  for (const Finding* const race : std::exchange(new_races_, {})) found.push_back(*race);
+  return found;
 }
 
 void FindingCollector::collect(devices::Outcome& outcome) {
   const std::scoped_lock lock(mutex_);
   outcome.halted |= is_halted_;
+  taken_ = findings_.size();
+  new_races_.clear();
   for (Finding& finding : findings_) merge_into(outcome.findings, std::move(finding));
   for (auto& [key, race] : races_) merge_into(outcome.findings, std::move(race));
 }

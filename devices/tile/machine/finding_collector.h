@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -12,6 +13,9 @@
 #include "drypod/devices/tile/order/shadow_memory.h"
 
 namespace drypod::tile {
+
+inline constexpr std::array<std::string_view, abi::kProcessors> kProcessorNames{
+    "BRISC", "NCRISC", "unpack", "math", "pack"};
 
 // Something wrong that one processor does. Thrown if the processor cannot go on.
 struct Fault {
@@ -47,6 +51,9 @@ class FindingCollector {
   void report_race(const Access& earlier, const Access& later,
                    const std::function<std::string()>& name_place, std::string_view excuse = {});
 
+  // For a debugger: those that have come up since the last call, without their repeats.
+  std::vector<Finding> take_new();
+
   // Call these two only once no core can run.
   bool is_halted() const { return is_halted_; }
   void collect(devices::Outcome& outcome);
@@ -61,6 +68,8 @@ class FindingCollector {
   std::vector<Finding> findings_;
   std::map<RaceKey, Finding> races_;
   bool is_halted_ = false;
+  size_t taken_ = 0;  // of `findings_`
+  std::vector<const Finding*> new_races_;
 };
 
 }  // namespace drypod::tile

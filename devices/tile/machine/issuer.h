@@ -57,8 +57,11 @@ struct Issuer {
   devices::Address counter(int32_t id) const { return {{chip, who.core}, id}; }
   void work(const Work& work) const { probes.report(&devices::Probe::work, work); }
   void report_access(uint32_t address, int64_t bytes, bool writes) const {
+    report_access(address, bytes, writes, site);
+  }
+  void report_access(uint32_t address, int64_t bytes, bool writes, uint32_t at) const {
     if (!probes.watches(kL1Buffer)) return;
-    probes.report(&devices::Probe::access, bytes_at(kL1Buffer, address, bytes), writes, site);
+    probes.report(&devices::Probe::access, bytes_at(kL1Buffer, address, bytes), writes, at);
   }
   void report(Fault fault) const { findings.report(where(), std::move(fault)); }
 

@@ -34,9 +34,12 @@ class L1 {
   uint32_t core() const { return home_.core; }
   std::span<std::byte> bytes() const { return bytes_; }
   const WrittenLines& written() const { return written_; }
+  const CorePlan& plan() const { return plan_; }
   const LowMemory& low() const { return plan_.low; }
   bool is_semaphore(uint32_t address) const { return low().semaphores.holds(address); }
-  // "circular buffer 0 + 0x800 on core (1,0)"
+  // The last that starts at or before `address`.
+  const Allocation* allocation_near(
+      uint64_t address) const;  // "circular buffer 0 + 0x800 on core (1,0)"
   std::string describe(uint32_t address, bool names_core = true) const;
 
   // Throws Fault if any of the bytes is outside L1, and reports running off an allocation's end.
@@ -96,8 +99,6 @@ class L1 {
   void report_passing_value(uint32_t address, uint32_t value, const Issuer& issuer) const;
   // TT-Metalium puts scratch memory right after the buffers, and does not say where.
   uint32_t guard_bytes() const { return plan_.runs_firmware ? 0 : kGuardBytes; }
-  // The last that starts at or before `address`.
-  const Allocation* allocation_near(uint64_t address) const;
 
   ProcessorIndex home_;
   std::string name_;

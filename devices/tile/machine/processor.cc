@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "drypod/devices/tile/hardware/c_library.h"
+#include "drypod/devices/tile/machine/processor_inspector.h"
 #include "drypod/devices/tile/machine/timing_probe.h"
 
 namespace drypod::tile {
@@ -42,7 +43,7 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
                   core.chip.memory().local_memory(who.core, who.processor) +
                   (abi::kContext - abi::kLocalMemory)),
               .tracks_order = core.options.checks != CheckMode::kOff || core.costs != nullptr ||
-                              core.fabric.launch().make_probe,
+                              core.fabric.launch().has_probes(),
               .is_shipped = binary_.is_shipped,
               .clock = VectorClock(who)},
       hart_(
@@ -57,11 +58,15 @@ Processor::Processor(ProcessorIndex who, const ProcessorPlan& plan, CoreResource
   if (core.costs != nullptr) {
     issuer_.probes.attach(std::make_unique<TimingProbe>(core.costs->tensix, id));
   }
-  if (const auto& make_probe = core.fabric.launch().make_probe)
-    issuer_.probes.attach(make_probe(id));
+  const devices::Launch& launch = core.fabric.launch();
+  if (launch.make_first_probe) issuer_.probes.attach(launch.make_first_probe(id));
+  if (launch.make_probe) issuer_.probes.attach(launch.make_probe(id));
   if (!is_compute()) noc_ = std::make_unique<Noc>(issuer_, core.chip, core.fabric, core.number);
   if (core.units) peripherals_.emplace(issuer_, core.chip, *core.units, noc_.get());
   set_up(plan);
+  if (!launch.has_probes()) return;
+  inspector_ = std::make_unique<ProcessorInspector>(*this, plan);
+  issuer_.probes.report(&devices::Probe::begin, *inspector_);
 }
 
 void Processor::set_up(const ProcessorPlan& plan) {
@@ -179,7 +184,7 @@ void Processor::on_misaligned(uint32_t address, uint32_t bytes) {
 }
 
 int64_t Processor::run(int64_t budget) {
-  if (state_ == State::kEnded) return 0;
+  if (state_ == State::kEnded || pauses()) return 0;
   if (state_ == State::kSpinning) {
     if (spin_.holds(hart_.memory()) && spin_version_ == core_.version()) return 0;
     state_ = State::kRunning;
@@ -193,6 +198,7 @@ int64_t Processor::run(int64_t budget) {
     scalar_accesses_.flush();
     issuer_.findings.halt(issuer_.where(), fault);
     state_ = State::kEnded;
+    is_halted_ = true;
     if (peripherals_) peripherals_->abandon();
     return 1;
   }
@@ -213,7 +219,7 @@ Stop Processor::execute(int64_t instructions) {
 
 int64_t Processor::interpret(int64_t budget) {
   int64_t used = 0;
-  while (state_ == State::kRunning && used < budget) {
+  while (state_ == State::kRunning && used < budget && !pauses()) {
     const int64_t before = progress();
     const Stop stop =
         execute(std::clamp<int64_t>(next_spin_check_ - since_effect_, 1, budget - used));
@@ -257,6 +263,7 @@ void Processor::look_for_spin() {
     peripherals_->wait = {};
   }
   std::optional<riscv::Spin> spin = riscv::find_spin(hart_, [&] {
+    if (pauses()) return false;
     if (hart_.next().op != riscv::Op::kCall) {
       return execute(1) == Stop::kTimeUp && !(peripherals_ && peripherals_->take_effect());
     }
@@ -407,6 +414,16 @@ bool Processor::waits_for_engine() const {
   return state_ == State::kWaiting && pending_call() >= Call::kAcquireDst;
 }
 
+std::optional<int32_t> Processor::awaited_counter() const {
+  if (state_ == State::kSpinning && !spin_.words.empty()) return spin_.words.begin()->first;
+  if (state_ != State::kWaiting) return std::nullopt;
+  const uint32_t first = arguments()[0];
+  if (pending_call() == Call::kWaitWord) return first;
+  if (pending_call() == Call::kReserve) return counter_id(CounterKind::kFreed, first);
+  if (pending_call() == Call::kWaitFront) return counter_id(CounterKind::kFilled, first);
+  return std::nullopt;
+}
+
 devices::BlockedCore Processor::describe_wait() const {
   const CallArguments a = arguments();
   const Call call = pending_call();
@@ -433,7 +450,9 @@ devices::BlockedCore Processor::describe_wait() const {
   } else if (call == Call::kFabricHeader) {
     action = "waits for room in the fabric";
   }
-  return {.wait = issuer_.findings.site_of(where, action),
+  Site site = issuer_.findings.site_of(where, action);
+  site.witness.semaphore = awaited_counter();
+  return {.wait = std::move(site),
           .semaphore = {{issuer_.chip, issuer_.who.core}, issuer_.who.processor},
           .hint = "a push, pop or signal is missing, goes elsewhere, or is smaller than the wait"};
 }

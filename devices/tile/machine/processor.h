@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "drypod/devices/interface/inspector.h"
 #include "drypod/devices/tile/machine/circular_buffers.h"
 #include "drypod/devices/tile/machine/held_waits.h"
 #include "drypod/devices/tile/machine/noc.h"
@@ -48,6 +49,8 @@ class Processor final : private riscv::Hart::Observer {
   // Runs until it must wait, or has used up `budget`, which is in instructions. Returns how much it
   // used, which is 0 only if it can do nothing.
   int64_t run(int64_t budget);
+  // Whether a probe ended its last turn.
+  bool is_paused() const { return is_paused_; }
   // See Noc::drain.
   bool drain() { return noc_ && noc_->drain(); }
 
@@ -61,6 +64,8 @@ class Processor final : private riscv::Hart::Observer {
   void finish(devices::Outcome& outcome, std::string& trace);
 
  private:
+  friend class ProcessorInspector;
+
   enum class State : uint8_t {
     kRunning,
     kWaiting,  // in a call
@@ -81,6 +86,8 @@ class Processor final : private riscv::Hart::Observer {
   int64_t progress() const;
   void flush();
   void note_effect();
+  bool pauses() { return is_paused_ = issuer_.probes.pauses(); }
+  std::optional<int32_t> awaited_counter() const;
   void report_instructions();
   abi::Call pending_call() const;
   CallArguments arguments() const;
@@ -118,6 +125,9 @@ class Processor final : private riscv::Hart::Observer {
   int64_t since_effect_ = 0;        // instructions since a call that had an effect
   int64_t next_spin_check_ = 0;
   int64_t reported_ = 0;  // the instructions that the probes have been told of
+  bool is_paused_ = false;
+  bool is_halted_ = false;
+  std::unique_ptr<devices::Inspector> inspector_;  // if the launch has probes
 };
 
 }  // namespace drypod::tile

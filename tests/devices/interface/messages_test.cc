@@ -57,6 +57,16 @@ struct Walker {
     walk(subcore);
     core = number;
   }
+  // Only a well-formed region counts as a witness.
+  void walk(Witness& witness) {
+    auto& [when, moment, processor, owner, buffer, region, semaphore] = witness;
+    std::apply([&](auto&... fields) { (walk(fields), ...); },
+               std::tie(when, moment, processor, owner, buffer, semaphore));
+    if (choice) region = {8, 4, {3}, {16}};
+    const std::optional<int> kept = std::exchange(choice, std::nullopt);
+    walk(region);
+    choice = kept;
+  }
   // It travels beside the message.
   void walk(Payload& /*data*/) {}
   // These concern only the core that holds the reference.
