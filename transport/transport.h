@@ -57,6 +57,16 @@ class Receiver {
 // the order sent. A transport makes progress inside its calls; only its heartbeat has a thread, so
 // that a busy host is not taken for a lost one. Every method but `close` may be called from any
 // thread, concurrently.
+//
+// Either part of a message may be empty, and a host cannot send to itself. Since `send` only queues
+// what cannot leave, a sender must go on calling `poll` or `wait`, or call `close`. It accepts
+// everything even on a congested link, so control messages are never refused. What is sent to a
+// host that has left is dropped, and its link counts as drained. There is no reconnection.
+//
+// The back ends differ in when bytes stop counting towards congestion: `local` when the peer is
+// given them, `tcp` when the kernel takes them, and `mpi` when MPI finishes the send. `local`
+// copies a borrowed payload in `send`, and `mpi` before MPI sees it, since MPI cannot call off a
+// send. `tcp` and `mpi` ask `Receiver::place` about payloads of 64 KiB or more.
 class Transport {
  public:
   virtual ~Transport() = default;

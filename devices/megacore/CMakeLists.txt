@@ -1,3 +1,15 @@
+# The folders hold:
+#
+# - mosaic/: the importer, which turns a module into plain data and upgrades it. Only it uses MLIR.
+# - verifier/: what the TPU's own compiler would say: its rules, and a kernel's memory.
+# - compiler/: the passes, and a lowering rule for each op. They make an Executable, with a program
+#   for each kind of core.
+# - chip/: what every kind of core shares: memory, semaphores, DMAs, probes, the run, and the
+#   ChipState that outlives it.
+# - interpreter/: the interpreter of TensorCores and subcores, the grid's pipeline and the matrix
+#   units.
+# - library/: the built-in kernels, which are written as Mosaic text.
+
 # Debian's MLIR cannot be found through its CMake package without its tools, so name the libraries.
 set(DRYPOD_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where the headers and libraries of MLIR 22 are")
 set(mlir_libraries MLIRParser MLIRBytecodeReader MLIRAsmParser MLIRBytecodeOpInterface MLIRIR

@@ -1,3 +1,16 @@
+# The folders hold:
+#
+# - api: the headers that kernels include. abi.h lists their calls into the emulator.
+# - firmware: what ttnn's kernels are compiled with: their start-up code, and SFPI.
+# - hardware: a chip's geometry, its data formats, and the C library's functions.
+# - lowering, compiler: from a tile program to an image: memory layout and expressions; clang and
+#   the cache.
+# - builtins: the planner's kernels, as tile programs.
+# - riscv: the RV32IM interpreter, and the detection of spin loops.
+# - tensix: the coprocessor, by instruction, for ttnn's kernels.
+# - order: vector clocks and shadow memory, for the race check.
+# - machine: one run: cores, circular buffers, the NoC, the fabric and the compute units.
+
 # The emulator shares two headers with the kernels that it runs.
 file(GLOB hardware_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} hardware/*)
 drypod_module(devices/tile/hardware USES core/pod FILES ${hardware_files}

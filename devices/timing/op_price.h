@@ -6,7 +6,7 @@
 #include "drypod/devices/timing/governor.h"
 #include "drypod/devices/timing/hardware.h"
 
-// How long one of XLA's ops takes when nothing else runs. docs/timing.md gives the formulas.
+// How long one of XLA's ops takes when nothing else runs. core/proto/timing.proto has the formulas.
 namespace drypod::timing {
 
 // What carries data beyond a chip, as the number of a bit. 0 to 2 are the torus's axes.

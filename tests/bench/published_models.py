@@ -1,7 +1,10 @@
-"""Predicts the published MaxText runs of published_models.toml, and prints docs/timing.md's table.
+"""Predicts the published MaxText runs of published_models.toml, for docs/timing.md's table.
 
 `./dev steps [NAME_OR_ROLE...]` installs MaxText and runs this. The baseline is a plain roofline:
 the same products at the chip's peak rate, and nothing else.
+
+`matrix_efficiency`, `exposed_share` and `interference_share` of the v5e, v5p and v6e were chosen on
+the fitted runs.
 """
 
 import argparse

@@ -1,9 +1,31 @@
-"""Compares the timing model with published measurements, and prints the table of docs/timing.md.
+"""Compares the timing model with published measurements, which docs/timing.md sums up.
 
     python timing_published.py [--only PATTERN]
 
 Use the Python that has drypod installed. Each pod gets a process of its own. The programs are ours,
 written to do what the measured ones did.
+
+J and Q rows are host wall times, so they are compared with the device time plus the dispatch; the
+others are device times. Matmuls give their size and their blocks (m/k/n).
+
+Five constants were fitted on the v5e rows so marked: `dispatch_seconds`, `step_cycles`,
+`matrix_latency_cycles`, and the memory's `efficiency` and `latency_seconds`. `exposed_share` was
+fitted on the attention row. The other TPUs borrow them, but for the 7x's memory efficiency, which
+is that of the copy of 8 GiB. The marked rows of XLA's ops gave the 7x its `xla` constants, and the
+v5e its `collective_seconds`. The sources are:
+
+- J1, J2, J3: jax-ml/jax at cec06d1, docs/pallas/tpu/: matmul.ipynb, sparse.ipynb, sparsecore.md.
+  The sparse matrix's blocks are another random tenth.
+- Q: sqtian/PALLAS_TPU_KERNEL_MATMUL at 6e8b576, plots 4 and 5. Read off the plots, to about 1%. Two
+  f32 series with larger blocks are left out: they have no bf16 twin, and their plotted rates do not
+  rise with the block as all others do.
+- S: marin-community/marin, pull request 6330. One layer of twenty, with the XLA ops around it. Its
+  256 blocks imply blocks of 512.
+- U: AI-Hypercomputer/accelerator-microbenchmarks at 7c51315, Ironwood/. Times derived from the
+  rates.
+- B: jax-ml/scaling-book: sharding.md at 1f004d5, jax-stuff.md at 966a767. The all-gather is given
+  as "about 8 µs". The products' chip is not named, and is taken to be a v5e.
+- M: marin-community/marin, issue 6736. The slope over a loop of them.
 """
 
 import argparse

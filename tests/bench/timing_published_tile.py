@@ -3,6 +3,12 @@
     PYTHONPATH=tests/tile python timing_published_tile.py
 
 The kernels are the examples, which are not the tuned ones that were measured.
+The matmul's L1 operands are interleaved here and sharded there. Its published rows of 8192 cubed
+need more L1 than the example's blocking leaves, and the other collectives need Tenstorrent's own
+library. The wormhole's DRAM efficiency is that of row T2. The sources are:
+
+- T1, T2, T3: tenstorrent/tt-metal, tech_reports/: GEMM_FLOPS at a950cbd, Saturating_DRAM_bandwidth
+  at 204168a, CCLs at 78eec65. T2 is given as 267 GB/s.
 """
 
 import numpy as np

@@ -1,6 +1,35 @@
 """For each commit that repaired a kernel, a call that meets the fault which the commit describes.
 
 As a script, it makes one of them on the files in the working directory, and judges its result.
+
+These are all the commits that were tried, with what drypod gives before each. The reasons are
+model-labelled.
+
+- 0e690c1a88, Paged attention: race at lines 236, 251 and 259: two DMAs share a semaphore.
+- 4de346485d, Paged attention: uninitialized-read at line 229: an empty sequence's output is never
+  written.
+- 10dbfcf747, Paged attention on two cores: semaphore-leak: a core uses the other's length.
+- a155c5a999, All-gather: race at lines 91 and 105: the barrier lets a chip through too soon.
+- eff612a3b6, Ragged paged attention: out-of-bounds at line 48: the last block reads past the page
+  table.
+- 11cf85deb0, Ragged paged attention: NaN in the result, from unfilled pages.
+- 88dae18c68, The tutorial's all-reduce: Nothing new.
+- 42735d04f1, Ragged paged attention: Nothing: the hang was in the chip's dynamic grids.
+- 44a0398ce, Fused MoE: race at lines 395, 475 and 484: a barrier is too weak.
+- e9a879230, Fused MoE: deadlock at lines 376 and 527.
+- 4b74209bb, Ragged paged attention, heads of 64: uninitialized-read, and NaN from a new cache.
+- 2ffa8da27, Sliding-window MLA: uninitialized-read, and NaN for spare tokens.
+- 879712df3, 255e104df, Grouped and quantized products: NaN in the result, for a row of zeros.
+- 6f0f60b0d, Ragged paged attention: A wrong result: positions wrap in 16 bits.
+- d1a3f3f90, Batched ragged paged attention: Nothing: the load at -1 is discarded, which is allowed.
+- 9cf0ce378, Recurrent scan: Nothing new: it races before and after.
+- 9ddc1b0, Splash attention: uninitialized-read at line 526: an output is never written.
+- 602c79a, Splash attention's gradient: uninitialized-read at line 1161: part of dq is never
+  written.
+- 56713b1, Cross-entropy loss: Nothing new.
+- 1875938, Cross-entropy loss: broken-promise at lines 92, 103 and 108: it writes to blocks that
+  overhang its inputs.
+- 36e6347b, Fused MoE: Nothing new.
 """
 
 import dataclasses

@@ -14,6 +14,10 @@ inline constexpr std::chrono::seconds kDefaultJoinLimit{60};
 // An address is "HOST:PORT", where HOST is a name, an IPv4 address or an IPv6 one in brackets.
 // Without a token, anything but a loopback address or "localhost" is refused with InputError,
 // before a socket is opened or a name server is asked.
+//
+// A job has at most 4,096 hosts, each with a connection to every other. An end's `close` blocks
+// until each peer's kernel has everything, or nothing was taken for 10 s. Its `wait` sleeps in
+// whole milliseconds.
 struct TcpOptions {
   // Both ends of every connection prove that they hold it, and it never travels.
   std::string token;

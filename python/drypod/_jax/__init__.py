@@ -2,6 +2,21 @@
 
 The backend is a second CPU client that says it is a TPU, so JAX lowers for a TPU. `compiler`
 rewrites each module for XLA:CPU just before that compiles it. Each other patch gives its reason.
+
+Why the bridge to XLA is as it is, here and in launcher/frontends/xla:
+
+- The handler never blocks. Devices reach independent kernels in different orders, and would
+  deadlock.
+- A call site is XLA's instance of the call, since JAX lowers a function once and inlines it at many
+  sites. Calls in different branches of a `cond` have different sites, so they pair by
+  `collective_id`.
+- If some chips could fail alone, the failure waits for a checkpoint at the end of the `shard_map`.
+  The other chips would otherwise wait for them in a `psum`.
+- XLA's pool has two threads a device, since launches that wait their turn can fill it.
+- Undefined memory is a bit pattern between kernels, since XLA copies and slices arrays without
+  telling us.
+- Mosaic travels as text. jaxlib's MLIR is newer than ours, and its bytecode changes more often.
+- The library exports only its C interface, since its MLIR would clash with jaxlib's.
 """
 
 import functools
