@@ -11,6 +11,7 @@ import pathlib
 import subprocess
 import sys
 
+import manual
 import numpy as np
 import pytest
 
@@ -200,16 +201,7 @@ def test_a_step_is_predicted_with_its_power_under_maxtexts_own_switches(tmp_path
         assert max(e["ts"] for e in events if e["name"] == track) > 1e6 * step["seconds"]
 
 
-def test_the_tutorials_command(tmp_path):
-    tutorial = (pathlib.Path(__file__).parents[2] / "docs/tutorial.md").read_text()
-    command = tutorial.partition("```sh\n")[2].partition("```")[0]
-    ended = subprocess.run(
-        ["bash", "-c", command.replace("build/maxtext/bin/drypod", str(DRYPOD))],
-        cwd=tmp_path,
-        env=os.environ | OFFLINE | {"HOME": str(tmp_path)},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert ended.returncode == 0, ended.stderr[-6000:]
-    assert "completed step: 2" in ended.stdout + ended.stderr
+@pytest.mark.parametrize("page", manual.pages_for("models"))
+def test_the_manuals_dense_model(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    manual.follow(page, tmp_path, "models")

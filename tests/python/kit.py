@@ -87,14 +87,6 @@ def lines_of(finding):
     return {frame["line"] for site in finding["sites"] for frame in site["stack"]}
 
 
-def apply_diff(source, diff):
-    def side(dropped):
-        return "".join(line[1:] for line in diff.splitlines(True) if line[0] != dropped)
-
-    assert side("+") in source
-    return source.replace(side("+"), side("-"))
-
-
 def launch(*arguments, prefix=(), **options):
     """Runs a command, `drypod` unless the first argument is a path, and returns how it ended."""
     program = [] if isinstance(arguments[0], pathlib.Path) else [DRYPOD]

@@ -1,7 +1,6 @@
 """`drypod predict` and `drypod.predict`, which need no data."""
 
 import json
-import re
 import resource
 import textwrap
 
@@ -13,7 +12,7 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas.ops.tpu import megablox
-from kit import ROOT, launch
+from kit import launch
 from workloads import WORKLOADS
 
 BF16 = jnp.bfloat16
@@ -303,21 +302,3 @@ def test_a_bad_module_is_refused_with_its_cause(tmp_path, text, cause):
     ended = launch("predict", "--pod", "v5e:1", "bad.mlir", cwd=tmp_path)
     assert ended.returncode == 2
     assert f"cannot predict bad.mlir: {cause}" in ended.stderr
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/predicting.md"])
-def test_the_manual_shows_what_is_printed(page, tmp_path):
-    [(command, shown)] = re.findall(
-        r"```console\n\$ drypod (predict .*?)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL
-    )
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    ended = launch(*command.split(), cwd=tmp_path)
-    assert ended.returncode == 0, ended.stderr
-
-    # Versions of JAX lower a few small ops differently, so the times are compared within 1%.
-    expected, printed = (
-        [float(seconds) for seconds in re.findall(r"([\d.]+) s\b", text)]
-        for text in (shown, ended.stdout or ended.stderr)
-    )
-    assert len(expected) > 3
-    assert printed == pytest.approx(expected, rel=0.01)

@@ -5,6 +5,9 @@ import pathlib
 import subprocess
 import sys
 
+import manual
+import pytest
+
 HERE = pathlib.Path(__file__).parent
 ROOT = HERE.parents[1]
 EXAMPLE = ROOT / "examples/ttnn_matmul.py"
@@ -16,8 +19,12 @@ def drypod(*arguments, launcher=(), **variables):
     return subprocess.run(command, capture_output=True, text=True, env=plain | variables)
 
 
+@pytest.mark.parametrize("page", manual.pages_for("ttnn"))
+def test_a_reader_can_follow_the_page(page, tmp_path):
+    manual.follow(page, tmp_path, "ttnn")
+
+
 def test_the_readmes_script_is_predicted_recorded_and_replayed(tmp_path):
-    assert EXAMPLE.read_text() in (ROOT / "README.md").read_text()
     recording = tmp_path / "run.binpb"
     run = drypod("run", "--pod=wormhole:1", "--predict", f"--record={recording}", EXAMPLE)
     assert (run.returncode, run.stdout) == (0, "[10.0, 10.0, 10.0]\n"), run.stderr
