@@ -16,13 +16,15 @@ if(DRYPOD_WITH_MPI)
   find_package(MPI REQUIRED COMPONENTS C)
   file(GLOB mpi_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} mpi/*)
   list(REMOVE_ITEM mpi_files transport/mpi/unavailable.cc)
-  drypod_module(transport/mpi USES transport/common LINKS MPI::MPI_C ${CMAKE_DL_LIBS}
-                FILES ${mpi_files})
-  # Only the C interface is used; the C++ bindings would need another library.
-  target_compile_definitions(drypod_transport_mpi PRIVATE OMPI_SKIP_MPICXX)
+  drypod_module(transport/mpi USES transport/common LINKS ${CMAKE_DL_LIBS} FILES ${mpi_files})
+  # OpenMPI is loaded at run time, so only the header of its C interface is used.
+  target_include_directories(drypod_transport_mpi SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS})
+  target_compile_definitions(drypod_transport_mpi
+                             PRIVATE OMPI_SKIP_MPICXX DRYPOD_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 else()
   drypod_module(transport/mpi USES transport/common
-                FILES transport/mpi/factory.h transport/mpi/launch.cc transport/mpi/unavailable.cc)
+                FILES transport/mpi/factory.h transport/mpi/launch.cc transport/mpi/launch.h
+                      transport/mpi/unavailable.cc)
 endif()
 
 add_library(drypod_transport INTERFACE)

@@ -59,8 +59,9 @@ INSTANTIATE_TEST_SUITE_P(Mpi, Conformance, testing::ValuesIn(mpi_if_launched()))
 class Launch : public testing::Test {
  protected:
   void SetUp() override {
-    for (const char* name : {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "SLURM_PROCID",
-                             "SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"}) {
+    for (const char* name :
+         {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "SLURM_PROCID", "SLURM_NTASKS",
+          "SLURM_STEP_NUM_TASKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"}) {
       const char* value = std::getenv(name);
       saved_.emplace_back(name, value ? std::optional<std::string>(value) : std::nullopt);
       unsetenv(name);
@@ -99,6 +100,17 @@ TEST_F(Launch, MpirunComesBeforeSlurm) {
   set("SLURM_STEP_NUM_TASKS", "2");
   set("OMPI_COMM_WORLD_RANK", "5");
   set("OMPI_COMM_WORLD_SIZE", "6");
+  EXPECT_EQ(launched_mpi_rank(), 5);
+  EXPECT_EQ(launched_mpi_size(), 6);
+}
+
+TEST_F(Launch, TheMpirunOfMpichComesBeforeSlurmButSlurmsOwnPmiDoesNot) {
+  set("SLURM_PROCID", "0");
+  set("SLURM_STEP_NUM_TASKS", "2");
+  set("PMI_RANK", "5");
+  set("PMI_SIZE", "6");
+  EXPECT_EQ(launched_mpi_rank(), 0);
+  set("MPI_LOCALNRANKS", "3");
   EXPECT_EQ(launched_mpi_rank(), 5);
   EXPECT_EQ(launched_mpi_size(), 6);
 }

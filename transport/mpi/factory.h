@@ -32,8 +32,8 @@ struct MpiOptions {
 // `close` blocks until every other rank has closed or is lost. If one was lost, MPI is not
 // finalised, and the launcher ends the job when the first rank exits.
 //
-// Throws InputError outside such a job or in a build without MPI, and ClusterError if the MPI
-// library is unfit.
+// It loads OpenMPI, unless the process has it already. Throws InputError outside such a job, under
+// another MPI, without OpenMPI or in a build without it, and ClusterError if the library is unfit.
 std::unique_ptr<Transport> make_mpi(const MpiOptions& options = {});
 
 }  // namespace drypod::transport

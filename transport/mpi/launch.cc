@@ -1,3 +1,5 @@
+#include "drypod/transport/mpi/launch.h"
+
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -5,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "drypod/core/base/error.h"
 #include "drypod/transport/mpi/factory.h"
 
 namespace drypod::transport {
@@ -13,6 +16,7 @@ namespace {
 struct Place {
   int rank;
   int size;
+  bool is_of_mpich = false;
 };
 
 std::optional<int> number_in(const char* variable) {
@@ -52,11 +56,27 @@ std::optional<Place> launched_place() {
   }
   // Inside a Slurm job, `mpirun` starts its daemons with `srun`, so its own variables come first.
   if (const auto place = place_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return place;
+  // MPICH's `mpirun`, which Intel's MPI shares, counts too, or each rank would run the whole job
+  // alone. `srun --mpi=pmi2` sets the same rank and size, but not MPI_LOCALNRANKS.
+  if (const auto place = place_in("PMI_RANK", "PMI_SIZE"); place && number_in("MPI_LOCALNRANKS")) {
+    return Place{place->rank, place->size, /*is_of_mpich=*/true};
+  }
   // A batch script has SLURM_PROCID and SLURM_NTASKS too, but only `srun` sets the size of a step.
   return place_in("SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
 }
 
 }  // namespace
+
+void mpi::require_launcher() {
+  const std::optional<Place> place = launched_place();
+  // On its own, MPI would start a daemon to make a job of one.
+  if (!place) throw InputError("the MPI transport must run under mpirun or srun");
+  if (place->is_of_mpich) {
+    throw InputError(
+        "this is the mpirun of MPICH or of an MPI based on it; use OpenMPI's, or use --hosts or "
+        "--listen, which need no MPI");
+  }
+}
 
 void claim_launched_rank() { setenv(kRankClaimVariable, own_claim().c_str(), /*replace=*/1); }
 

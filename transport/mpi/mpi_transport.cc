@@ -1,5 +1,3 @@
-#include <mpi.h>
-
 #include <algorithm>
 #include <array>
 #include <cassert>
@@ -17,6 +15,7 @@
 #include "drypod/transport/common/poll_lock.h"
 #include "drypod/transport/common/traffic_counter.h"
 #include "drypod/transport/mpi/factory.h"
+#include "drypod/transport/mpi/library.h"
 #include "drypod/transport/mpi/link.h"
 #include "drypod/transport/mpi/world.h"
 
@@ -55,7 +54,7 @@ class MpiTransport final : public Transport {
     heartbeat_->stop();
     const std::scoped_lock lock(World::mutex());
     int ended = 0;
-    MPI_Finalized(&ended);
+    library().finalized(&ended);
     if (closed_ || ended != 0) return;
     stop_receiving();
     for (Link& link : links_) link.abandon();
@@ -135,22 +134,22 @@ class MpiTransport final : public Transport {
 
   // One receive at a time serves all peers, which keeps each peer's envelopes in order.
   void await_envelope() {
-    MPI_Irecv(envelope_.data(), static_cast<int>(envelope_.size()), MPI_BYTE, MPI_ANY_SOURCE,
-              kEnvelopeTag, world_.communicator(), &envelope_request_);
+    library().irecv(envelope_.data(), static_cast<int>(envelope_.size()), library().byte,
+                    MPI_ANY_SOURCE, kEnvelopeTag, world_.communicator(), &envelope_request_);
   }
 
   void stop_receiving() {
-    MPI_Cancel(&envelope_request_);
-    MPI_Wait(&envelope_request_, MPI_STATUS_IGNORE);
+    library().cancel(&envelope_request_);
+    library().wait(&envelope_request_, MPI_STATUS_IGNORE);
   }
 
   bool take_envelope(Receiver* receiver) {
     int arrived = 0;
     MPI_Status status;
-    MPI_Test(&envelope_request_, &arrived, &status);
+    library().test(&envelope_request_, &arrived, &status);
     if (arrived == 0) return false;
     int bytes = 0;
-    MPI_Get_count(&status, MPI_BYTE, &bytes);
+    library().get_count(&status, library().byte, &bytes);
     const HostId peer = status.MPI_SOURCE;
     try {
       if (const auto notice = links_[index_of(peer)].on_envelope(
@@ -180,7 +179,8 @@ class MpiTransport final : public Transport {
     for (Link& link : links_) link.beat();
     const int probes = std::ranges::any_of(links_, &Link::transferring) ? kProbesPerBeat : 1;
     for (int probe = 0, found = 0; probe < probes; ++probe) {
-      MPI_Iprobe(MPI_ANY_SOURCE, kUnusedTag, world_.communicator(), &found, MPI_STATUS_IGNORE);
+      library().iprobe(MPI_ANY_SOURCE, kUnusedTag, world_.communicator(), &found,
+                       MPI_STATUS_IGNORE);
     }
   }
 
@@ -234,7 +234,7 @@ class MpiTransport final : public Transport {
 
   std::deque<Link> links_;  // By host, leaving out this one.
   std::array<std::byte, kEnvelopeBytes> envelope_{};
-  MPI_Request envelope_request_ = MPI_REQUEST_NULL;
+  MPI_Request envelope_request_ = nullptr;
 
   PollLock poll_lock_;  // Guards the five below.
   std::vector<Callback> callbacks_;

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "drypod/transport/common/traffic_counter.h"
+#include "drypod/transport/mpi/library.h"
 
 namespace drypod::transport::mpi {
 namespace {
@@ -31,16 +32,16 @@ void PendingFrame::send(MPI_Comm communicator, HostId peer, bool confirm) {
   std::byte* end = std::ranges::copy(prefix.encode(), envelope_.data()).out;
   if (enclosed > 0) end = std::ranges::copy(header_bytes_of(message_), end).out;
   if (whole) std::ranges::copy(message_.payload.bytes(), end);
-  const auto send_envelope = confirm ? MPI_Issend : MPI_Isend;
-  send_envelope(envelope_.data(), static_cast<int>(envelope_.size()), MPI_BYTE, peer, kEnvelopeTag,
-                communicator, &requests_.emplace_back());
+  const auto send_envelope = confirm ? library().issend : library().isend;
+  send_envelope(envelope_.data(), static_cast<int>(envelope_.size()), library().byte, peer,
+                kEnvelopeTag, communicator, &requests_.emplace_back());
   if (whole) return;
   // A send cannot be called off, so MPI would go on reading a borrowed payload after
   // either end has failed, and deliver whatever the memory held by then.
   if (message_.payload.is_borrowed()) message_.payload = Payload::copy_of(message_.payload.bytes());
   for (const std::span<std::byte> chunk : chunks(enclosed)) {
-    MPI_Isend(chunk.data(), count_of(chunk), MPI_BYTE, peer, kChunkTag, communicator,
-              &requests_.emplace_back());
+    library().isend(chunk.data(), count_of(chunk), library().byte, peer, kChunkTag, communicator,
+                    &requests_.emplace_back());
   }
 }
 
@@ -64,8 +65,8 @@ std::unique_ptr<PendingFrame> PendingFrame::receive(MPI_Comm communicator, HostI
   }
   // MPI matches one peer's chunks to these receives in order.
   for (const std::span<std::byte> chunk : frame->chunks(body.size())) {
-    MPI_Irecv(chunk.data(), count_of(chunk), MPI_BYTE, peer, kChunkTag, communicator,
-              &frame->requests_.emplace_back());
+    library().irecv(chunk.data(), count_of(chunk), library().byte, peer, kChunkTag, communicator,
+                    &frame->requests_.emplace_back());
   }
   return frame;
 }
@@ -74,7 +75,7 @@ bool PendingFrame::advance() {
   const size_t before = finished_;
   for (; !done(); ++finished_) {
     int complete = 0;
-    MPI_Test(&requests_[finished_], &complete, MPI_STATUS_IGNORE);
+    library().test(&requests_[finished_], &complete, MPI_STATUS_IGNORE);
     if (complete == 0) break;
   }
   return finished_ > before;
@@ -85,7 +86,7 @@ void PendingFrame::abandon(std::unique_ptr<PendingFrame> frame) {
   if (frame->done()) return;
   for (MPI_Request& request :
        std::span(frame->requests_.data(), frame->requests_.size()).subspan(frame->finished_)) {
-    MPI_Request_free(&request);
+    library().request_free(&request);
   }
   std::ignore = frame.release();
 }

@@ -34,7 +34,7 @@ class World {
   const std::string& machine(HostId rank) const { return machines_[rank]; }
 
  private:
-  MPI_Comm communicator_ = MPI_COMM_NULL;
+  MPI_Comm communicator_ = nullptr;
   HostId rank_ = 0;
   int size_ = 0;
   std::vector<std::string> machines_;
