@@ -141,7 +141,7 @@ def test_the_cache_follows_content_and_spares_the_compiler(tmp_path):
     env = {**os.environ, "DRYPOD_CACHE_DIR": str(tmp_path / "cache")}
     bare = {**env, "PATH": str(tmp_path)}
 
-    assert "apt install clang-22 lld-22" in run(text, {}, WORD, env=bare).refusal()
+    assert "apt install clang-19 lld-19" in run(text, {}, WORD, env=bare).refusal()
     assert run(text, {}, WORD, env=env).stdout.endswith(" 1\n")
     assert run(text, {}, WORD, env=bare).stdout.endswith(" 1\n")
     (tmp_path / "value.h").write_text("constexpr int kValue = 2;")

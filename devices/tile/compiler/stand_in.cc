@@ -23,6 +23,8 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 constexpr int64_t kLargestFile = 1 << 28;
+// TT-Metalium's headers have `#pragma GCC unroll 0`, which older ones refuse.
+constexpr int kOldestClang = 19;
 // Raise it when the same tools and headers would give another binary, as after a change here.
 constexpr std::string_view kFolderFormat = "3";
 // What the release's kernels were written for.
@@ -166,7 +168,7 @@ class Build {
 }  // namespace
 
 fs::path prepare_stand_in() {
-  const Tools tools;
+  const Tools tools(kOldestClang);
   std::string key =
       fmt::format("{}{}{}{}", kFolderFormat, tools.versions, linker_script(), symbols());
   for (const KernelFile& file : kernel_files()) key += fmt::format("{}:{}", file.name, file.text);
@@ -182,6 +184,8 @@ fs::path prepare_stand_in() {
   command.insert(command.end(), {"-march=rv32im_zicsr", "-Xclang", "-target-feature", "-Xclang",
                                  "+forced-atomics", "-Xclang", "-fno-pch-timestamp",
                                  "-fpch-instantiate-templates", "-I", folder / "include/firmware"});
+  // clang 19 would put all small globals in one section, so the linker could not drop unused ones.
+  command.emplace_back("-msmall-data-limit=0");
   for (const std::string& path : tools.system_includes)
     command.insert(command.end(), {"-isystem", path});
   save(folder / "tools", fmt::format("{}\n{}\n{}", tools.linker.string(), tools.symbolizer.string(),

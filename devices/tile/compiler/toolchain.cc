@@ -23,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kLargestFile = 1 << 28;
+constexpr int kOldestClang = 14;
 constexpr std::string_view kOwnLines = "<drypod>";
 
 fs::path temporary_root() {
@@ -56,7 +57,7 @@ std::set<std::string> names_between(std::string_view text, std::string_view befo
 
 }  // namespace
 
-Toolchain::Toolchain() : folder_(temporary_root()) {
+Toolchain::Toolchain() : tools_(kOldestClang), folder_(temporary_root()) {
   write_kernel_files(folder_.path());
   write_file(folder_.path() / "kernel.ld", linker_script());
 }

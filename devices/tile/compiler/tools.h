@@ -8,10 +8,10 @@
 // Finds and runs LLVM's programs. Everything here is thread-safe, and throws InputError.
 namespace drypod::tile {
 
-// The newest release of each on the PATH.
+// The newest release of each, in drypod's conda environment or on the PATH.
 struct Tools {
-  // If one of them is missing, the error says what to install.
-  Tools();
+  // If one of them is missing or too old, the error says in one line what to install.
+  explicit Tools(int oldest_release);
 
   std::filesystem::path clang;
   std::filesystem::path linker;

@@ -144,6 +144,10 @@ DRYPOD_INLINE vBool compare_magnitudes(bool for_less, auto a, auto b) {
                  vSMag(b).get());
 }
 
+// A constraint would not do: clang 19 refuses an operator of two numbers before it checks one.
+template <typename A>
+using FloatBeside = std::enable_if_t<std::is_class_v<A>, float>;
+
 }  // namespace lanes
 
 // clang-format off
@@ -168,7 +172,7 @@ DRYPOD_INTEGER_OPERATOR(^, lanes::differ)
   head DRYPOD_INLINE vBool operator>=(A a, B b) { return !test(true, a, b __VA_ARGS__); }
 DRYPOD_COMPARISONS(DRYPOD_OF_INTEGERS, A, B, lanes::compare_integers)
 DRYPOD_COMPARISONS(, vFloat, vFloat, lanes::compare_floats)
-DRYPOD_COMPARISONS(template <std::convertible_to<vFloat> A> requires std::is_class_v<A>, A, float, lanes::compare_floats, , b == 0)
+DRYPOD_COMPARISONS(template <std::convertible_to<vFloat> A>, A, lanes::FloatBeside<A>, lanes::compare_floats, , b == 0)
 DRYPOD_COMPARISONS(, vSMag, vSMag, lanes::compare_magnitudes)
 DRYPOD_COMPARISONS(, vSMag, uint32_t, lanes::compare_magnitudes)
 
