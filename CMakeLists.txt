@@ -10,6 +10,8 @@ if(NOT DRYPOD_WITH_MPI)
   message(STATUS "Building without MPI")
 endif()
 
+option(DRYPOD_MANYLINUX "Build the wheel of `./dev wheel`, which runs on older systems too" OFF)
+
 include(GNUInstallDirs)
 include(cmake/Module.cmake)
 
@@ -19,6 +21,7 @@ add_subdirectory(devices)
 add_subdirectory(scheduler)
 add_subdirectory(launcher)
 include(cmake/Install.cmake)
+include(cmake/Manylinux.cmake)
 
 if(DRYPOD_BUILD_TESTS)
   enable_testing()

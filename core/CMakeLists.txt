@@ -3,7 +3,11 @@ find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(spdlog REQUIRED)
 
-drypod_module(core/base LINKS spdlog::spdlog)
+# Debian's library of spdlog needs a newer libstdc++ than manylinux allows.
+if(DRYPOD_MANYLINUX)
+  set(spdlog_form _header_only)
+endif()
+drypod_module(core/base LINKS spdlog::spdlog${spdlog_form})
 target_link_libraries(drypod_core_base PUBLIC Boost::headers)
 drypod_module(core/cache USES core/base LINKS OpenSSL::Crypto)
 drypod_module(core/tensor USES core/base)
