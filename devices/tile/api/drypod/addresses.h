@@ -184,7 +184,7 @@ namespace drypod {
 // The arguments of an accessor, so that equal ones have one type wherever they stand.
 template <uint32_t... kWords>
 struct Distribution {
-  static constexpr uint32_t words[] = {kWords...};
+  static constexpr uint32_t words[sizeof...(kWords)] = {kWords...};  // clang 19 needs the bound
   static constexpr bool is_interleaved = !(words[0] & 1);
   static constexpr bool is_dram = words[0] & 2;
 };

@@ -226,7 +226,7 @@ namespace dfb {
 enum class AccessPattern : uint8_t { UNKNOWN };
 }  // namespace dfb
 
-template <dfb::AccessPattern = {}, dfb::AccessPattern = {}>
+template <dfb::AccessPattern = dfb::AccessPattern{}, dfb::AccessPattern = dfb::AccessPattern{}>
 struct DFBBindingToken {
   uint16_t id;
   constexpr operator uint32_t() const { return id; }
