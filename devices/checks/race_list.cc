@@ -165,12 +165,11 @@ std::vector<Finding> RaceList::findings(const Symbols& symbols) const {
       return source_ == Source::kCore ? site_of(access, symbols, found_at)
                                       : site_of(access, symbols);
     };
-    Finding finding{
-        .kind = FindingKind::kRace,
-        .message = fmt::format("two unordered accesses to {} overlap", name),
-        .hint = hint_for(pair.earlier, pair.later, info.is_on_core()),
-        .sites = {site(pair.earlier), site(pair.later)},
-        .count = pair.count};
+    Finding finding{.kind = FindingKind::kRace,
+                    .message = fmt::format("two unordered accesses to {} overlap", name),
+                    .hint = hint_for(pair.earlier, pair.later, info.is_on_core()),
+                    .sites = {site(pair.earlier), site(pair.later)},
+                    .count = pair.count};
     if (mitigation == Mitigation::kOnlyIfInOrder) {
       finding.severity = Severity::kWarning;
       finding.message =

@@ -8,6 +8,7 @@
 #include <ranges>
 #include <set>
 
+#include "drypod/core/base/text.h"
 #include "drypod/core/findings/messages.h"
 #include "drypod/core/proto/evidence.pb.h"
 #include "drypod/devices/history/missing_order.h"
@@ -80,6 +81,7 @@ void add_visits(const Finding& finding, std::vector<Mark> marks, const EventGrap
     to_proto(graph.history(mark.event.stream).core, *visit.mutable_core());
     visit.set_site(graph.event(mark.event).site);
     visit.set_number(graph.event(mark.event).visit);
+    visit.set_site_of_finding(mark.site);
   }
 }
 
@@ -109,7 +111,7 @@ Evidence evidence_for(const Finding& finding, const EventGraph& graph,
     missing = explain_missing_order(marks[0], marks[1], graph, symbols);
   proto::evidence::Timeline& timeline = *evidence.mutable_timeline();
   lay_out_timeline(finding, marks, missing.mentions, graph, symbols, timeline);
-  timeline.set_explanation(missing.explanation);
+  timeline.set_explanation(valid_utf8(missing.explanation));
   if (is_race) note_missing_link(timeline);
 
   if (!draw_buffer(marks, *evidence.mutable_picture())) evidence.clear_picture();

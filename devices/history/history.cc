@@ -153,9 +153,11 @@ std::string History::describe(const Event& event) const {
   if (event.kind == Kind::kLoad) {
     return "reads " + describe(event.source) + (event.is_undefined != 0 ? ", not all defined" : "");
   }
-  if (event.kind == Kind::kDma || event.kind == Kind::kBlockCopy) {
-    return fmt::format("{} {} → {}", event.kind == Kind::kDma ? "DMA" : "pipeline",
-                       describe(event.source), describe(event.target));
+  if (event.kind == Kind::kDma)
+    return fmt::format("DMA {} → {}", describe(event.source), describe(event.target));
+  if (event.kind == Kind::kBlockCopy) {
+    return event.is_fetch != 0 ? "pipeline fetches " + describe(event.source)
+                               : "pipeline writes back " + describe(event.target);
   }
   const Semaphore& semaphore = semaphores[event.arrival.semaphore];
   const int64_t amount = event.arrival.amount;

@@ -44,7 +44,8 @@ struct Event {
 
   Kind kind = Kind::kEnter;
   uint8_t is_undefined = 0;  // some of what a load gave
-  uint16_t is_remote = 0;    // of a DMA
+  uint8_t is_remote = 0;     // of a DMA
+  uint8_t is_fetch = 0;      // of a block's copy
   uint32_t site = 0;
   uint32_t epoch = 0;
   uint32_t repeats = 1;

@@ -69,7 +69,7 @@ void HistoryProbe::fetch_and_add(CoreId owner, const memory::Ref& ref, uint32_t 
 
 void HistoryProbe::transfer(const devices::Dma& dma) {
   Event event{.kind = Kind::kDma,
-              .is_remote = static_cast<uint16_t>(dma.is_remote()),
+              .is_remote = static_cast<uint8_t>(dma.is_remote()),
               .site = dma.site,
               .source = part_of(dma.source.core, dma.source.ref),
               .target = part_of(dma.destination.core, dma.destination.ref)};
@@ -103,6 +103,7 @@ void HistoryProbe::copy_block(const BlockCopy& copy) {
   const Part array = part_of(history_.core, copy.array);
   const Part window = part_of(history_.core, copy.window);
   add({.kind = Kind::kBlockCopy,
+       .is_fetch = static_cast<uint8_t>(copy.is_fetch),
        .site = copy.site,
        .source = copy.is_fetch ? array : window,
        .target = copy.is_fetch ? window : array});

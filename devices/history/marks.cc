@@ -20,6 +20,19 @@ const Part* part_with(const Witness& witness, const Event& event, const History&
   return nullptr;
 }
 
+// All of a pipeline's copies may share one line, so a site means only those of the ref it names.
+bool is_copy_of_another_ref(const Site& site, const Event& event, const History& history) {
+  const auto is_named = [&](const Part& part) {
+    if (part.buffer == kNone) return false;
+    const std::string action = site.action + ' ';
+    const std::string name = ' ' + history.buffers[part.buffer].info.name;
+    return action.find(name + ' ') != std::string::npos ||
+           action.find(name + '[') != std::string::npos;
+  };
+  return event.kind == Event::Kind::kBlockCopy && !is_named(event.source) &&
+         !is_named(event.target);
+}
+
 // The events that the site could be, in order. A DMA's start and its wait often share a line.
 std::vector<uint32_t> candidates_for(const Site& site, const History& history,
                                      const std::vector<Stack>& stacks) {
@@ -27,13 +40,16 @@ std::vector<uint32_t> candidates_for(const Site& site, const History& history,
   is_here.reserve(stacks.size());
   for (const Stack& stack : stacks) is_here.push_back(stack == site.stack);
   const bool waits = site.action.find("waits ") != std::string::npos;
+  const bool enters = site.action.starts_with("enters ");
 
   std::vector<uint32_t> candidates;
   for (uint32_t index = 0; index < history.events.size(); ++index) {
     const Event& event = history.events[index];
     if (event.site >= is_here.size() || !is_here[event.site]) continue;
-    if (site.witness.buffer ? part_with(site.witness, event, history) != nullptr
-                            : event.waits() == waits) {
+    if (enters != (event.kind == Event::Kind::kEnter)) continue;
+    if (site.witness.buffer
+            ? part_with(site.witness, event, history) != nullptr
+            : event.waits() == waits && !is_copy_of_another_ref(site, event, history)) {
       candidates.push_back(index);
     }
   }

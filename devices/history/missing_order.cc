@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace drypod::history {
 namespace {
@@ -29,9 +30,10 @@ class Explainer {
     result.mentions.push_back(id);
     const std::vector<Stack>& sites = symbols_(graph_.history(id.stream).core.chip).sites;
     const uint32_t site = graph_.event(id).site;
-    return site < sites.size() && !sites[site].empty()
-               ? fmt::format(" at line {}", sites[site][0].line)
-               : "";
+    if (site >= sites.size() || sites[site].empty()) return "";
+    const Frame& frame = sites[site][0];
+    return fmt::format(" at {}:{}", std::filesystem::path(frame.file).filename().string(),
+                       frame.line);
   }
 
   // Data that has landed has also been read, so a DMA's source is free after either wait.

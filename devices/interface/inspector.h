@@ -56,6 +56,8 @@ class Inspector : public Symbolizer {
   virtual Status status() const = 0;
   // The site of the next instruction, or 0 between two steps of a grid.
   virtual uint32_t next_site() const = 0;
+  // The sites of the calls that have led there and were not inlined, the innermost first.
+  virtual std::vector<uint32_t> call_sites() const { return {}; }
   // Whether its compiler has shuffled the instructions of neighbouring lines together.
   virtual bool has_mixed_lines() const = 0;
 
@@ -72,6 +74,9 @@ class Inspector : public Symbolizer {
   virtual std::optional<Nan> find_nan(size_t pc, std::span<const Touch> touched) = 0;
   // The findings that have come up since the last call, on a device that does not `rewind`.
   virtual std::vector<Finding> take_findings() { return {}; }
+
+  // Set while the stream runs alone. A wait that the checks would hold back for others then passes.
+  bool is_stepped = false;
 };
 
 }  // namespace drypod::devices

@@ -134,7 +134,7 @@ std::vector<std::string> forwarded_options(const CLI::App& run,
                                            std::initializer_list<std::string_view> except) {
   std::vector<std::string> arguments;
   for (const CLI::Option* const option : run.get_options()) {
-    const std::string name = option->get_name();
+    const std::string name = "--" + option->get_single_name();
     if (std::ranges::count(except, name) > 0) continue;
     for (const std::string& value : option->results()) {
       if (!value.empty()) arguments.push_back(fmt::format("{}={}", name, value));

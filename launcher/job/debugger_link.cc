@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 
 #include "drypod/core/base/error.h"
 #include "drypod/core/proto/debug.pb.h"
@@ -15,6 +16,19 @@
 
 namespace drypod::launcher {
 namespace {
+
+// The job still cleans up and writes its files. What it would say of the interruption is no news.
+void end_quietly(scheduler::Cluster& cluster) {
+  if (const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC); nowhere >= 0) {
+    dup2(nowhere, STDERR_FILENO);
+    close(nowhere);
+  }
+  // A script must not go on to its next line. A program file has no handler, and fails by itself.
+  struct sigaction handling{};
+  if (sigaction(SIGINT, nullptr, &handling) == 0 && handling.sa_handler != SIG_DFL)
+    kill(getpid(), SIGINT);
+  cluster.interrupt();
+}
 
 // Returns when the socket is closed. Throws InputError at a malformed request.
 void pass_requests(int socket, scheduler::Cluster& cluster) {
@@ -29,6 +43,7 @@ void pass_requests(int socket, scheduler::Cluster& cluster) {
          pending.erase(0, end + 1)) {
       proto::debug::Request request;
       parse_json(pending.substr(0, end), "a request of the debugger", request);
+      if (request.quit()) end_quietly(cluster);
       cluster.debug(request);
     }
   }

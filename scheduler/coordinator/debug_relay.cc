@@ -8,8 +8,8 @@
 namespace drypod::scheduler {
 namespace {
 
-// The stop is at the first finding: at its site on the culprit, if that is known.
-debug::Stop stop_at(std::vector<Finding> findings, std::optional<CoreId> culprit) {
+// The stop is at one site of the first finding.
+debug::Stop stop_at(std::vector<Finding> findings, size_t culprit) {
   debug::Stop stop;
   stop.set_reason("finding");
   if (findings.empty()) return stop;
@@ -18,9 +18,8 @@ debug::Stop stop_at(std::vector<Finding> findings, std::optional<CoreId> culprit
   findings_to_proto(findings, *stop.mutable_findings());
 
   const std::vector<Site>& sites = findings[0].sites;
-  if (sites.empty()) return stop;
-  const auto own = std::ranges::find(sites, culprit, &Site::stream);
-  const Site& site = own != sites.end() ? *own : sites[0];
+  if (culprit >= sites.size()) return stop;
+  const Site& site = sites[culprit];
   to_proto(site.stream(), *stop.mutable_stream()->mutable_core());
   stack_to_proto(site.stack, *stop.mutable_stream()->mutable_stack());
   return stop;
@@ -49,7 +48,7 @@ void DebugRelay::handle(debug::Stop stop) {
         return site.witness.when == Witness::When::kFirstAfter;
       });
     }
-    stop = stop_at(std::move(findings), std::nullopt);
+    stop = stop_at(std::move(findings), 0);
   } else if (const auto known = stops_.find(stop.dispatch());
              stop.has_dispatch() && known != stops_.end()) {
     stop = known->second;
@@ -70,11 +69,11 @@ void DebugRelay::judge(DispatchId id, const std::set<HostId>& hosts,
     proto::evidence::Evidence evidence;
     if (evidence.ParseFromString(findings[0].evidence) && !evidence.is_of_earlier_dispatch())
       *verdict.mutable_visits() = evidence.visits();
-    std::optional<CoreId> culprit;
-    if (!verdict.visits().empty()) culprit = from_proto(verdict.visits().rbegin()->core());
+    const bool is_before = !verdict.visits().empty();
+    const size_t culprit = is_before ? verdict.visits().rbegin()->site_of_finding() : 0;
     debug::Stop& stop = stops_[id] = stop_at(std::move(findings), culprit);
     stop.set_dispatch(id);
-    stop.set_is_before(culprit.has_value());
+    stop.set_is_before(is_before);
   }
   for (const HostId host : hosts) outbox_.send(host, verdict);
 }

@@ -18,8 +18,10 @@ constexpr size_t kMostDmas = 256;
 void Ledger::add(const devices::Dma& dma, const devices::Symbolizer& stream) {
   Dma entry{++dmas_, stream.locate(dma.source.core, dma.source.ref),
             stream.locate(dma.destination.core, dma.destination.ref), dma.site, Witness::now()};
+  // A TPU must wait for each departure. A tile chip counts them too, but need never look.
+  const bool must_await_departure = dma.departure && stream.counts_bytes(dma.departure->semaphore);
   for (const devices::Completion& end :
-       {dma.arrival, dma.departure.value_or(devices::Completion())}) {
+       {dma.arrival, must_await_departure ? *dma.departure : devices::Completion()}) {
     if (end.amount == 0) continue;
     Account& account = accounts_[end.semaphore];
     account.added += entry.amount = end.amount;

@@ -95,13 +95,22 @@ void Tracee::describe(debug::Stream& out) const {
   out.set_state(kStates[static_cast<int>(status.state)]);
   out.set_wait(valid_utf8(status.wait));
   if (status.state == State::kFinished) return;
-  stack_to_proto(inspector_->kernel().sites[status.site], *out.mutable_stack());
+  stack_to_proto(stack_at(status.site, inspector_->call_sites()), *out.mutable_stack());
   add_all(status.grid_index, *out.mutable_grid_index());
 }
 
+Stack Tracee::stack_at(uint32_t site, const std::vector<uint32_t>& call_sites) const {
+  const std::vector<Stack>& sites = inspector_->kernel().sites;
+  Stack stack = sites[site];
+  for (const uint32_t call : call_sites)
+    stack.insert(stack.end(), sites[call].begin(), sites[call].end());
+  return stack;
+}
+
 bool Tracee::pauses() {
-  return is_attached_ &&
-         (!control_.may_run(*this) || stops_after_instruction() || stops_at_line() || is_held());
+  if (!is_attached_) return false;
+  inspector_->is_stepped = is_stepping();
+  return !control_.may_run(*this) || stops_after_instruction() || stops_at_line() || is_held();
 }
 
 bool Tracee::stops_after_instruction() {
@@ -135,19 +144,22 @@ bool Tracee::stops_at_findings() {
 bool Tracee::stops_at_line() {
   const uint32_t site = inspector_->next_site();
   const uint32_t previous = std::exchange(site_, site);
-  const std::vector<Stack>& sites = inspector_->kernel().sites;
-  if (site == previous || site == 0 || sites[site].empty() || is_quiet()) return false;
+  if (site == previous || site == 0) return false;
+  const std::vector<uint32_t> previous_calls = std::exchange(call_sites_, inspector_->call_sites());
+  if (is_quiet() || (!is_stepping() && control_.settings.breakpoints().empty())) return false;
+  const Stack stack = stack_at(site, call_sites_);
+  if (stack.empty()) return false;
 
   debug::Stop why;
   for (const debug::Breakpoint& breakpoint : control_.settings.breakpoints()) {
-    if (breakpoint.variable().empty() && control_.is_at(breakpoint, sites[site]) &&
-        (previous == 0 || !control_.is_at(breakpoint, sites[previous])) &&
+    if (breakpoint.variable().empty() && control_.is_at(breakpoint, stack) &&
+        (previous == 0 || !control_.is_at(breakpoint, stack_at(previous, previous_calls))) &&
         (!inspector_->has_mixed_lines() || spent_.insert(breakpoint.number()).second)) {
       why.add_breakpoints(breakpoint.number());
     }
   }
   // A new step of the grid starts every line and function afresh.
-  const bool ends_step = is_stepping() && (previous == 0 || control_.ends_step(sites[site]));
+  const bool ends_step = is_stepping() && (previous == 0 || control_.ends_step(stack));
   if (!ends_step && why.breakpoints().empty()) return false;
   stop(std::move(why), ends_step ? "step" : "breakpoint");
   return true;
@@ -174,7 +186,7 @@ void Tracee::stop(debug::Stop why, const char* reason, std::optional<uint32_t> s
   describe(stream);
   if (site) {
     stream.clear_stack();
-    stack_to_proto(inspector_->kernel().sites[*site], *stream.mutable_stack());
+    stack_to_proto(stack_at(*site, call_sites_), *stream.mutable_stack());
   }
   control_.stop(std::move(why));
 }

@@ -43,6 +43,7 @@ class Tracee {
  private:
   class Follower;
 
+  Stack stack_at(uint32_t site, const std::vector<uint32_t>& call_sites) const;
   bool pauses();
   bool stops_after_instruction();
   bool stops_at_line();
@@ -61,7 +62,9 @@ class Tracee {
   bool is_muted_ = false;
   std::optional<std::pair<uint32_t, uint64_t>> hold_;
 
-  uint32_t site_ = 0;  // the last that was looked at
+  // The last that were looked at.
+  uint32_t site_ = 0;
+  std::vector<uint32_t> call_sites_;
   // Where lines are mixed: the breakpoints that have been hit since the last effect or loop.
   std::set<uint32_t> spent_;
 

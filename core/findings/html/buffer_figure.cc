@@ -12,7 +12,7 @@ using proto::evidence::Picture;
 
 // In pixels.
 constexpr size_t kWidth = 640;
-constexpr size_t kMostHeight = 320;
+constexpr size_t kMostHeight = 240;
 constexpr size_t kTallestRow = 20;
 // More planes than this are not ruled off from each other.
 constexpr int64_t kMostPlanes = 16;

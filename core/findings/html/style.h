@@ -71,7 +71,7 @@ path.missing { stroke-dasharray: 5 4; marker-start: url(#alarm); }
 .first { fill: var(--first); background: var(--first); opacity: .55; }
 .second { fill: var(--second); background: var(--second); opacity: .55; }
 .apart { fill: var(--faint); background: var(--faint); }
-.overlap { fill: var(--error); background: var(--error); }
+.overlap { fill: var(--error); background: var(--error); opacity: .7; }
 )css";
 
 // The heads of the arrows, which the style sheet names.

@@ -50,8 +50,6 @@ devices::Inspector::Status CoreInspector::status() const {
   using Own = Interpreter::State;
   if (core_.state_ == Own::kFinished) return {State::kFinished};
   Status status{.site = next_site()};
-  for (const Register& index : program_.grid.indices)
-    status.grid_index.push_back(core_.registers().scalar(index));
   if (core_.state_ == Own::kHalted) {
     status.state = State::kHalted;
     status.site = core_.faults().site();
@@ -59,6 +57,9 @@ devices::Inspector::Status CoreInspector::status() const {
     status.state = State::kWaiting;
     status.wait = core_.sync().describe_wait().wait.action;
   }
+  if (status.state == State::kPaused && status.site == 0) return status;
+  for (const Register& index : program_.grid.indices)
+    status.grid_index.push_back(core_.registers().scalar(index));
   return status;
 }
 

@@ -344,7 +344,8 @@ std::optional<uint32_t> Processor::wait_for_word(uint32_t address, uint32_t valu
   if (is_minimum && core_.options.checks != CheckMode::kOff && !issuer_.is_shipped) {
     if (!held_in_ && l1_.has_counted_to(address, value))
       held_in_ = core_.held_waits.hold(core_.number);
-    if (held_in_ && !core_.held_waits.has_ended(*held_in_)) return std::nullopt;
+    const bool is_stepped = inspector_ && inspector_->is_stepped;
+    if (held_in_ && !core_.held_waits.has_ended(*held_in_) && !is_stepped) return std::nullopt;
     held_in_.reset();
   }
   return done_if(l1_.try_wait(address, value, is_minimum, issuer_));

@@ -168,8 +168,20 @@ devices::Inspector::Status ProcessorInspector::status() const {
 
 // An instruction of no line belongs to the last that had one.
 uint32_t ProcessorInspector::next_site() const {
-  if (const uint32_t site = processor_.site_at(processor_.hart_.pc); site != 0) last_site_ = site;
+  if (const uint32_t site = processor_.binary_.sites[processor_.hart_.pc]; site != 0) {
+    const std::span<const uint32_t> callers = processor_.hart_.callers();
+    last_site_ = site;
+    last_callers_.assign(callers.rbegin(), callers.rend());
+  }
   return last_site_;
+}
+
+std::vector<uint32_t> ProcessorInspector::call_sites() const {
+  std::vector<uint32_t> sites;
+  for (const uint32_t caller : last_callers_) {
+    if (const uint32_t site = processor_.binary_.sites[caller]; site != 0) sites.push_back(site);
+  }
+  return sites;
 }
 
 std::optional<Format> ProcessorInspector::format_of(const Image::CircularBuffer& buffer) const {

@@ -31,6 +31,7 @@ class ProcessorInspector final : public devices::Inspector {
   int number() const override { return core_.number; }
   Status status() const override;
   uint32_t next_site() const override;
+  std::vector<uint32_t> call_sites() const override;
   bool has_mixed_lines() const override { return true; }
   std::vector<Variable> variables() const override;
   std::vector<uint32_t> read(size_t variable, int64_t first, int64_t rows) const override;
@@ -57,7 +58,9 @@ class ProcessorInspector final : public devices::Inspector {
   CoreResources& core_;
   L1& l1_;
   ProcessorPlan plan_;
+  // Of the last instruction that had a line.
   mutable uint32_t last_site_ = 0;
+  mutable std::vector<uint32_t> last_callers_;
 };
 
 }  // namespace drypod::tile
