@@ -28,6 +28,7 @@ using Stack = std::vector<Frame>;
 struct Witness {
   enum class When : uint8_t {
     kLastBefore,  // `moment`, a time of `now`
+    kJustBefore,  // the same, for the access that has exposed a race
     kFirstAfter,
     kInEpoch,  // `moment`, an epoch of the core's log
   };

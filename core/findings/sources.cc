@@ -32,6 +32,11 @@ void add_source(const std::string& name, std::string text) {
   added[name] = std::move(text);
 }
 
+void add_source_if_unique(const std::string& name, const std::string& text) {
+  const std::scoped_lock lock(added_mutex);
+  if (std::string& known = added.try_emplace(name, text).first->second; known != text) known = "";
+}
+
 std::vector<std::string> source_lines(const std::string& file, int first, int last) {
   if (std::error_code error; std::filesystem::is_regular_file(file, error)) {
     std::ifstream text(file);

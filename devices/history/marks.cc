@@ -1,6 +1,7 @@
 #include "drypod/devices/history/marks.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 namespace drypod::history {
@@ -89,8 +90,8 @@ void set_extent(Mark& mark, const Part& part, const EventGraph& graph) {
   mark.region = part.region();
 }
 
-// A tile chip's race does not say which end of a transfer it concerns.
-void choose_overlapping_ends(Mark& a, Mark& b, const EventGraph& graph) {
+// Returns whether an end of one event overlaps an end of the other, and then marks those.
+bool choose_overlapping_ends(Mark& a, Mark& b, const EventGraph& graph) {
   for (const Part& ours : {graph.event(a.event).target, graph.event(a.event).source}) {
     for (const Part& theirs : {graph.event(b.event).target, graph.event(b.event).source}) {
       if (ours.buffer == kNone || theirs.buffer == kNone ||
@@ -101,9 +102,25 @@ void choose_overlapping_ends(Mark& a, Mark& b, const EventGraph& graph) {
       }
       set_extent(a, ours, graph);
       set_extent(b, theirs, graph);
-      return;
+      return true;
     }
   }
+  return false;
+}
+
+// A tile chip's race has only the time at which it was found, and a loop may have come to the same
+// line again since the access. So the mark goes back to its latest visit that overlaps the other.
+bool go_back_to_overlap(Mark& mark, const std::vector<uint32_t>& candidates, Mark& other,
+                        const EventGraph& graph) {
+  Mark earlier = mark;
+  for (const uint32_t index : candidates | std::views::reverse) {
+    earlier.event.index = index;
+    if (index > mark.event.index || earlier.event == other.event) continue;
+    if (!choose_overlapping_ends(earlier, other, graph)) continue;
+    mark = earlier;
+    return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -113,6 +130,7 @@ std::vector<Mark> find_marks(const Finding& finding, std::span<const uint32_t> s
   const bool has_stopped =
       finding.kind == FindingKind::kDeadlock || (stops_a_core(finding) && sites.size() == 1);
   std::vector<Mark> marks;
+  std::map<uint32_t, std::vector<uint32_t>> candidates_by_site;
   // The later site goes first, so that two on one line get the last event and the one before it.
   for (const uint32_t number : sites | std::views::reverse) {
     const Site& site = finding.sites[number];
@@ -120,7 +138,7 @@ std::vector<Mark> find_marks(const Finding& finding, std::span<const uint32_t> s
     if (!stream || graph.history(*stream).events.empty()) continue;
     const History& history = graph.history(*stream);
 
-    std::vector<uint32_t> candidates;
+    std::vector<uint32_t>& candidates = candidates_by_site[number];
     if (!has_stopped) candidates = candidates_for(site, history, symbols(site.chip).sites);
     for (const Mark& other : marks) {
       if (other.is_exact && other.event.stream == *stream)
@@ -143,8 +161,13 @@ std::vector<Mark> find_marks(const Finding& finding, std::span<const uint32_t> s
   }
   std::ranges::reverse(marks);
   if (marks.size() == 2 && marks[0].is_exact && marks[1].is_exact &&
-      !finding.sites[marks[0].site].witness.buffer) {
-    choose_overlapping_ends(marks[0], marks[1], graph);
+      !finding.sites[marks[0].site].witness.buffer &&
+      !choose_overlapping_ends(marks[0], marks[1], graph) && finding.kind == FindingKind::kRace) {
+    const bool is_first_later = finding.sites[marks[0].site].witness.when != When::kLastBefore;
+    Mark& earlier = marks[is_first_later ? 1 : 0];
+    Mark& later = marks[is_first_later ? 0 : 1];
+    if (!go_back_to_overlap(earlier, candidates_by_site[earlier.site], later, graph))
+      go_back_to_overlap(later, candidates_by_site[later.site], earlier, graph);
   }
   return marks;
 }

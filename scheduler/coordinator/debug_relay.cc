@@ -45,7 +45,7 @@ void DebugRelay::handle(debug::Stop stop) {
     // Of a race within one core, the access that has just been made comes first.
     for (Finding& finding : findings) {
       std::ranges::stable_partition(finding.sites, [](const Site& site) {
-        return site.witness.when == Witness::When::kFirstAfter;
+        return site.witness.when != Witness::When::kLastBefore;
       });
     }
     stop = stop_at(std::move(findings), 0);

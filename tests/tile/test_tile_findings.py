@@ -343,6 +343,20 @@ def test_a_stack_is_no_larger_than_its_processors_memory(processor, words):
     assert "stack overflows" in fill(words + 1).error("memory-exhausted")["message"]
 
 
+def test_a_kernel_in_the_programs_text_is_quoted_unless_two_have_its_name():
+    def report(*waits):
+        text = 'core_ranges: "0..1, 0"' + buffer(0, "Float32")
+        for core, wait in enumerate(waits):
+            source = f"void kernel_main() {{\n{wait}\n}}"
+            text += kernel("reader", source=source, core_ranges=f"{core}, 0")
+        ending = run(text, {}, {"y": tiled(random(32, 32))})
+        ending.error("deadlock")
+        return ending.stderr
+
+    assert "2 | cb_wait_front(0, 1);" in report("cb_wait_front(0, 1);")
+    assert "cb_wait_front" not in report("cb_wait_front(0, 1);", "cb_wait_front(0, 2);")
+
+
 @pytest.mark.parametrize("between", [32, 64])
 def test_a_plain_read_overwrites_the_state(between):
     body = f"""

@@ -4,6 +4,7 @@
 
 #include "drypod/core/base/files.h"
 #include "drypod/core/base/text.h"
+#include "drypod/core/findings/sources.h"
 #include "drypod/devices/tile/lowering/prelude.h"
 
 namespace drypod::tile {
@@ -173,6 +174,9 @@ KernelSource read_source(const schema::Kernel& kernel, const schema::Program& pr
   } else if (kernel.has_source()) {
     source.name = fmt::format("<{}>", name_of(kernel));
     source.text = kernel.source();
+    // After such a directive, a frame's line is not that of the text.
+    const bool is_renumbered = source.text.find("#line") != std::string::npos;
+    add_source_if_unique(source.name, is_renumbered ? "" : source.text);
   } else {
     throw InputError("it needs a path or a source");
   }

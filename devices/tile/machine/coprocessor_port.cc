@@ -101,8 +101,8 @@ void CoprocessorPort::flush_work() {
     Access access = issuer_->access(range.kind);
     access.site = range.site;
     l1_.check(range.begin, bytes, access.writes(), {issuer_->who, range.site});
-    l1_.record(range.begin, bytes, access, issuer_->clock);
     issuer_->report_access(range.begin, bytes, access.writes(), range.site);
+    l1_.record(range.begin, bytes, access, issuer_->clock);
   }
 }
 

@@ -111,8 +111,12 @@ void FindingCollector::report_race(const Access& earlier, const Access& later,
     race.sites.push_back(
         site_of({access->who, access->site},
                 fmt::format("{} {}", kVerbs[static_cast<int>(access->kind)], place)));
-    // The probes hear of an access only after it has been checked.
-    if (access == &later) race.sites.back().witness.when = Witness::When::kFirstAfter;
+    if (access != &later) continue;
+    // The probes hear of a transfer only after it has been checked.
+    const bool is_own = later.kind == Kind::kLoad || later.kind == Kind::kStore ||
+                        later.kind == Kind::kUnpack || later.kind == Kind::kPack;
+    race.sites.back().witness.when =
+        is_own ? Witness::When::kJustBefore : Witness::When::kFirstAfter;
   }
   new_races_.push_back(&race);
 }

@@ -83,9 +83,9 @@ void L1::record(uint32_t address, uint32_t bytes, const Access& access, const Ve
 std::byte* L1::touch(uint64_t address, uint64_t bytes, Access::Kind kind, const Issuer& issuer) {
   const bool writes = Access{.kind = kind}.writes();
   check(address, bytes, writes, issuer.where());
+  issuer.report_access(address, bytes, writes);
   if (issuer.tracks_order) record(address, bytes, issuer.access(kind), issuer.clock);
   if (writes) written_.add(address, bytes);
-  issuer.report_access(address, bytes, writes);
   return bytes_.data() + address;
 }
 
