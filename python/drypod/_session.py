@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from drypod import _interrupts, _library, _ttnn
+from drypod import _interrupts, _later_pods, _library, _ttnn
 
 
 class FindingWarning(UserWarning):
@@ -46,6 +46,7 @@ _current: Installation | None = None
 _script_status: int | None = None
 _failure = 0
 _has_hooked_jax = False
+_debugger_channel = _later_pods.take_channel()
 _closing = threading.Lock()  # keeps an interrupt away from a job that is closing
 
 
@@ -62,7 +63,12 @@ def select(options: Sequence[str] | None) -> None:
         _hook_jax()
     if options is not None and key not in _installations:
         _require_changeable(key)
-        _installations[key] = Installation(key, serves_ttnn)
+        debugging = (
+            [_later_pods.debugger_option(_debugger_channel)]
+            if _debugger_channel and _installations
+            else []
+        )
+        _installations[key] = Installation([*key, *debugging], serves_ttnn)
         if len(_installations) == 1:
             atexit.register(_close_all, os.getpid())
     wait_for_jax()

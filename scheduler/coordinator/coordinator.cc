@@ -231,12 +231,13 @@ void Coordinator::check(Submission& submission, OpenDispatch dispatch) {
   };
   const Frame* const label = submission.work.recording->label_of(dispatch.command->number);
   const auto publish = [this, check, label, id, hosts = std::move(dispatch.hosts), &submission] {
+    // Without its label, a finding equals the one that a core has already stopped at.
+    if (debugger_) debugger_->judge(id, hosts, check->findings);
     if (label != nullptr && !label->file.empty()) {
       for (Finding& finding : check->findings) {
         for (Site& site : finding.sites) site.stack.push_back(*label);
       }
     }
-    if (debugger_) debugger_->judge(id, hosts, check->findings);
     for (Finding& error : journal_.record(std::move(check->findings))) {
       check->activity.has_failed = true;
       merge_into(submission.errors, std::move(error));

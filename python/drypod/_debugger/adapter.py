@@ -6,17 +6,16 @@ import itertools
 import os
 import queue
 import re
-import socket
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from drypod import _interrupts, _library
-from drypod._debugger import breakpoints, framing
+from drypod._debugger import breakpoints, framing, listener
 from drypod._debugger.breakpoints import Breakpoint
 from drypod._debugger.cores import Core, DebugError, Frame
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 from drypod._debugger.session import Pause, Session, Until
 from drypod._debugger.variables import Variables
 
@@ -47,34 +46,17 @@ def serve(address: str, arguments: Sequence[str]) -> int:
     """Takes a port or "stdio". Returns as `console.interact` does."""
     try:
         if address != "stdio":
-            return _serve_port(int(address), arguments)
+            reader, writer, first = listener.await_editor(int(address))
+            return Adapter(arguments, reader, writer).run(first)
         # What the user's expressions print must not get into the messages. The reader has a file of
         # its own, since Python cannot exit while a thread holds `sys.stdin`.
         with contextlib.redirect_stdout(sys.stderr), open(1, "wb", closefd=False) as writer:
             return Adapter(arguments, open(0, "rb", closefd=False), writer).run(None)
+    except DebugError as error:
+        print(f"drypod: --dap: {error}", file=sys.stderr)
+        return _library.BAD_INPUT
     except KeyboardInterrupt:
         return _interrupts.INTERRUPTED
-
-
-def _serve_port(port: int, arguments: Sequence[str]) -> int:
-    try:
-        server = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        print(f"drypod: --dap: cannot listen on port {port}: {reason}", file=sys.stderr)
-        return _library.BAD_INPUT
-    print(f"drypod: waiting for an editor on 127.0.0.1:{server.getsockname()[1]}", file=sys.stderr)
-    first = None
-    with server:
-        while first is None:
-            with server.accept()[0] as connection, contextlib.suppress(OSError, ValueError):
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                reader, writer = connection.makefile("rb"), connection.makefile("wb")
-                first = framing.read(reader)
-            if first is None:
-                reader.close()
-                writer.close()
-    return Adapter(arguments, reader, writer).run(first)
 
 
 class Adapter:
@@ -295,7 +277,7 @@ class Adapter:
         self._require_pause()
         core = self._cores.get(arguments["threadId"])
         self._forget_pause()
-        self._session.step(core, until, core.stack[0] if core and core.stack else None)
+        self._session.step(core, until)
 
     def _on_pause(self, _: Message) -> None:
         if self._session.is_running:

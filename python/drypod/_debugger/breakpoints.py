@@ -3,11 +3,11 @@
 import ast
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from drypod._debugger import values
-from drypod._debugger.cores import DebugError, short_path, source_lines
-from drypod._debugger.job import Message
+from drypod._debugger.cores import DebugError, Frame, short_path, source_lines
+from drypod._debugger.link import Message
 
 _LAST_LINE = 2**31 - 1
 
@@ -36,6 +36,13 @@ class Breakpoint:
         if self.variable:
             return f"on {self.variable}"
         return f"at {short_path(self.file)}:{self.line}" if self.line else f"at {self.function}()"
+
+    def depth_in(self, stack: Sequence[Frame]) -> int:
+        """Of its own frame, in the stack of a core that it has stopped."""
+        for depth, frame in enumerate(stack):
+            if frame.line == self.line or f".{frame.function}".endswith(f".{self.function}"):
+                return depth
+        return 0
 
     def message(self) -> Message:
         return {

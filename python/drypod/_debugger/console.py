@@ -1,7 +1,6 @@
 """The debugger's commands, which follow pdb's. The docstring of each is its help."""
 
 import cmd
-import dataclasses
 import inspect
 import io
 import os
@@ -18,7 +17,7 @@ from drypod import _tables
 from drypod._debugger import breakpoints, values
 from drypod._debugger.breakpoints import Breakpoint
 from drypod._debugger.cores import Core, DebugError, Frame, short_path, source_lines
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 from drypod._debugger.session import Pause, Session, Until
 
 _ALIASES = {
@@ -224,22 +223,19 @@ class Console(cmd.Cmd):
         If this core has finished, or there is none yet, all run until one comes to a line.
         """
         self._depth = 0
-        self._step(Until.OTHER_LINE, self._frame())
+        self._step(Until.OTHER_LINE)
 
     def do_next(self, _: str) -> None:
         """n(ext): runs this core alone until it has left this line."""
-        self._step(Until.LINE_LEFT, self._frame())
+        self._step(Until.LINE_LEFT)
 
     def do_until(self, argument: str) -> None:
         """unt(il) [LINE]: runs this core alone to a later line, and so out of a loop."""
-        frame = self._frame()
-        if frame and argument:
-            frame = dataclasses.replace(frame, line=_number(argument) - 1)
-        self._step(Until.LATER_LINE, frame)
+        self._step(Until.LATER_LINE, _number(argument, 1) - 1)
 
     def do_return(self, _: str) -> None:
         """r(eturn): runs this core alone until it has left this function."""
-        self._step(Until.FUNCTION_LEFT, self._frame())
+        self._step(Until.FUNCTION_LEFT)
 
     def do_restart(self, _: str) -> None:
         """restart: ends the program, and keeps the breakpoints for a new run."""
@@ -425,8 +421,8 @@ class Console(cmd.Cmd):
     def _select(self, core: Core | None) -> None:
         self._core, self._depth, self._next_listed = core, 0, None
 
-    def _step(self, until: Until, frame: Frame | None) -> None:
-        self._run(lambda: self.session.step(self._core, until, frame))
+    def _step(self, until: Until, line: int = 0) -> None:
+        self._run(lambda: self.session.step(self._core, until, self._depth, line))
 
     def _run(self, start: Callable[[], None]) -> None:
         previous = signal.signal(signal.SIGINT, lambda *_: self._events.put(True))

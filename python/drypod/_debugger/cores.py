@@ -5,7 +5,7 @@ import os
 import pathlib
 from typing import NamedTuple
 
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 
 
 class DebugError(Exception):

@@ -4,7 +4,7 @@ import json
 import re
 from typing import BinaryIO
 
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 
 _LONGEST_HEADER = 1024
 

@@ -1,30 +1,30 @@
-"""The debugged job: a `drypod run` at the other end of a socket."""
+"""The debugged job: a `drypod run`, with a link to each of its pods."""
 
 import collections
 import contextlib
 import io
-import json
 import os
-import queue
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Callable, Collection, Sequence
+from typing import IO
 
-from drypod import _library
+from drypod import _later_pods, _library
+from drypod._debugger.link import Link, Message
 
-Message = dict[str, Any]
+Dispatch = tuple[Link, str]
 _SECONDS_TO_END = 5
 
 
 class Job:
-    """Starts the process, whose hosts are paused until a request resumes them.
+    """Starts the process. Each pod that joins is paused until a request resumes it.
 
-    Other threads call `wake` when `hosts`, `stops` or `status` has changed. If there is a `show`,
-    they call it with each line that the job prints, and "stdout" or "stderr".
+    Other threads call `wake` when `pods`, `stops` or `status` has changed. If there is a `show`,
+    they call it with each line that the job prints, and "stdout" or "stderr". The "dispatch" of a
+    stop is a Dispatch, since each pod numbers its own.
     """
 
     def __init__(
@@ -33,45 +33,47 @@ class Job:
         wake: Callable[[], None],
         show: Callable[[str, str], None] | None,
     ) -> None:
-        self.hosts = 0  # until all have joined
+        self.pods: list[Link] = []
         self.stops: collections.deque[Message] = collections.deque()
         self.status: int | None = None
         self._wake = wake
-        self._replies: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._owed = 0
-        self._socket, theirs = socket.socketpair()
+        first, their_first = socket.socketpair()
+        channel, their_channel = socket.socketpair()
         output = subprocess.PIPE if show else None
-        with theirs:
+        with their_first, their_channel:
             # In a session of its own, it does not get the Ctrl-C that is meant for the debugger.
             self._process = subprocess.Popen(
                 [
                     _library.NATIVE / "drypod",
-                    *("run", f"--debugger-socket={theirs.fileno()}", *arguments),
+                    *("run", f"--debugger-socket={their_first.fileno()}", *arguments),
                 ],
-                env={**os.environ, "DRYPOD_PYTHON": sys.executable},
+                env={
+                    **os.environ,
+                    "DRYPOD_PYTHON": sys.executable,
+                    _later_pods.VARIABLE: str(their_channel.fileno()),
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[their_first.fileno(), their_channel.fileno()],
                 start_new_session=True,
             )
         pipes = {"stdout": self._process.stdout, "stderr": self._process.stderr}
         self._printers = [_start(_print, pipe, name, show) for name, pipe in pipes.items() if show]
-        _start(self._receive)
+        _start(self._follow, Link(first))
+        _start(self._await_pods, channel)
         _start(self._await_exit)
 
-    def ask(self, **request: object) -> list[Message]:
-        """Returns the reply of each host, or none once the job is ending."""
-        # Ctrl-C may have cut the last call short.
-        self._collect()
-        self._owed = self.hosts
-        self._send(request)
-        return self._collect()
+    def ask(self, seen: Collection[Dispatch], **request: object) -> list[Message]:
+        """Returns the replies of all hosts of the pods that are still open."""
+        return [reply for pod in list(self.pods) for reply in pod.ask(_for(pod, seen, request))]
 
-    def end(self, **request: object) -> None:
+    def end(self, seen: Collection[Dispatch], **request: object) -> None:
         """Sends a request to quit. If that does not do, it ends the process and its children."""
-        if self.hosts:
-            self._send({"quit": True, **request})
+        if pods := list(self.pods):
+            # One such request interrupts the whole process, and a second would cut its exit short.
+            for pod in pods:
+                pod.send(_for(pod, seen, {"quit": pod is pods[0], **request}))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_SECONDS_TO_END)
         for number in (signal.SIGTERM, signal.SIGKILL):
@@ -79,53 +81,40 @@ class Job:
                 with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
                     os.killpg(self._process.pid, number)
                     self._process.wait(_SECONDS_TO_END)
-        self._socket.close()
+        for pod in self.pods:
+            pod.close()
 
-    def _send(self, request: Message) -> None:
-        with contextlib.suppress(ConnectionError):
-            self._socket.sendall(json.dumps(request).encode() + b"\0")
+    def _follow(self, pod: Link) -> None:
+        def on_join() -> None:
+            self.pods.append(pod)
+            self._wake()
 
-    def _collect(self) -> list[Message]:
-        replies = []
-        while self._owed > 0:
-            reply = self._replies.get()
-            if reply is None:
-                self._replies.put(None)
-                return []
-            self._owed -= 1
-            replies.append(reply)
-        return replies
+        def on_stop(stop: Message) -> None:
+            if "dispatch" in stop:
+                stop["dispatch"] = (pod, stop["dispatch"])
+            self.stops.append(stop)
+            self._wake()
 
-    def _reports(self) -> Iterator[Message]:
-        pending = bytearray()
-        while block := self._socket.recv(1 << 20):
-            *ends, rest = block.split(b"\0")
-            for end in ends:
-                yield json.loads(pending + end)
-                pending.clear()
-            pending += rest
+        pod.receive(on_join, on_stop)
 
-    def _receive(self) -> None:
-        with contextlib.suppress(OSError):
-            for report in self._reports():
-                if "reply" in report:
-                    self._replies.put(report["reply"])
-                    continue
-                if "stop" in report:
-                    self.stops.append(report["stop"])
-                else:
-                    self.hosts = report["hosts"]
-                self._wake()
-        self._replies.put(None)
+    def _await_pods(self, channel: socket.socket) -> None:
+        with channel:
+            while descriptors := socket.recv_fds(channel, 1, 1)[1]:
+                _start(self._follow, Link(socket.socket(fileno=descriptors[0])))
 
     def _await_exit(self) -> None:
         status = self._process.wait()
-        self._replies.put(None)
-        # A process that the script has left behind may keep the pipes open.
+        # A process that the script has left behind may keep the sockets and pipes open.
+        for pod in self.pods:
+            pod.give_up()
         for printer in self._printers:
             printer.join(_SECONDS_TO_END)
         self.status = status if status >= 0 else 128 - status
         self._wake()
+
+
+def _for(pod: Link, seen: Collection[Dispatch], request: Message) -> Message:
+    return {**request, "seen": [number for owner, number in seen if owner is pod]}
 
 
 def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:

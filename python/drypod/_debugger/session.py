@@ -8,7 +8,8 @@ from typing import Any
 from drypod._debugger import transfers, values
 from drypod._debugger.breakpoints import Breakpoint, Breakpoints
 from drypod._debugger.cores import Core, CoreId, DebugError, Frame
-from drypod._debugger.job import Job, Message
+from drypod._debugger.job import Dispatch, Job
+from drypod._debugger.link import Message
 
 _ANY_LINE = Breakpoint()
 
@@ -55,9 +56,15 @@ class Session:
         self._numbers: dict[CoreId, int] = {}
         self._own_names: dict[str, Any] = {}
         self._stopped: Core | None = None
+        # Calls are inlined, so a line may start with an instruction of a function that it calls.
+        # As in gdb, such frames stay hidden until the user steps into them.
+        self._hidden: tuple[Frame, ...] = ()
+        self._origin: tuple[Frame, ...] = ()  # the stack from which a step has started
+        self._stepped_in: Pause | None = None
         # Hosts run side by side, so several may stop before all are paused.
         self._backlog: list[Message] = []
-        self._seen: set[str] = set()  # dispatches, whose every host stops at their findings
+        self._seen: set[Dispatch] = set()  # every host of one stops at its findings
+        self._pods_told = 0
         self._action: Message = {}  # what the pod is doing
         self._must_send = False
         self._stops_at_any_line = False
@@ -73,8 +80,15 @@ class Session:
         self._stops_at_any_line = until_any_line
         self._run({"resume": True})
 
-    def step(self, core: Core | None, until: Until, frame: Frame | None) -> None:
-        """Runs that core alone. If it has ended, all run until one comes to a line."""
+    def step(self, core: Core | None, until: Until, depth: int = 0, line: int = 0) -> None:
+        """Runs that core alone. If it has ended, all run until one comes to a line.
+
+        The step starts from the frame at that depth, and from that line of it if one is given.
+        """
+        if core and core == self._stopped and self._hidden and until == Until.OTHER_LINE:
+            whole = dataclasses.replace(core, stack=self._hidden + core.stack)
+            self._stepped_in = Pause("step", self._hide(whole, len(self._hidden) - 1))
+            return self._wake()
         scope = self._inspect(core.id) if core else None
         if not core or not scope or scope.core.state in ("finished", "halted"):
             return self.resume(until_any_line=True)
@@ -84,7 +98,9 @@ class Session:
             if stop["reason"] == "finding" or CoreId(**stop["stream"]["core"]) != core.id
         ]
         self._stops_at_any_line = False
-        start = dataclasses.asdict(frame) if frame else {}
+        self._origin = core.stack[depth:]
+        start = dataclasses.asdict(self._origin[0]) if self._origin else {}
+        start |= {"line": line} if line else {}
         self._run({"step": {"core": core.id._asdict(), "until": until.name, "frame": start}})
 
     def pause(self) -> Pause:
@@ -96,10 +112,13 @@ class Session:
     def poll(self) -> Pause | int | None:
         """Returns why the pod has paused, or the job's exit status, or None if it is neither."""
         job = self._job
+        if pause := self._stepped_in:
+            self._stepped_in = None
+            return self._halt(pause)
         if job and job.status is not None:
             self.is_running = False
             return job.status
-        if not job or not job.hosts or not self.is_running:
+        if not job or not job.pods or not self.is_running:
             return None
         if job.stops:
             self._ask(pause=True)
@@ -107,9 +126,10 @@ class Session:
         while job.stops:
             if pause := self._consider(job.stops.popleft()):
                 return self._halt(pause)
-        if self._must_send:
-            self._must_send = False
-            replies = self._ask(settings=self._settings(), seen=sorted(self._seen), **self._action)
+        # A pod that joins during a step stays paused, like all other cores.
+        if self._must_send or (len(job.pods) > self._pods_told and "resume" in self._action):
+            self._must_send, self._pods_told = False, len(job.pods)
+            replies = job.ask(self._seen, settings=self._settings(), **self._action)
             if "step" in self._action and not any(r["streams"] and not r["error"] for r in replies):
                 self.resume(until_any_line=True)
         return None
@@ -122,7 +142,7 @@ class Session:
         """Ends the job. A later `resume` starts a new one."""
         if self._job:
             waiting = {stop["dispatch"] for stop in self._backlog if "dispatch" in stop}
-            self._job.end(resume=True, settings={}, seen=sorted(self._seen | waiting))
+            self._job.end(self._seen | waiting, resume=True, settings={})
         self._job = self._stopped = None
         self.is_running = False
         self._backlog.clear()
@@ -156,11 +176,11 @@ class Session:
         return transfers.in_flight(account for reply in replies for account in reply["accounts"])
 
     def _ask(self, **request: object) -> list[Message]:
-        return self._job.ask(**request) if self._job and self._job.hosts else []
+        return self._job.ask((), **request) if self._job else []
 
     def _run(self, action: Message) -> None:
         self._action = action
-        self._stopped = None
+        self._stopped, self._hidden = None, ()
         self.is_running = self._must_send = True
         self._wake()
 
@@ -206,11 +226,26 @@ class Session:
         hit = [point for point in points if point and self._counts(point, core, notes)]
         if hit:
             text = "; ".join(filter(None, [stop["text"], *notes]))
-            return Pause("watch" if reason == "watch" else "breakpoint", core, text, hit)
+            if reason == "watch":
+                return Pause(reason, core, text, hit)
+            depth = min(point.depth_in(core.stack) for point in hit)
+            return Pause("breakpoint", self._hide(core, depth), text, hit)
         if reason == "step":
-            return Pause(reason, core) if "step" in self._action else None
+            return Pause(reason, self._end_step(core)) if "step" in self._action else None
         has_reached_a_line = self._stops_at_any_line and _ANY_LINE.number in stop["breakpoints"]
         return Pause("step", core) if has_reached_a_line else None
+
+    def _hide(self, core: Core, frames: int) -> Core:
+        self._hidden = core.stack[:frames]
+        return dataclasses.replace(core, stack=core.stack[frames:])
+
+    def _end_step(self, core: Core) -> Core:
+        """It ends in a function that it has started in, or one call further in if that is new."""
+        functions = {(frame.file, frame.function) for frame in self._origin}
+        for depth, frame in enumerate(core.stack):
+            if (frame.file, frame.function) in functions and core.state == "paused":
+                return self._hide(core, max(depth - (frame in self._origin), 0))
+        return core
 
     def _consider_finding(self, stop: Message) -> Pause | None:
         if (dispatch := stop.get("dispatch")) is not None:

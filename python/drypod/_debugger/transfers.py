@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from drypod._debugger.cores import CoreId, Frame
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 
 
 @dataclasses.dataclass

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drypod._debugger.cores import Core, DebugError
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 
 _MOST_READ_UNASKED = 1 << 22  # elements
 _MOST_READ = 1 << 25

@@ -8,7 +8,7 @@ import numpy as np
 
 from drypod._debugger import values
 from drypod._debugger.cores import DebugError
-from drypod._debugger.job import Message
+from drypod._debugger.link import Message
 
 # A node's children, given the slice of them that is wanted.
 Children = Callable[[slice], Sequence[Message]]
