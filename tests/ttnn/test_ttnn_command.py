@@ -7,6 +7,7 @@ import sys
 
 import manual
 import pytest
+from debug_kit import Debugger
 
 HERE = pathlib.Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -32,6 +33,16 @@ def test_the_readmes_script_is_predicted_recorded_and_replayed(tmp_path):
 
     replay = drypod("run", recording, "--verify")
     assert (replay.returncode, replay.stdout) == (0, "1 result(s) are as recorded\n"), replay.stderr
+
+
+def test_the_debugger_stops_in_ttnns_own_kernels():
+    with Debugger("--pod=wormhole:1", EXAMPLE.name, cwd=EXAMPLE.parent) as debugger:
+        debugger("watch cb0, cb0.max() == 0.5")
+        assert "/matmul/device/kernels/dataflow/" in debugger("continue")
+        assert "-> y = ttnn.relu(x @ x - 6)" in debugger("where")
+        debugger("clear")
+        assert "[10.0, 10.0, 10.0]" in debugger("continue")
+        assert debugger.status == 0
 
 
 def test_another_release_of_ttnn_is_refused(tmp_path):
