@@ -12,6 +12,7 @@ export CCACHE_DIR CCACHE_BASEDIR=$scratch CXX=c++ TMPDIR=$scratch
 
 install_and_use() {
   env/bin/pip install -q "${cached[@]}" "$@" "git+file://$checkout"
+  find_race env
   ring_over_tcp env
   gather_without_a_compiler env
   gather_on_tiles env

@@ -27,17 +27,14 @@ refuses() {
   test "$(wc -l <said)" = 1
 }
 
-# The tutorial's script, after its first change.
 find_race() {
-  "$1/bin/python" - "$checkout/docs/tutorial.md" <<'END'
-import pathlib, re, sys
+  sed -n '/^```python shift.py$/,/^```$/{//!p}' "$checkout/README.md" >shift.py
+  ends 1 "error[race]: two unordered accesses to out" "$1/bin/drypod" run --pod v5p:4 shift.py
+}
 
-page = pathlib.Path(sys.argv[1]).read_text()
-script, diff = (re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("python", "diff"))
-old, new = ("".join(x[1:] for x in diff.splitlines(True) if x[0] != sign) for sign in "+-")
-pathlib.Path("ring.py").write_text(script.replace(old, new))
-END
-  ends 1 "error[race]: two unordered accesses to inbox" "$1/bin/drypod" run --pod v5p:4 ring.py
+# After find_race.
+debug_race() {
+  echo continue | ends 1 "> shift.py(9)kernel()" "$1/bin/drypod" debug --pod v5p:4 shift.py
 }
 
 readonly ring=(--pod v5p:8 "$checkout/examples/megacore_ring.py")

@@ -43,5 +43,5 @@ ends 0 "[10.0, 10.0, 10.0]" "${on_old_system[@]}" ttnn/bin/drypod run --pod worm
 ends 0 "[3.0, 3.0]" "${on_old_system[@]}" \
   ttnn/bin/mpirun "${two_ranks[@]}" ttnn/bin/drypod run --pod wormhole:2 sum_over_chips.py
 # The reader of Mosaic bytecode is a program inside the library, where auditwheel does not look.
-ends 1 "error[race]" "${on_old_system[@]}" jax/bin/drypod run --pod v5p:4 ring.py
+ends 1 "error[race]" "${on_old_system[@]}" jax/bin/drypod run --pod v5p:4 shift.py
 echo "the wheel works with conda-forge"

@@ -25,6 +25,7 @@ test "$(cd "$site/drypod.libs" && printf '%s\n' * | cut -d - -f 1 | xargs)" = \
   "libcrypto libfmt libhwy libprotobuf libssl"
 for name in fmt hwy protobuf ssl; do test -s "$site"/drypod-*/licenses/"lib$name-dev.txt"; done
 
+debug_race env
 ring_over_tcp env
 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 refuses "apt install openmpi-bin" env/bin/drypod run "${ring[@]}"
 gather_without_a_compiler env

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -38,15 +39,17 @@ int parent_of(const fs::path& process) {
   return 0;
 }
 
-// Where the `mpirun` that started this process has its libraries. OpenMPI 5 says so. Of an older
-// one, the program or its daemon is among our ancestors.
+// Where the `mpirun` that started this process has its libraries. OpenMPI 5 says so, though
+// Debian's names a folder without them. Else the program or its daemon is among our ancestors.
 std::vector<fs::path> folders_of_mpirun() {
-  if (const char* const folder = std::getenv("OMPI_LIBDIR_LOC")) return {folder};
+  static const std::set<fs::path> kLaunchers{"orterun", "orted", "prte", "prted"};
+  std::error_code ignored;
+  const char* const stated = std::getenv("OMPI_LIBDIR_LOC");
+  if (stated != nullptr && fs::exists(fs::path(stated) / kFile, ignored)) return {stated};
   for (int id = parent_of("/proc/self"); id > 0;) {
     const fs::path process = fs::path("/proc") / std::to_string(id);
-    std::error_code ignored;
     const fs::path program = fs::read_symlink(process / "exe", ignored);
-    if (program.filename() == "orterun" || program.filename() == "orted") {
+    if (kLaunchers.contains(program.filename())) {
       const fs::path prefix = program.parent_path().parent_path();
       return {prefix / "lib" / DRYPOD_MULTIARCH, prefix / "lib64", prefix / "lib"};
     }
