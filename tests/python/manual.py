@@ -33,8 +33,9 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.
 # How a command starts, or a page's name; then the file that tests it, and why it is not run here.
 ELSEWHERE = {
     "docs/install.md": ("tests/install/pip.sh", "It builds drypod, and installs packages."),
-    "./dev wheel": ("tests/install/pip.sh", "It builds drypod."),
-    "pip install dist/": ("tests/install/pip.sh", "It needs that wheel."),
+    "./dev wheel": ("dev", "It builds drypod, as `./dev test-install` does."),
+    "pip install dist/": ("tests/install/wheel_on_debian.sh", "It needs that wheel."),
+    "drypod debug --dap": ("tests/debugging/test_adapter.py", "It waits for an editor."),
     "pip install ttnn==": ("dev", "That makes the environment of tests/ttnn in this way."),
     "python tests/upstream/run.py": ("tests/upstream/run.py", "It needs a clone of JAX."),
     "drypod run --pod wormhole:8 --hosts 2 examples/ttnn_block.py": ("dev", "It needs PyTorch."),
