@@ -69,10 +69,6 @@ class Session:
         self._must_send = False
         self._stops_at_any_line = False
 
-    @property
-    def has_started(self) -> bool:
-        return self._job is not None
-
     def resume(self, *, until_any_line: bool = False) -> None:
         self._job = self._job or self._start()
         self._job.stops.extendleft(reversed(self._backlog))
