@@ -77,6 +77,7 @@ def test_the_first_nan_stops_at_the_op_that_made_it(hosts):
         assert "NaN: arith.divf gives 1024 NaNs, the first at [0, 0], from 0 and 0" in stop
         assert (chip_in(stop), at("divide") in stop) == (2, True)
         assert debugger("p float(x.max()), int(np.count_nonzero(inbox))") == "(3.0, 0)"
+        assert debugger("p np.isnan(_result).all(), _operands[1].any()") == "(np.True_, np.False_)"
         assert "result [2.0, 2.0, nan, 2.0]" in debugger("continue")
         assert debugger.status == 0
 
